@@ -1,0 +1,1 @@
+"""Writes to the cluster that the controller and the CLI share."""

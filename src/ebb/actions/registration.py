@@ -1,0 +1,99 @@
+"""The webhook's registration with the API server."""
+
+import base64
+from typing import Any, NamedTuple
+
+from ebb.errors import ClusterError
+from ebb.kube.client import ApiError, Client
+from ebb.manifests.resources import WEBHOOKS
+
+NAME = "kube-ebb"
+TIMEOUT_SECONDS = 3
+REVIEW_PATH = "/review"
+
+_MANAGED_BY = {"app.kubernetes.io/managed-by": "kube-ebb"}
+# A Scale omits a count of 0.
+_IS_DECREASE = (
+    "(has(object.spec.replicas) ? object.spec.replicas : 0) < "
+    "(has(oldObject.spec.replicas) ? oldObject.spec.replicas : 0)"
+)
+
+
+class Address(NamedTuple):
+    """Where the API server calls."""
+
+    client_config: dict[str, Any]
+    host: str
+    """The name that it expects in the certificate."""
+    namespace: str | None = None
+
+
+def configuration(address: Address, authority: bytes, left_out: frozenset[str]) -> dict[str, Any]:
+    excluded = {
+        "key": "kubernetes.io/metadata.name",
+        "operator": "NotIn",
+        "values": sorted(left_out),
+    }
+    webhook = {
+        "name": "scale-down.kube-ebb.io",
+        "clientConfig": {**address.client_config, "caBundle": base64.b64encode(authority).decode()},
+        "rules": [
+            {
+                "apiGroups": ["apps"],
+                "apiVersions": ["v1"],
+                "operations": ["UPDATE"],
+                "resources": ["replicasets", "replicasets/scale"],
+                "scope": "Namespaced",
+            }
+        ],
+        "namespaceSelector": {"matchExpressions": [excluded]},
+        "matchConditions": [{"name": "is-decrease", "expression": _IS_DECREASE}],
+        "failurePolicy": "Ignore",
+        "sideEffects": "NoneOnDryRun",
+        "timeoutSeconds": TIMEOUT_SECONDS,
+        "admissionReviewVersions": ["v1"],
+    }
+    return {
+        "apiVersion": WEBHOOKS.api_version,
+        "kind": WEBHOOKS.kind,
+        "metadata": {"name": NAME, "labels": _MANAGED_BY},
+        "webhooks": [webhook],
+    }
+
+
+async def find(client: Client) -> dict[str, Any] | None:
+    try:
+        return dict(await client.get(WEBHOOKS.path(name=NAME)))
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
+
+
+def is_ebbs(registered: dict[str, Any]) -> bool:
+    return bool(_MANAGED_BY.items() <= registered["metadata"].get("labels", {}).items())
+
+
+async def register(client: Client, wanted: dict[str, Any]) -> None:
+    present = await find(client)
+    if present is None:
+        await client.create(WEBHOOKS.path(), wanted)
+    elif is_ebbs(present):
+        await client.request(
+            "PUT", WEBHOOKS.path(name=NAME), {**present, "webhooks": wanted["webhooks"]}
+        )
+    else:
+        raise ClusterError(
+            f"the {WEBHOOKS.kind} {NAME} exists, and is not ebb's. Rename or delete it."
+        )
+
+
+async def unregister(client: Client, registered: dict[str, Any]) -> None:
+    """Only that very version: another ebb may have taken the name over since."""
+    metadata = registered["metadata"]
+    preconditions = {"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]}
+    try:
+        await client.request("DELETE", WEBHOOKS.path(name=NAME), {"preconditions": preconditions})
+    except ApiError as error:
+        if error.status != 404:
+            raise

@@ -1,0 +1,43 @@
+from ebb.cli import flags
+
+
+def explain(
+    workload: flags.WorkloadName,
+    replicas: flags.Replicas,
+    files: flags.Files = None,
+    namespace: flags.Namespace = None,
+    all_namespaces: flags.AllNamespaces = False,
+    output: flags.Output = flags.Form.TABLE,
+    config: flags.ConfigFile = None,
+    now: flags.Now = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
+) -> None:
+    """Show which pods a scale-down would remove, and why.
+
+    Beside it stands what stock Kubernetes might leave. Nothing is changed.
+    """
+    from ebb.cli.reading import locate, parse_subject, read
+    from ebb.errors import InputError
+    from ebb.manifests.config_file import load_config
+    from ebb.manifests.resources import NEEDED_TO_STEER, ROLLOUT
+    from ebb.ordering import explanation
+    from ebb.ordering.choice import Chooser
+    from ebb.ordering.subject import check_steerable, replica_set_for
+    from ebb.report.explanation import print_explanation
+
+    kind, name = parse_subject(workload)
+    check_steerable(kind)
+    profiles = load_config(config).profiles
+    reading = read(files, kubeconfig, context, now, NEEDED_TO_STEER, [ROLLOUT])
+    cluster = reading.cluster
+    replica_set = replica_set_for(cluster, locate(reading, kind, name, namespace, all_namespaces))
+    for noun, found in (("nodes", cluster.nodes), ("pods", cluster.pods)):
+        if files and replica_set.replicas and not found:
+            raise InputError(
+                f"the input has no {noun}. Export them too: "
+                "kubectl get nodes,namespaces,deployments,replicasets,pods -A -o json"
+            )
+    chooser = Chooser(cluster, replica_set, reading.now, profiles)
+    choice = chooser.victims(replicas)
+    print_explanation(output, explanation.explain(cluster, replica_set, replicas, chooser, choice))

@@ -1,0 +1,51 @@
+"""Flags that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class Form(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+
+
+Output = Annotated[Form, Option("--output", "-o", help="The form of the result.")]
+Files = Annotated[
+    list[str] | None,
+    Option(
+        "--filename",
+        "-f",
+        metavar="FILE",
+        help="Read this file, folder or - (stdin), and no cluster. Repeatable.",
+    ),
+]
+Kubeconfig = Annotated[
+    Path | None, Option(envvar="EBB_KUBECONFIG", help="The kubeconfig file, as for kubectl.")
+]
+Context = Annotated[str | None, Option(envvar="EBB_CONTEXT", help="The kubeconfig context.")]
+Namespace = Annotated[
+    str | None, Option("--namespace", "-n", help="The subject's namespace. ebb reads them all.")
+]
+AllNamespaces = Annotated[
+    bool, Option("--all-namespaces", "-A", help="Look for the subject in every namespace.")
+]
+ConfigFile = Annotated[
+    Path | None, Option("--config", envvar="EBB_CONFIG", help="Settings, plugins and profiles.")
+]
+Now = Annotated[str | None, Option(metavar="TIME", help="Answer as of this RFC 3339 time.")]
+WorkloadName = Annotated[
+    list[str], Argument(metavar="KIND/NAME", help="deploy/NAME, rs/NAME or rollout/NAME.")
+]
+Replicas = Annotated[int, Option(min=0, max=2**31 - 1, help="The count to scale to.")]
+Binaries = Annotated[
+    Path | None,
+    Option(
+        envvar="EBB_BINARIES",
+        metavar="FOLDER",
+        help="Take etcd and the kube-* programs from here, and fetch nothing.",
+    ),
+]

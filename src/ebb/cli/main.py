@@ -1,0 +1,49 @@
+"""The `ebb` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from ebb import __version__
+from ebb.cli import cleanup, demo, explain, run, sandbox, scale
+from ebb.errors import EbbError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (demo.demo, explain.explain, scale.scale, run.run, cleanup.cleanup, sandbox.sandbox):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"ebb {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def ebb(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Decide what leaves when a Kubernetes cluster shrinks."""
+
+
+def main() -> None:
+    try:
+        app()
+    except EbbError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again on flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,86 @@
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Option
+
+from ebb.cli import flags
+
+
+class Mode(StrEnum):
+    ADMISSION = "admission"
+    STANDING = "standing"
+
+
+class LogFormat(StrEnum):
+    JSON = "json"
+    TEXT = "text"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+
+
+def _flag(name: str, meaning: str, metavar: str | None = None) -> Any:
+    variable = "EBB_" + name.upper().replace("-", "_")
+    return Option(f"--{name}", envvar=variable, metavar=metavar, help=meaning)
+
+
+def run(
+    mode: Annotated[
+        Mode | None, _flag("mode", "By default admission if a webhook is named, else standing.")
+    ] = None,
+    webhook_url: Annotated[
+        str | None, _flag("webhook-url", "Where the API server calls ebb.", "https://HOST:PORT")
+    ] = None,
+    webhook_service: Annotated[
+        str | None, _flag("webhook-service", "Or the Service that it calls.", "NAMESPACE/NAME")
+    ] = None,
+    webhook_listen: Annotated[
+        str | None,
+        _flag("webhook-listen", "By default the URL's, or :8443 behind a Service.", "HOST:PORT"),
+    ] = None,
+    metrics_address: Annotated[
+        str | None, _flag("metrics-address", "Serve /metrics, /healthz and /readyz.", "HOST:PORT")
+    ] = None,
+    all_workloads: Annotated[
+        bool, _flag("all-workloads", "Steer every workload that has not opted out.")
+    ] = False,
+    dry_run: Annotated[bool, _flag("dry-run", "Log the choices, and write to no pod.")] = False,
+    log_format: Annotated[LogFormat, _flag("log-format", "For stderr.")] = LogFormat.JSON,
+    log_level: Annotated[LogLevel, _flag("log-level", "The least to log.")] = LogLevel.INFO,
+    config: flags.ConfigFile = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
+) -> None:
+    """Run the controller, which steers every scale-down.
+
+    It steers the workloads and namespaces that have the label or annotation
+    kube-ebb.io/enabled=true.
+    """
+    import asyncio
+
+    from ebb.cli.signals import run_until_stopped
+    from ebb.controller.logs import log_to_stderr
+    from ebb.controller.options import Options, parse_listen, parse_webhook
+    from ebb.controller.run import Controller
+    from ebb.kube.client import Client
+    from ebb.kube.kubeconfig import find_connection
+    from ebb.manifests.config_file import load_config
+
+    options = Options(
+        config=load_config(config),
+        webhook=parse_webhook(mode, webhook_url, webhook_service, webhook_listen),
+        metrics=parse_listen(metrics_address, "--metrics-address") if metrics_address else None,
+        all_workloads=all_workloads,
+        dry_run=dry_run,
+    )
+    connection = find_connection(kubeconfig, context)
+    log_to_stderr(log_format is LogFormat.JSON, log_level)
+
+    async def serve() -> None:
+        async with Client(connection) as client, Controller(client, options).running():
+            await asyncio.Event().wait()
+
+    run_until_stopped(serve())

@@ -1,0 +1,54 @@
+from typing import Annotated
+
+from typer import Option
+
+from ebb.cli import flags
+
+
+def scale(
+    workload: flags.WorkloadName,
+    replicas: flags.Replicas,
+    namespace: flags.Namespace = None,
+    output: flags.Output = flags.Form.TABLE,
+    dry_run: Annotated[bool, Option("--dry-run", help="Choose, and change nothing.")] = False,
+    config: flags.ConfigFile = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
+    files: Annotated[list[str] | None, Option("--filename", "-f", hidden=True)] = None,
+) -> None:
+    """Scale a workload down, removing the pods that ebb chooses.
+
+    It marks those pods, then scales. Nothing has to be installed in the cluster.
+    """
+    from ebb.actions import scale as action
+    from ebb.cli.reading import parse_subject
+    from ebb.cli.signals import run_interruptibly
+    from ebb.errors import InputError
+    from ebb.kube.cache import Cache
+    from ebb.kube.client import Client
+    from ebb.kube.kubeconfig import find_connection
+    from ebb.manifests.config_file import load_config
+    from ebb.manifests.resources import NEEDED_TO_STEER, ROLLOUT
+    from ebb.model.objects import Ref
+    from ebb.ordering.subject import check_steerable
+    from ebb.report.explanation import print_explanation
+
+    if files:
+        raise InputError("ebb scale acts on a live cluster. For files, use ebb explain -f.")
+    kind, name = parse_subject(workload)
+    check_steerable(kind)
+    loaded, connection = load_config(config), find_connection(kubeconfig, context)
+    ref = Ref(kind, namespace or connection.namespace, name)
+
+    async def act() -> None:
+        async with Client(connection) as client:
+            cache = Cache(client, NEEDED_TO_STEER, [ROLLOUT])
+            await cache.sync()
+            explanation, shortfall = await action.scale(
+                client, cache, loaded, ref, replicas, dry_run
+            )
+        print_explanation(output, explanation)
+        if shortfall:
+            raise shortfall
+
+    run_interruptibly(act())

@@ -1,0 +1,61 @@
+"""The config file's contents, and their checks."""
+
+import difflib
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ebb.errors import InputError
+
+DEFAULT_PROFILE = "default"
+
+
+class _Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class PluginSettings(_Section, frozen=True):
+    """What is left out keeps its value from the default profile, then from the plugin itself."""
+
+    enabled: bool | None = None
+    tier: Annotated[float, Meta(ge=1, le=100)] | None = None
+    weight: Annotated[int, Meta(ge=1, le=1000)] | None = None
+
+
+class Profile(_Section, frozen=True):
+    plugins: dict[str, PluginSettings] = {}
+
+
+class Settings(_Section, frozen=True):
+    version: Literal[1] = 1
+    settle_seconds: Annotated[float, Meta(ge=0, le=2)] = 0.075
+    mark_seconds: Annotated[float, Meta(ge=2, le=3600)] = 30
+    writes_per_second: Annotated[float, Meta(gt=0, le=100_000)] = 100
+    write_burst: Annotated[int, Meta(ge=1)] = 500
+    profiles: dict[str, Profile] = {}
+
+
+def parse_settings(document: object, source: str) -> Settings:
+    try:
+        return msgspec.convert({} if document is None else document, Settings)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{source}: {_explain(str(error))}") from error
+
+
+def did_you_mean(word: str, choices: list[str]) -> str:
+    if close := difflib.get_close_matches(word, choices, n=1):
+        return f"Did you mean {close[0]}?"
+    return f"The choices are {', '.join(choices)}."
+
+
+def _explain(message: str) -> str:
+    problem, _, path = message.partition(" - at ")
+    path = path.strip("`").removeprefix("$.").replace("[...]", ".*")
+    where = f" in {path}" if path else ""
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        section: Any = (Settings, Profile, PluginSettings)[path.count("*")]
+        keys = list(section.__struct_encode_fields__)
+        return f"unknown key {unknown[1]!r}{where}. {did_you_mean(unknown[1], keys)}"
+    return f"{problem[0].lower()}{problem[1:]}{where}"

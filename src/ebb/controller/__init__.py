@@ -1,0 +1,1 @@
+"""`ebb run`: the webhook, standing costs, and what watches over them."""

@@ -1,0 +1,118 @@
+"""Admission mode: mark the victims while the decrease waits to be stored.
+
+Each wait holds one of the Deployment controller's five workers, so whatever needs no write is
+answered at once.
+"""
+
+import asyncio
+import logging
+from weakref import WeakValueDictionary
+
+from aiohttp import web
+
+from ebb.actions.marking import Marking
+from ebb.actions.registration import TIMEOUT_SECONDS
+from ebb.controller.parts import Parts
+from ebb.controller.review import MOST_BYTES, Review, allowed, parse_review
+from ebb.model.objects import Ref, Workload
+
+log = logging.getLogger(__name__)
+
+# The API server's clock also runs while it connects, and while the answer travels.
+_MARGIN_SECONDS = 0.5
+_UNREADY_SECONDS = 5
+
+
+class Admission:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._marking = Marking(parts.cache, parts.writer, parts.options.config)
+        self._turns: WeakValueDictionary[Ref, asyncio.Lock] = WeakValueDictionary()
+        self._late_until = 0.0
+
+    @property
+    def is_prompt(self) -> bool:
+        """False for a while after an answer that came too late to count."""
+        return asyncio.get_running_loop().time() >= self._late_until
+
+    async def handle(self, request: web.Request) -> web.Response:
+        loop = asyncio.get_running_loop()
+        started = loop.time()
+        deadline = started + TIMEOUT_SECONDS - _MARGIN_SECONDS
+        metrics = self._parts.metrics
+        try:
+            review = await _read(request, deadline)
+        except web.HTTPException:
+            metrics.admissions.labels("malformed").inc()
+            raise
+        try:
+            result = await self._admit(review, deadline)
+        except Exception:
+            log.exception("admitting a scale-down unsteered")
+            result = "error"
+        elapsed = loop.time() - started
+        if elapsed > TIMEOUT_SECONDS:
+            self._late_until = loop.time() + _UNREADY_SECONDS
+        metrics.admissions.labels(result).inc()
+        metrics.admission_seconds.observe(elapsed)
+        return web.Response(body=allowed(review.uid), content_type="application/json")
+
+    async def _admit(self, review: Review, deadline: float) -> str:
+        parts, decrease = self._parts, review.decrease
+        if decrease is None:
+            return "not-a-decrease"
+        if review.dry_run:
+            return "dry-run-request"
+        if not parts.cache.current:
+            return "not-synced"
+        replica_set = parts.cache.cluster.workloads.get(decrease.ref)
+        if replica_set is None or replica_set.uid != decrease.uid:
+            return "unknown-replica-set"
+        if not parts.scope.includes(replica_set):
+            return "not-opted-in"
+        if parts.rivals.has_yielded(replica_set):
+            return "yielded"
+        if not decrease.replicas:
+            self._marking.reserve(parts.cache.cluster.active_pods(replica_set))
+            return "to-zero"
+        try:
+            async with asyncio.timeout_at(deadline - parts.options.config.settings.settle_seconds):
+                async with self._turns.setdefault(replica_set.ref, asyncio.Lock()):
+                    result = await self._steer(replica_set, decrease.replicas)
+        except TimeoutError:
+            log.warning("out of time: admitting", extra={"replica_set": str(replica_set.ref)})
+            result = "deadline"
+        await self._marking.settle(replica_set)
+        return result
+
+    async def _steer(self, replica_set: Workload, replicas: int) -> str:
+        parts = self._parts
+        with parts.metrics.choice_seconds.time():
+            step = self._marking.choose(replica_set, replicas)
+        if not step.choice.victims:
+            return "nothing-to-remove"
+        parts.reporter.note_problems(replica_set, step.choice.warnings)
+        if parts.options.dry_run:
+            self._marking.release(step)
+            parts.reporter.would_steer(replica_set, replicas, step.choice)
+            return "dry-run"
+        parts.outcomes.expect(replica_set, replicas, step.chooser.pods, step.choice)
+        await self._marking.mark(step)
+        if step.batch.failures:
+            fields = {"replica_set": str(replica_set.ref), "cause": str(step.batch.failures[0])}
+            log.warning("cannot mark every victim", extra=fields)
+            return "error"
+        return "steered" if step.batch.changes else "already-marked"
+
+
+async def _read(request: web.Request, deadline: float) -> Review:
+    if (request.content_length or 0) > MOST_BYTES:
+        raise web.HTTPRequestEntityTooLarge(MOST_BYTES, request.content_length or 0)
+    try:
+        async with asyncio.timeout_at(deadline):
+            review = parse_review(await request.read())
+    except TimeoutError as error:
+        raise web.HTTPRequestTimeout from error
+    if review is None:
+        raise web.HTTPBadRequest(text="not an AdmissionReview\n")
+    return review

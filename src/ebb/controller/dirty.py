@@ -1,0 +1,75 @@
+"""Which ReplicaSets standing mode must look at again. While nothing changes, it sleeps."""
+
+import asyncio
+import contextlib
+
+from ebb.kube.cache import Cache
+from ebb.model.objects import ClusterObject, Pod, PodShape, Ref, Workload
+from ebb.model.ownership import workload_ref
+from ebb.ordering.related import related_shapes
+
+# Pods arrive in waves, and one pass after the wave writes less than one for each pod.
+_QUIET_SECONDS = 0.25
+_LONGEST_WAIT_SECONDS = 2
+_MOST_SHAPES_TO_TRACE = 100
+
+
+class Dirty:
+    def __init__(self, cache: Cache) -> None:
+        self._cluster = cache.cluster
+        self._everything = True
+        self._shapes: set[PodShape] = set()
+        self._workloads: set[Ref] = set()
+        self._timers: dict[Ref, asyncio.TimerHandle] = {}
+        self._changed = asyncio.Event()
+        self._changed.set()
+        cache.listeners.append(self._note)
+
+    def revisit(self, ref: Ref, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        when = loop.time() + seconds
+        if timer := self._timers.get(ref):
+            when = min(when, timer.when())
+            timer.cancel()
+        self._timers[ref] = loop.call_at(when, self._come_due, ref)
+
+    async def next_batch(self) -> list[Ref]:
+        await self._changed.wait()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
+                while self._changed.is_set():
+                    self._changed.clear()
+                    await asyncio.sleep(_QUIET_SECONDS)
+        self._changed.clear()
+        everything, shapes, workloads = self._everything, self._shapes, self._workloads
+        self._everything, self._shapes, self._workloads = False, set(), set()
+
+        cluster = self._cluster
+        if everything or len(shapes) > _MOST_SHAPES_TO_TRACE:
+            return [ref for ref in cluster.pods_by_owner if ref.kind == "ReplicaSet"]
+        for shape in {related for it in shapes for related in related_shapes(cluster, it)}:
+            workloads |= {
+                pod.owner.ref for pod in cluster.pods_by_shape[shape].values() if pod.owner
+            }
+        # Revisions share a floor and weights, and take their settings from their owner.
+        owners = {workload_ref(it) for ref in workloads if (it := cluster.workloads.get(ref))}
+        for owner in owners | workloads:
+            workloads |= {child.ref for child in cluster.replica_sets_of(owner)}
+        return sorted(ref for ref in workloads if ref.kind == "ReplicaSet")
+
+    def _come_due(self, ref: Ref) -> None:
+        del self._timers[ref]
+        self._workloads.add(ref)
+        self._changed.set()
+
+    def _note(self, old: ClusterObject | None, new: ClusterObject | None) -> None:
+        for item in (old, new):
+            if isinstance(item, Pod):
+                self._shapes.add(item.shape)
+                if item.owner:
+                    self._workloads.add(item.owner.ref)
+            elif isinstance(item, Workload):
+                self._workloads.add(item.ref)
+            elif item is not None:
+                self._everything = True
+        self._changed.set()

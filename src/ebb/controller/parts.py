@@ -1,0 +1,47 @@
+"""What both modes work with."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ebb.actions.cost_writer import CostWriter
+from ebb.controller.metrics import Metrics
+from ebb.controller.options import Options
+from ebb.controller.outcomes import Outcomes
+from ebb.controller.reporter import Reporter
+from ebb.controller.rivals import Rivals
+from ebb.controller.scope import Scope
+from ebb.kube.cache import Cache
+from ebb.kube.client import Client
+from ebb.kube.events import Events
+from ebb.manifests.resources import NEEDED_TO_STEER, ROLLOUT, UNSTEERED_WORKLOADS
+
+
+@dataclass(frozen=True)
+class Parts:
+    options: Options
+    cache: Cache
+    scope: Scope
+    writer: CostWriter
+    events: Events
+    metrics: Metrics
+    reporter: Reporter
+    outcomes: Outcomes
+    rivals: Rivals
+
+    @classmethod
+    def assemble(cls, client: Client, options: Options) -> Self:
+        left_out = {"kube-system"}
+        if client.connection.in_cluster:
+            left_out.add(client.connection.namespace)
+        if options.webhook and options.webhook.address.namespace:
+            left_out.add(options.webhook.address.namespace)
+        settings = options.config.settings
+        cache = Cache(client, NEEDED_TO_STEER, (ROLLOUT, *UNSTEERED_WORKLOADS))
+        scope = Scope(cache.cluster, options.all_workloads, frozenset(left_out))
+        writer = CostWriter(client, settings)
+        events = Events(client, enabled=not options.dry_run)
+        metrics = Metrics(cache, writer, scope, options)
+        reporter = Reporter(cache.cluster, events, metrics)
+        outcomes = Outcomes(cache, reporter, metrics, settings.mark_seconds)
+        rivals = Rivals(cache, reporter, metrics)
+        return cls(options, cache, scope, writer, events, metrics, reporter, outcomes, rivals)

@@ -1,0 +1,67 @@
+"""The controller's two listeners: the webhook, and metrics with probes."""
+
+import os
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+from aiohttp import web
+
+from ebb.actions.registration import TIMEOUT_SECONDS
+from ebb.controller.admission import Admission
+from ebb.controller.metrics import Metrics
+from ebb.controller.options import Listen
+from ebb.controller.review import MOST_BYTES
+from ebb.errors import InputError
+from ebb.kube.tls import KeyPair, load_key_pair
+
+
+def serve_webhook(
+    admission: Admission, listen: Listen, pair: KeyPair
+) -> AbstractAsyncContextManager[None]:
+    app = web.Application(client_max_size=MOST_BYTES, handler_args={"auto_decompress": False})
+    app.router.add_post("/{path:.*}", admission.handle)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    load_key_pair(tls, pair)
+    return _serve(app, listen, tls, "--webhook-listen")
+
+
+def serve_metrics(
+    metrics: Metrics, why_unready: Callable[[], str | None], listen: Listen
+) -> AbstractAsyncContextManager[None]:
+    async def expose(_: web.Request) -> web.Response:
+        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        return web.Response(body=await metrics.exposition(), headers=headers)
+
+    async def healthy(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def ready(_: web.Request) -> web.Response:
+        why = why_unready()
+        return web.Response(text=f"{why or 'ok'}\n", status=503 if why else 200)
+
+    app = web.Application()
+    app.add_routes(
+        [web.get("/metrics", expose), web.get("/healthz", healthy), web.get("/readyz", ready)]
+    )
+    return _serve(app, listen, None, "--metrics-address")
+
+
+@asynccontextmanager
+async def _serve(
+    app: web.Application, listen: Listen, tls: ssl.SSLContext | None, flag: str
+) -> AsyncIterator[None]:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=TIMEOUT_SECONDS)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(
+                runner, listen.host, listen.port, ssl_context=tls, backlog=1024
+            ).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
+            where = f"{listen.host or ''}:{listen.port}"
+            raise InputError(f"cannot listen on {where}: {cause}. Choose with {flag}.") from error
+        yield
+    finally:
+        await runner.cleanup()

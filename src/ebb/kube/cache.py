@@ -1,0 +1,104 @@
+"""A `Cluster` that follows the API server."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+
+from ebb.kube.client import Client
+from ebb.kube.tasks import all_of
+from ebb.kube.watch import Follower
+from ebb.manifests.decode import Undecodable, decode, ref_of
+from ebb.manifests.resources import Resource
+from ebb.model.cluster import Cluster
+from ebb.model.objects import ClusterObject, Ref
+
+log = logging.getLogger(__name__)
+
+Listener = Callable[[ClusterObject | None, ClusterObject | None], None]
+"""Called with the object before and after each change that ebb can see."""
+
+
+class Cache:
+    def __init__(
+        self,
+        client: Client,
+        required: Iterable[Resource],
+        optional: Sequence[Resource] = (),
+        namespace: str = "",
+    ) -> None:
+        self.cluster = Cluster()
+        self.listeners: list[Listener] = []
+        self.undecodable = 0
+        self._followers = [
+            Follower(client, resource, _Feed(self, resource), resource in optional, namespace)
+            for resource in (*required, *optional)
+        ]
+        self._changed = asyncio.Event()
+
+    @property
+    def current(self) -> bool:
+        return all(it.current for it in self._followers if not it.optional)
+
+    @property
+    def unread(self) -> list[Resource]:
+        """The optional resources that are forbidden or do not exist."""
+        return [it.resource for it in self._followers if it.absent]
+
+    async def sync(self) -> None:
+        await all_of(follower.sync() for follower in self._followers)
+
+    async def follow(self) -> None:
+        """Never returns. Call `sync` first."""
+        await all_of(follower.run() for follower in self._followers)
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._changed.clear()
+            await self._changed.wait()
+
+    def apply(self, ref: Ref, new: ClusterObject | None) -> None:
+        old = self.cluster.get(ref)
+        if self.cluster.put(new) if new else self.cluster.remove(ref):
+            self._changed.set()
+            for listener in self.listeners:
+                listener(old, new)
+
+
+class _Feed:
+    def __init__(self, cache: Cache, resource: Resource) -> None:
+        self._cache = cache
+        self._resource = resource
+        self._staged: dict[Ref, ClusterObject | None] = {}
+
+    def begin_list(self) -> None:
+        self._staged = {}
+
+    def listed(self, item: msgspec.Raw) -> None:
+        ref, new = self._decode(item)
+        # An unchanged object is held once, so a relist needs little more memory.
+        old = self._cache.cluster.get(ref)
+        self._staged[ref] = old if old == new else new
+
+    def end_list(self) -> None:
+        staged, self._staged = self._staged, {}
+        for ref in self._cache.cluster.refs(self._resource.kind):
+            staged.setdefault(ref, None)
+        for ref, new in staged.items():
+            self._cache.apply(ref, new)
+
+    def changed(self, item: msgspec.Raw) -> None:
+        self._cache.apply(*self._decode(item))
+
+    def deleted(self, item: msgspec.Raw) -> None:
+        self._cache.apply(ref_of(self._resource, item), None)
+
+    def _decode(self, item: msgspec.Raw) -> tuple[Ref, ClusterObject | None]:
+        try:
+            new = decode(self._resource, item)
+        except Undecodable as error:
+            self._cache.undecodable += 1
+            log.warning("ignoring an object that cannot be read", extra={"cause": str(error)})
+            return ref_of(self._resource, item), None
+        return new.ref, new

@@ -1,0 +1,213 @@
+"""A few typed verbs against the API server, with failures turned into words."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, NamedTuple, Self
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import msgspec
+
+from ebb import __version__
+from ebb.errors import ClusterError
+from ebb.kube.credentials import Credentials
+from ebb.kube.kubeconfig import Connection
+from ebb.manifests.resources import Resource
+
+MERGE_PATCH = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+
+_PAGE = 500
+_TRIES = 4
+_REQUEST = aiohttp.ClientTimeout(total=120, connect=10, sock_read=30)
+
+
+class ApiError(ClusterError):
+    """The server answered, with a failure."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Page(NamedTuple):
+    items: list[msgspec.Raw]
+    resource_version: str
+
+
+class WatchEvent(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _ListMetadata(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _List(msgspec.Struct):
+    metadata: _ListMetadata
+    items: list[msgspec.Raw] | None = None
+
+
+class Client:
+    """Use it with `async with`."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._credentials = Credentials(connection)
+        self._proxy = connection.proxy or _proxy_from_environment(connection.server)
+
+    async def __aenter__(self) -> Self:
+        headers = {"User-Agent": f"ebb/{__version__}", "Accept": "application/json"}
+        self._session = aiohttp.ClientSession(headers=headers, read_bufsize=1 << 20)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def get(self, path: str) -> Any:
+        return self._decode(await self.request("GET", path), Any)
+
+    async def create(self, path: str, body: object) -> Any:
+        return self._decode(await self.request("POST", path, body), Any)
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        content_type: str = "application/json",
+        query: Mapping[str, str] | None = None,
+    ) -> bytes:
+        async with self._open(method, path, body, content_type, query, _REQUEST) as response:
+            return await response.read()
+
+    async def pages(self, resource: Resource, namespace: str = "") -> AsyncIterator[Page]:
+        """One consistent list. A 410 on the way means that the caller must start over."""
+        query = {"limit": str(_PAGE)}
+        while True:
+            page = self._decode(
+                await self.request("GET", resource.path(namespace), query=query), _List
+            )
+            yield Page(page.items or [], page.metadata.resource_version)
+            if not page.metadata.next_page:
+                return
+            query["continue"] = page.metadata.next_page
+
+    async def watch(
+        self, resource: Resource, since: str, namespace: str = ""
+    ) -> AsyncGenerator[list[WatchEvent], None]:
+        """Events in the batches in which they arrive. An empty first one says the watch is open."""
+        seconds = random.randint(300, 600)
+        query = {
+            "watch": "true",
+            "resourceVersion": since,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+        }
+        # Bookmarks come about once a minute, so a longer silence is a dead connection.
+        timeout = aiohttp.ClientTimeout(total=seconds + 30, connect=10, sock_read=90)
+        async with self._open(
+            "GET", resource.path(namespace), None, "", query, timeout
+        ) as response:
+            yield []
+            pending = bytearray()
+            async for chunk in response.content.iter_any():
+                pending += chunk
+                if b"\n" in chunk:
+                    *lines, rest = bytes(pending).split(b"\n")
+                    pending = bytearray(rest)
+                    yield [self._decode(line, WatchEvent) for line in lines if line.strip()]
+
+    async def is_allowed(self, verb: str, resource: Resource, namespace: str = "") -> bool:
+        asked = {"verb": verb, "group": resource.group, "resource": resource.plural}
+        review = await self.create(
+            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+            {"spec": {"resourceAttributes": asked | {"namespace": namespace}}},
+        )
+        return bool(review["status"]["allowed"])
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        body: object,
+        content_type: str,
+        query: Mapping[str, str] | None,
+        timeout: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        server = self.connection.server
+        for attempt in range(1, _TRIES + 1):
+            identity = await self._credentials.current()
+            typed = [] if body is None else [("Content-Type", content_type)]
+            try:
+                async with self._session.request(
+                    method,
+                    server + path,
+                    params=query,
+                    data=None if body is None else msgspec.json.encode(body),
+                    headers=[*identity.headers, *typed],
+                    ssl=identity.tls,
+                    server_hostname=self.connection.tls_server_name,
+                    proxy=self._proxy,
+                    timeout=timeout,
+                    allow_redirects=False,
+                ) as response:
+                    if response.status < 300:
+                        yield response
+                        return
+                    failure = _failure(method, path, response.status, await response.read())
+            except (aiohttp.ClientError, TimeoutError) as error:
+                raise ClusterError(
+                    f"cannot reach the cluster at {server}: {_cause(error)}"
+                ) from error
+            wait = response.headers.get("Retry-After", "")
+            if response.status == 401 and attempt == 1 and self._credentials.refused(identity):
+                continue
+            if attempt == _TRIES or not wait.isdecimal():
+                raise failure
+            await asyncio.sleep(min(int(wait), 30) * random.uniform(1, 1.25))
+
+    def _decode(self, data: bytes, expected: Any) -> Any:
+        try:
+            return msgspec.json.decode(data, type=expected)
+        except msgspec.DecodeError as error:
+            server = self.connection.server
+            raise ClusterError(f"{server} does not answer like an API server: {error}") from error
+
+
+def _failure(method: str, path: str, status: int, body: bytes) -> ApiError:
+    try:
+        said = str(msgspec.json.decode(body)["message"])
+    except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError):
+        said = " ".join(body[:200].decode(errors="replace").split())
+    if status == 401:
+        return ApiError(
+            status, "the cluster does not accept these credentials (401). Log in again."
+        )
+    if status == 403:
+        return ApiError(status, f"a permission is missing: {said}")
+    return ApiError(status, f"{method} {path} failed with {status}: {said}")
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return f"its certificate is not trusted ({error.certificate_error})"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        refused = isinstance(error.os_error, ConnectionRefusedError)
+        return "connection refused" if refused else str(error.os_error)
+    return "no answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
+
+
+def _proxy_from_environment(server: str) -> str | None:
+    """As kubectl does. aiohttp's own lookup would also send credentials from ~/.netrc."""
+    address = urlsplit(server)
+    host = address.hostname or ""
+    if host in ("localhost", "::1") or host.startswith("127.") or proxy_bypass(host):
+        return None
+    return getproxies().get(address.scheme)

@@ -1,0 +1,130 @@
+"""The token and certificate for the next request, renewed when they age or are refused."""
+
+import asyncio
+import base64
+import json
+import math
+import os
+import ssl
+import sys
+import time
+from typing import Any, NamedTuple
+
+from ebb.errors import ClusterError, InputError
+from ebb.kube.kubeconfig import Connection, ExecPlugin
+from ebb.kube.tls import KeyPair, load_key_pair
+from ebb.manifests.sources import read_file
+from ebb.model.costs import parse_time
+
+_TOKEN_FILE_SECONDS = 60
+_EXEC_SECONDS = 300
+_RENEW_EARLY_SECONDS = 10
+
+
+class Identity(NamedTuple):
+    headers: list[tuple[str, str]]
+    tls: ssl.SSLContext
+    expires: float
+
+
+class Credentials:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._identity: Identity | None = None
+        self._renewing = asyncio.Lock()
+        # A new context means new connections, so it changes only with the certificate.
+        self._tls: tuple[KeyPair | None, ssl.SSLContext] | None = None
+
+    async def current(self) -> Identity:
+        async with self._renewing:
+            if self._identity is None or self._identity.expires < time.time():
+                self._identity = await self._obtain()
+            return self._identity
+
+    def refused(self, identity: Identity) -> bool:
+        """Forget an identity that got a 401. True if the next one may differ."""
+        if self._identity is identity:
+            self._identity = None
+        return bool(self._connection.token_file or self._connection.exec_plugin)
+
+    async def _obtain(self) -> Identity:
+        connection = self._connection
+        token, expires, pair = connection.token, math.inf, None
+        if connection.certificate and connection.key:
+            pair = KeyPair(connection.certificate, connection.key)
+        if connection.token_file:
+            token = read_file(connection.token_file).decode().strip()
+            expires = time.time() + _TOKEN_FILE_SECONDS
+        elif connection.exec_plugin and not token:
+            status = await _run_plugin(connection.exec_plugin, connection)
+            token = status.get("token")
+            if "clientCertificateData" in status and "clientKeyData" in status:
+                pair = KeyPair(
+                    status["clientCertificateData"].encode(), status["clientKeyData"].encode()
+                )
+            expiry = parse_time(status.get("expirationTimestamp") or "")
+            expires = expiry - _RENEW_EARLY_SECONDS if expiry else math.inf
+        if self._tls is None or self._tls[0] != pair:
+            self._tls = pair, _tls_context(connection, pair)
+        bearer = [("Authorization", f"Bearer {token}")] if token else []
+        return Identity([*connection.headers, *bearer], self._tls[1], expires)
+
+
+def _tls_context(connection: Connection, pair: KeyPair | None) -> ssl.SSLContext:
+    try:
+        authority = connection.authority.decode() if connection.authority else None
+        context = ssl.create_default_context(cadata=authority)
+        # Many clusters' authorities lack extensions that Python 3.13 demands and kubectl does not.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        if connection.insecure:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        if pair:
+            load_key_pair(context, pair)
+    except (ssl.SSLError, ValueError, TypeError) as error:
+        raise InputError(f"a certificate or key in the kubeconfig is unusable: {error}") from error
+    return context
+
+
+async def _run_plugin(plugin: ExecPlugin, connection: Connection) -> dict[str, Any]:
+    interactive = (
+        plugin.interactive_mode != "Never" and sys.stdin is not None and sys.stdin.isatty()
+    )
+    spec: dict[str, Any] = {"interactive": interactive}
+    if plugin.provide_cluster_info:
+        spec["cluster"] = {
+            "server": connection.server,
+            "certificate-authority-data": base64.b64encode(connection.authority or b"").decode(),
+            "config": connection.exec_cluster_config,
+        }
+    request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
+    environment = {**os.environ, "KUBERNETES_EXEC_INFO": json.dumps(request)}
+    environment |= {it.get("name", ""): it.get("value", "") for it in plugin.env}
+    who = f"the kubeconfig's credential plugin {plugin.command}"
+    try:
+        process = await asyncio.create_subprocess_exec(
+            plugin.command,
+            *plugin.args,
+            env=environment,
+            stdin=None if interactive else asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=None if interactive else asyncio.subprocess.PIPE,
+        )
+    except OSError as error:
+        message = f"cannot run {who}: {error.strerror}. {plugin.install_hint}"
+        raise ClusterError(message.strip()) from error
+    try:
+        output, complaint = await asyncio.wait_for(process.communicate(), _EXEC_SECONDS)
+    except TimeoutError as error:
+        raise ClusterError(f"{who} did not finish in {_EXEC_SECONDS} s") from error
+    finally:
+        if process.returncode is None:
+            process.kill()
+    if process.returncode:
+        said = (complaint or b"").decode(errors="replace").strip()[-500:]
+        raise ClusterError(f"{who} failed with status {process.returncode}. {said}".strip())
+    try:
+        return dict(json.loads(output)["status"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise ClusterError(f"{who} printed no ExecCredential") from error

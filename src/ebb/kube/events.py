@@ -1,0 +1,70 @@
+"""Kubernetes Events on a workload. They are a courtesy: none delays or fails any other work."""
+
+import asyncio
+import hashlib
+import logging
+import socket
+import time
+from datetime import UTC, datetime
+
+from ebb.errors import EbbError
+from ebb.kube.client import ApiError, Client
+from ebb.kube.rate import TokenBucket
+from ebb.manifests.resources import EVENT
+from ebb.model.objects import Workload
+
+log = logging.getLogger(__name__)
+
+_NOTE_BYTES = 1024
+_QUEUED = 1000
+
+
+class Events:
+    def __init__(self, client: Client, enabled: bool) -> None:
+        self._client = client
+        self._enabled = enabled
+        self._queue: asyncio.Queue[tuple[str, object]] = asyncio.Queue(_QUEUED)
+        self._rate = TokenBucket(per_second=20, burst=100)
+        self._has_complained = False
+
+    def emit(
+        self, about: Workload, reason: str, note: str, *, warning: bool = False, once: bool = False
+    ) -> None:
+        """With `once`, the name is fixed, so the server drops a repeat even after a restart."""
+        if not self._enabled or self._queue.full():
+            return
+        unique = f"{about.uid} {reason} {note} {'' if once else time.time_ns()}"
+        suffix = hashlib.sha256(unique.encode()).hexdigest()[:16]
+        kind, namespace, name = about.ref
+        if len(encoded := note.encode()) > _NOTE_BYTES:
+            note = encoded[: _NOTE_BYTES - 3].decode(errors="ignore") + "..."
+        event = {
+            "metadata": {"name": f"{name[:200].rstrip('.-')}.{suffix}"},
+            "eventTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            "type": "Warning" if warning else "Normal",
+            "reportingController": "kube-ebb.io/ebb",
+            "reportingInstance": socket.gethostname()[:128] or "ebb",
+            "action": "Steer",
+            "reason": reason,
+            "note": note,
+            "regarding": {
+                "apiVersion": about.api_version,
+                "kind": kind,
+                "namespace": namespace,
+                "name": name,
+                "uid": about.uid,
+            },
+        }
+        self._queue.put_nowait((namespace, event))
+
+    async def run(self) -> None:
+        while True:
+            namespace, event = await self._queue.get()
+            await self._rate.take()
+            try:
+                await self._client.request("POST", EVENT.path(namespace), event)
+            except EbbError as error:
+                is_repeat = isinstance(error, ApiError) and error.status == 409
+                if not is_repeat and not self._has_complained:
+                    self._has_complained = True
+                    log.warning("cannot write Events", extra={"cause": str(error)})

@@ -1,0 +1,31 @@
+"""Running things together, so that the first failure comes out as itself and stops the rest."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine, Iterable
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+async def all_of(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    tasks = [asyncio.create_task(it) for it in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+@asynccontextmanager
+async def in_background(*work: Coroutine[Any, Any, Any]) -> AsyncIterator[None]:
+    """The work lasts as long as the block."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(it) for it in work]
+            yield
+            for task in tasks:
+                task.cancel()
+    except BaseExceptionGroup as failures:
+        raise failures.exceptions[0] from None

@@ -1,0 +1,134 @@
+"""List and watch one resource for as long as it takes."""
+
+import asyncio
+import logging
+import random
+from contextlib import aclosing
+from typing import Any, Protocol
+
+import msgspec
+
+from ebb.errors import EbbError
+from ebb.kube.client import ApiError, Client
+from ebb.manifests.resources import Resource
+
+log = logging.getLogger(__name__)
+
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.2, 10.0
+_ABSENT_RETRY_SECONDS = 300
+
+
+class Sink(Protocol):
+    def begin_list(self) -> None: ...
+
+    def listed(self, item: msgspec.Raw) -> None: ...
+
+    def end_list(self) -> None:
+        """Whatever was not listed is gone."""
+
+    def changed(self, item: msgspec.Raw) -> None: ...
+
+    def deleted(self, item: msgspec.Raw) -> None: ...
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+
+
+class _Envelope(msgspec.Struct):
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    code: Any = None
+    message: Any = None
+
+
+_envelope = msgspec.json.Decoder(_Envelope)
+
+
+async def list_into(client: Client, resource: Resource, sink: Sink, namespace: str = "") -> str:
+    """Returns the list's resource version."""
+    tries = 0
+    while True:
+        sink.begin_list()
+        try:
+            async for page in client.pages(resource, namespace):
+                for item in page.items:
+                    sink.listed(item)
+        except ApiError as error:
+            tries += 1
+            if error.status != 410 or tries == 3:
+                raise
+        else:
+            sink.end_list()
+            return page.resource_version
+
+
+class Follower:
+    """An optional resource that is absent (a CRD) or forbidden is asked for now and again."""
+
+    def __init__(
+        self, client: Client, resource: Resource, sink: Sink, optional: bool, namespace: str
+    ) -> None:
+        self._client = client
+        self.resource = resource
+        self._sink = sink
+        self._namespace = namespace
+        self.optional = optional
+        self._version: str | None = None
+        self.absent = False
+        self.current = False
+        """False from a failure until the server answers again."""
+
+    async def sync(self) -> None:
+        try:
+            self._version = await list_into(
+                self._client, self.resource, self._sink, self._namespace
+            )
+            self.absent = False
+        except ApiError as error:
+            if not self.optional or error.status not in (403, 404):
+                raise
+            if error.status == 403 and not self.absent:
+                log.info("not reading %s", self.resource.plural, extra={"cause": str(error)})
+            self.absent = True
+        self.current = True
+
+    async def run(self) -> None:
+        backoff = _FIRST_BACKOFF
+        while True:
+            started = asyncio.get_running_loop().time()
+            try:
+                if self.absent:
+                    await asyncio.sleep(_ABSENT_RETRY_SECONDS)
+                if self._version is None:
+                    await self.sync()
+                if self._version is not None:
+                    await self._follow(self._version)
+            except EbbError as error:
+                status = error.status if isinstance(error, ApiError) else None
+                if status in (403, 404, 410, 504):
+                    self._version = None
+                if self.current and status != 410:
+                    log.warning(
+                        "lost the watch on %s", self.resource.plural, extra={"cause": str(error)}
+                    )
+                self.current = False
+            if asyncio.get_running_loop().time() - started > _LONGEST_BACKOFF:
+                backoff = _FIRST_BACKOFF
+            else:
+                await asyncio.sleep(backoff * random.uniform(0.5, 1))
+                backoff = min(2 * backoff, _LONGEST_BACKOFF)
+
+    async def _follow(self, version: str) -> None:
+        async with aclosing(self._client.watch(self.resource, version, self._namespace)) as batches:
+            async for events in batches:
+                self.current = True
+                for event in events:
+                    envelope = _envelope.decode(event.object)
+                    if event.type == "ERROR":
+                        raise ApiError(envelope.code or 500, str(envelope.message))
+                    if event.type == "DELETED":
+                        self._sink.deleted(event.object)
+                    elif event.type != "BOOKMARK":
+                        self._sink.changed(event.object)
+                    self._version = envelope.metadata.resource_version or self._version
+                await asyncio.sleep(0)

@@ -1,0 +1,1 @@
+"""API JSON and users' files into the model."""

@@ -1,0 +1,77 @@
+"""A cluster from the files given with -f."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ebb.errors import InputError
+from ebb.manifests.decode import Undecodable, parse, to_model
+from ebb.manifests.documents import Batch, batches
+from ebb.manifests.resources import Resource, resource_of
+from ebb.manifests.sources import Source, read_sources
+from ebb.model.cluster import Cluster
+
+
+class Found(NamedTuple):
+    resource: Resource
+    parsed: Any
+    data: msgspec.Raw
+
+
+class _Type(msgspec.Struct, rename="camel"):
+    kind: str | None = None
+    api_version: str | None = None
+    items: list[msgspec.Raw] | None = None
+
+
+def load_cluster(paths: Iterable[str]) -> Cluster:
+    return cluster_from(read_sources(paths))
+
+
+def cluster_from(sources: Iterable[Source]) -> Cluster:
+    """An object that stands twice counts as it stands last."""
+    cluster = Cluster()
+    for source in sources:
+        try:
+            for batch in batches(source):
+                for found in known_objects(batch, source):
+                    cluster.put(to_model(*found))
+        except Undecodable as error:
+            raise InputError(f"{source.name}: {error}") from error
+    return cluster
+
+
+def known_objects(batch: Batch, source: Source) -> Iterator[Found]:
+    previous: Resource | None = None
+    for number, data in enumerate(batch.items, 1):
+        # Kinds come in runs, and a right guess saves a pass over the object.
+        if previous and (found := _parse_if(previous, batch, data)):
+            yield found
+            continue
+        where = f"{source.name}: item {number}" if len(batch.items) > 1 else source.name
+        try:
+            stated = msgspec.json.decode(data, type=_Type)
+        except (msgspec.ValidationError, UnicodeDecodeError) as error:
+            if source.in_folder:
+                continue
+            raise InputError(f"{where} is not a Kubernetes object: {error}") from error
+        kind = stated.kind or batch.kind
+        if not kind and not source.in_folder:
+            raise InputError(f"{where} is not a Kubernetes object: it has no kind")
+        if kind.endswith("List") and stated.items:
+            inner = kind.removesuffix("List")
+            version = (stated.api_version or "") if inner else ""
+            yield from known_objects(Batch(inner, version, stated.items), source)
+        previous = resource_of(kind, stated.api_version or batch.api_version)
+        if previous:
+            yield Found(previous, parse(previous, data), data)
+
+
+def _parse_if(resource: Resource, batch: Batch, data: msgspec.Raw) -> Found | None:
+    try:
+        parsed = parse(resource, data)
+    except Undecodable:
+        return None
+    stated = parsed.kind or batch.kind, parsed.api_version or batch.api_version
+    return Found(resource, parsed, data) if stated == resource[:2] else None

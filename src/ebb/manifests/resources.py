@@ -1,0 +1,70 @@
+"""The kinds that ebb knows, with their API paths and kubectl's names for them."""
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+
+class Resource(NamedTuple):
+    kind: str
+    api_version: str
+    plural: str
+    namespaced: bool = True
+    short_names: tuple[str, ...] = ()
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        parts = ["/apis" if self.group else "/api", self.api_version]
+        if namespace and self.namespaced:
+            parts += ["namespaces", quote(namespace, safe="")]
+        return "/".join(filter(None, [*parts, self.plural, quote(name, safe=""), subresource]))
+
+
+POD = Resource("Pod", "v1", "pods", short_names=("po",))
+NODE = Resource("Node", "v1", "nodes", False, ("no",))
+NAMESPACE = Resource("Namespace", "v1", "namespaces", False, ("ns",))
+REPLICA_SET = Resource("ReplicaSet", "apps/v1", "replicasets", short_names=("rs",))
+DEPLOYMENT = Resource("Deployment", "apps/v1", "deployments", short_names=("deploy",))
+ROLLOUT = Resource("Rollout", "argoproj.io/v1alpha1", "rollouts", short_names=("ro",))
+STATEFUL_SET = Resource("StatefulSet", "apps/v1", "statefulsets", short_names=("sts",))
+DAEMON_SET = Resource("DaemonSet", "apps/v1", "daemonsets", short_names=("ds",))
+JOB = Resource("Job", "batch/v1", "jobs")
+CRON_JOB = Resource("CronJob", "batch/v1", "cronjobs", short_names=("cj",))
+REPLICATION_CONTROLLER = Resource(
+    "ReplicationController", "v1", "replicationcontrollers", short_names=("rc",)
+)
+CLONE_SET = Resource("CloneSet", "apps.kruise.io/v1alpha1", "clonesets", short_names=("clone",))
+
+# Written, and never read into the model.
+EVENT = Resource("Event", "events.k8s.io/v1", "events")
+WEBHOOKS = Resource(
+    "ValidatingWebhookConfiguration",
+    "admissionregistration.k8s.io/v1",
+    "validatingwebhookconfigurations",
+    False,
+)
+
+NEEDED_TO_STEER = (NAMESPACE, NODE, DEPLOYMENT, REPLICA_SET, POD)
+UNSTEERED_WORKLOADS = (STATEFUL_SET, DAEMON_SET, JOB, CRON_JOB, REPLICATION_CONTROLLER, CLONE_SET)
+WORKLOADS = (DEPLOYMENT, REPLICA_SET, ROLLOUT, *UNSTEERED_WORKLOADS)
+BY_KIND = {resource.kind: resource for resource in (NAMESPACE, NODE, POD, *WORKLOADS)}
+
+
+def resource_of(kind: str, api_version: str) -> Resource | None:
+    """None for a kind that ebb does not use, such as another API group's `Node`."""
+    resource = BY_KIND.get(kind)
+    if resource is None or (api_version and api_version.rpartition("/")[0] != resource.group):
+        return None
+    return resource
+
+
+def resource_named(word: str) -> Resource | None:
+    """As kubectl reads `deploy`, `Deployment`, `deployments` and `deployments.v1.apps`."""
+    name, _, group = word.lower().partition(".")
+    for resource in BY_KIND.values():
+        names = (resource.kind.lower(), resource.plural, *resource.short_names)
+        if name in names and (not group or group.endswith(resource.group or "v1")):
+            return resource
+    return None

@@ -1,0 +1,104 @@
+"""A pod's spec and labels into its shape, parsed once for all the pods that share it."""
+
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakValueDictionary
+
+import msgspec
+
+from ebb.manifests import wire
+from ebb.model.objects import PodShape
+from ebb.model.rules import PodTerm, SpreadConstraint, Toleration, WeightedTerm
+from ebb.model.selectors import Labels, NodeFilter, NodeTerm, Requirement, Selector
+
+_encode = msgspec.json.Encoder().encode
+_shapes: WeakValueDictionary[bytes, PodShape] = WeakValueDictionary()
+
+
+def without_nulls(value: Any) -> Any:
+    """To Kubernetes a null field is an absent one."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def shape_of(namespace: str, labels: Labels, spec: wire.PodSpec) -> PodShape:
+    stated = (spec.node_selector, spec.affinity, spec.tolerations, spec.topology_spread_constraints)
+    key = _encode((namespace, labels, stated))
+    shape = _shapes.get(key)
+    if shape is None:
+        document = without_nulls(msgspec.json.decode(_encode(spec)))
+        try:
+            rules = msgspec.convert(document, wire.Rules)
+        except msgspec.ValidationError as error:
+            raise msgspec.ValidationError(str(error).replace("`$", "`$.spec")) from error
+        shape = _shapes[key] = _shape(namespace, labels, rules)
+    return shape
+
+
+def selector(stated: wire.LabelSelector | None) -> Selector | None:
+    if stated is None:
+        return None
+    equalities = Selector.equal_to(stated.match_labels).requirements
+    return Selector.of([*equalities, *_requirements(stated.match_expressions)])
+
+
+def node_term(term: wire.NodeSelectorTerm) -> NodeTerm:
+    return NodeTerm(
+        Selector.of(_requirements(term.match_expressions)),
+        Selector.of(_requirements(term.match_fields)),
+    )
+
+
+def _requirements(expressions: Iterable[wire.Expression]) -> list[Requirement]:
+    return [Requirement(it.key, it.operator, tuple(sorted(it.values))) for it in expressions]
+
+
+def _shape(namespace: str, labels: Labels, rules: wire.Rules) -> PodShape:
+    def pod_term(term: wire.PodAffinityTerm) -> PodTerm:
+        pods, scope = selector(term.label_selector), selector(term.namespace_selector)
+        if pods is not None:
+            # The API server merges these keys when it creates a pod. Where it has, the stored
+            # value holds, even if the pod's label changed since.
+            stored = {requirement.key for requirement in pods.requirements}
+            pods = pods.with_own_labels(set(term.match_label_keys) - stored, labels, "In")
+            pods = pods.with_own_labels(set(term.mismatch_label_keys) - stored, labels, "NotIn")
+        namespaces = term.namespaces or ((namespace,) if scope is None else ())
+        return PodTerm(term.topology_key, pods, tuple(sorted(namespaces)), scope)
+
+    def weighted(terms: Iterable[wire.PreferredPods]) -> tuple[WeightedTerm, ...]:
+        return tuple(WeightedTerm(it.weight, pod_term(it.pod_affinity_term)) for it in terms)
+
+    affinity = rules.affinity or wire.Affinity()
+    nodes = affinity.node_affinity or wire.NodeAffinity()
+    near = affinity.pod_affinity or wire.PodAffinity()
+    apart = affinity.pod_anti_affinity or wire.PodAffinity()
+    required = tuple(map(node_term, nodes.required.node_selector_terms)) if nodes.required else None
+    return PodShape(
+        namespace=namespace,
+        labels=labels,
+        node_filter=NodeFilter(Selector.equal_to(rules.node_selector), required),
+        preferred_nodes=tuple((it.weight, node_term(it.preference)) for it in nodes.preferred),
+        tolerations=tuple(
+            Toleration(it.key, it.operator or "Equal", it.value, it.effect)
+            for it in rules.tolerations
+        ),
+        spread=tuple(_spread(it, labels) for it in rules.topology_spread_constraints),
+        affinity=tuple(map(pod_term, near.required)),
+        anti_affinity=tuple(map(pod_term, apart.required)),
+        preferred_affinity=weighted(near.preferred),
+        preferred_anti_affinity=weighted(apart.preferred),
+    )
+
+
+def _spread(stated: wire.SpreadConstraint, labels: Labels) -> SpreadConstraint:
+    pods = selector(stated.label_selector)
+    return SpreadConstraint(
+        topology_key=stated.topology_key,
+        max_skew=stated.max_skew,
+        hard=stated.when_unsatisfiable != "ScheduleAnyway",
+        selector=pods and pods.with_own_labels(stated.match_label_keys, labels, "In"),
+        min_domains=stated.min_domains,
+        honors_node_affinity=stated.node_affinity_policy != "Ignore",
+        honors_taints=stated.node_taints_policy == "Honor",
+    )

@@ -1,0 +1,1 @@
+"""Immutable pods, nodes and workloads, and the indexed cluster that holds them."""

@@ -1,0 +1,213 @@
+"""The cluster's objects with their indexes, which every change updates in constant time."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import Any, Generic, TypeVar, cast
+
+from ebb.model.markers import VICTIM_UNTIL
+from ebb.model.objects import ClusterObject, Namespace, Node, Owner, Pod, PodShape, Ref, Workload
+from ebb.model.rules import PodTerm
+from ebb.model.selectors import Labels, Selector
+
+G = TypeVar("G")
+K = TypeVar("K")
+V = TypeVar("V")
+
+_MEMO_ENTRIES = 1024
+
+
+class Groups(Generic[G, K, V]):
+    """Dictionaries by group. Empty groups vanish, so churn leaves nothing behind."""
+
+    def __init__(self) -> None:
+        self._groups: dict[G, dict[K, V]] = {}
+
+    def __getitem__(self, group: G) -> Mapping[K, V]:
+        return self._groups.get(group) or {}
+
+    def __iter__(self) -> Iterator[G]:
+        return iter(self._groups)
+
+    def add(self, group: G, key: K, value: V) -> bool:
+        """True if the group is new."""
+        members = self._groups.get(group)
+        if members is None:
+            self._groups[group] = {key: value}
+            return True
+        members[key] = value
+        return False
+
+    def discard(self, group: G, key: K) -> bool:
+        """True if that was the group's last member."""
+        members = self._groups[group]
+        del members[key]
+        if not members:
+            del self._groups[group]
+        return not members
+
+
+class Cluster:
+    """Read the attributes freely; change them only through `put` and `remove`."""
+
+    def __init__(self, objects: Iterable[ClusterObject] = ()) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.pods: dict[str, Pod] = {}
+        self.namespaces: dict[str, Namespace] = {}
+        self.workloads: dict[Ref, Workload] = {}
+        # Finished pods are in none of the indexes.
+        self.pods_by_node: Groups[str, str, Pod] = Groups()
+        self.pods_by_shape: Groups[PodShape, str, Pod] = Groups()
+        self.pods_by_owner: Groups[Ref, str, Pod] = Groups()
+        self.shapes_with_spread: Groups[str, PodShape, None] = Groups()
+        self.shapes_with_pod_terms: dict[PodShape, None] = {}
+        self.victims: dict[str, Pod] = {}
+        self.version = 0
+        self._shapes_by_namespace: Groups[str, PodShape, None] = Groups()
+        self._shapes_by_label: Groups[tuple[str, str, str], PodShape, None] = Groups()
+        self._workloads_by_owner: Groups[Ref, Ref, Workload] = Groups()
+        self._node_memo: dict[Hashable, Any] = {}
+        for item in objects:
+            self.put(item)
+
+    def get(self, ref: Ref) -> ClusterObject | None:
+        table, key = self._place(ref)
+        return table.get(key)
+
+    def refs(self, kind: str) -> list[Ref]:
+        table, _ = self._place(Ref(kind, "", ""))
+        return [item.ref for item in table.values() if item.ref.kind == kind]
+
+    def put(self, item: ClusterObject) -> bool:
+        """Add or replace an object. False if nothing that ebb reads has changed."""
+        table, key = self._place_of(item)
+        old = table.get(key)
+        if old is not None:
+            if old == item:
+                return False
+            self._unindex(old)
+        table[key] = item
+        self._index(item)
+        self.version += 1
+        return True
+
+    def remove(self, ref: Ref) -> ClusterObject | None:
+        table, key = self._place(ref)
+        old: ClusterObject | None = table.pop(key, None)
+        if old is not None:
+            self._unindex(old)
+            self.version += 1
+        return old
+
+    def owner_of(self, item: Pod | Workload) -> Workload | None:
+        owner = self.workloads.get(item.owner.ref) if item.owner else None
+        return owner if owner is not None and _owns(owner, item.owner) else None
+
+    def replica_sets_of(self, owner: Ref) -> list[Workload]:
+        known = self.workloads.get(owner)
+        return [
+            child
+            for child in self._workloads_by_owner[owner].values()
+            if child.ref.kind == "ReplicaSet" and (known is None or _owns(known, child.owner))
+        ]
+
+    def active_pods(self, workload: Workload) -> list[Pod]:
+        """The pods that the workload itself controls, and counts against its replicas."""
+        pods = self.pods_by_owner[workload.ref].values()
+        return [pod for pod in pods if not pod.terminating and _owns(workload, pod.owner)]
+
+    def namespace_labels(self, name: str) -> Labels:
+        known = self.namespaces.get(name)
+        return known.labels if known else {"kubernetes.io/metadata.name": name}
+
+    def shapes_matching(self, namespace: str, selector: Selector) -> list[PodShape]:
+        shapes = self._shapes_by_namespace[namespace]
+        for key, operator, values in selector.requirements:
+            if operator == "In" and len(values) == 1:
+                shapes = min(shapes, self._shapes_by_label[namespace, key, values[0]], key=len)
+        return [shape for shape in shapes if selector.matches(shape.labels)]
+
+    def shapes_matching_term(self, term: PodTerm) -> list[PodShape]:
+        if term.selector is None:
+            return []
+        scope = dict.fromkeys(term.namespaces)
+        if term.namespace_selector is not None:
+            for name in self._shapes_by_namespace:
+                if term.namespace_selector.matches(self.namespace_labels(name)):
+                    scope[name] = None
+        return [shape for name in scope for shape in self.shapes_matching(name, term.selector)]
+
+    def term_matches(self, term: PodTerm, shape: PodShape) -> bool:
+        return term.matches(shape.namespace, self.namespace_labels(shape.namespace), shape.labels)
+
+    def memo_on_nodes(self, key: Hashable, compute: Callable[[], V]) -> V:
+        """Keep a result that depends on the nodes alone, until one of them changes."""
+        if key not in self._node_memo:
+            if len(self._node_memo) >= _MEMO_ENTRIES:
+                self._node_memo.clear()
+            self._node_memo[key] = compute()
+        return cast(V, self._node_memo[key])
+
+    def _place(self, ref: Ref) -> tuple[dict[Any, Any], Any]:
+        match ref.kind:
+            case "Pod":
+                return self.pods, f"{ref.namespace}/{ref.name}"
+            case "Node":
+                return self.nodes, ref.name
+            case "Namespace":
+                return self.namespaces, ref.name
+        return self.workloads, ref
+
+    def _place_of(self, item: ClusterObject) -> tuple[dict[Any, Any], Any]:
+        return (self.pods, item.key) if isinstance(item, Pod) else self._place(item.ref)
+
+    def _index(self, item: ClusterObject) -> None:
+        if isinstance(item, Pod):
+            if item.finished:
+                return
+            self.pods_by_node.add(item.node_name, item.key, item)
+            if item.owner:
+                self.pods_by_owner.add(item.owner.ref, item.key, item)
+            if VICTIM_UNTIL in item.annotations:
+                self.victims[item.key] = item
+            if self.pods_by_shape.add(item.shape, item.key, item):
+                self._index_shape(item.shape)
+        elif isinstance(item, Node):
+            self._node_memo.clear()
+        elif isinstance(item, Workload) and item.owner:
+            self._workloads_by_owner.add(item.owner.ref, item.ref, item)
+
+    def _unindex(self, item: ClusterObject) -> None:
+        if isinstance(item, Pod):
+            if item.finished:
+                return
+            self.pods_by_node.discard(item.node_name, item.key)
+            if item.owner:
+                self.pods_by_owner.discard(item.owner.ref, item.key)
+            self.victims.pop(item.key, None)
+            if self.pods_by_shape.discard(item.shape, item.key):
+                self._unindex_shape(item.shape)
+        elif isinstance(item, Node):
+            self._node_memo.clear()
+        elif isinstance(item, Workload) and item.owner:
+            self._workloads_by_owner.discard(item.owner.ref, item.ref)
+
+    def _index_shape(self, shape: PodShape) -> None:
+        self._shapes_by_namespace.add(shape.namespace, shape, None)
+        for key, value in shape.labels.items():
+            self._shapes_by_label.add((shape.namespace, key, value), shape, None)
+        if shape.spread:
+            self.shapes_with_spread.add(shape.namespace, shape, None)
+        if shape.pod_terms:
+            self.shapes_with_pod_terms[shape] = None
+
+    def _unindex_shape(self, shape: PodShape) -> None:
+        self._shapes_by_namespace.discard(shape.namespace, shape)
+        for key, value in shape.labels.items():
+            self._shapes_by_label.discard((shape.namespace, key, value), shape)
+        if shape.spread:
+            self.shapes_with_spread.discard(shape.namespace, shape)
+        self.shapes_with_pod_terms.pop(shape, None)
+
+
+def _owns(workload: Workload, owner: Owner | None) -> bool:
+    """Names recur, so UIDs decide. Files that people write may have none."""
+    return owner is not None and (owner.uid == workload.uid or not owner.uid or not workload.uid)

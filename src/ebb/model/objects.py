@@ -1,0 +1,145 @@
+"""Kubernetes objects, reduced to what it reads. Times are Unix seconds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ebb.model import markers
+from ebb.model.rules import PodTerm, SpreadConstraint, Taint, Toleration, WeightedTerm
+from ebb.model.selectors import ANY_NODE, Labels, NodeFilter, NodeTerm, Selector
+
+Resources = Mapping[str, int]
+
+
+class Ref(NamedTuple):
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return "/".join(part for part in self if part)
+
+
+class Owner(NamedTuple):
+    ref: Ref
+    uid: str
+
+
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
+class PodShape:
+    """What the pods of one template share. Compared by identity, so rules match once per shape."""
+
+    namespace: str
+    labels: Labels
+    node_filter: NodeFilter = ANY_NODE
+    preferred_nodes: tuple[tuple[int, NodeTerm], ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    spread: tuple[SpreadConstraint, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    preferred_affinity: tuple[WeightedTerm, ...] = ()
+    preferred_anti_affinity: tuple[WeightedTerm, ...] = ()
+
+    @property
+    def pod_terms(self) -> tuple[PodTerm, ...]:
+        preferred = self.preferred_affinity + self.preferred_anti_affinity
+        return (*self.affinity, *self.anti_affinity, *(term for _, term in preferred))
+
+
+class Pod(Struct, frozen=True, gc=False):
+    key: str
+    """namespace/name"""
+    uid: str
+    shape: PodShape
+    node_name: str
+    """Empty until the pod is scheduled."""
+    owner: Owner | None
+    annotations: Mapping[str, str]
+    """Only those in `markers.READ_ANNOTATIONS`."""
+    has_annotations: bool
+    phase: str
+    ready: bool
+    ready_since: float | None
+    created: float | None
+    terminating: bool
+    restarts: tuple[int, int]
+    """The most of any regular container, and of any sidecar."""
+
+    @property
+    def name(self) -> str:
+        return self.key.partition("/")[2]
+
+    @property
+    def namespace(self) -> str:
+        return self.shape.namespace
+
+    @property
+    def labels(self) -> Labels:
+        return self.shape.labels
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("Pod", self.namespace, self.name)
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def active(self) -> bool:
+        return not (self.terminating or self.finished)
+
+    @property
+    def belongs_to_node(self) -> bool:
+        """A DaemonSet's or a static pod: it goes with its node, and never moves."""
+        if self.owner is not None and self.owner.ref.kind in ("DaemonSet", "Node"):
+            return True
+        annotations = self.annotations
+        return markers.MIRROR in annotations or annotations.get(markers.CA_DAEMON) == "true"
+
+
+class Node(Struct, frozen=True):
+    name: str
+    uid: str
+    labels: Labels
+    annotations: Mapping[str, str]
+    taints: tuple[Taint, ...]
+    cordoned: bool
+    deleting: bool
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("Node", "", self.name)
+
+    @property
+    def zone(self) -> str | None:
+        return self.labels.get(markers.ZONE) or self.labels.get(markers.LEGACY_ZONE)
+
+
+class Namespace(Struct, frozen=True):
+    name: str
+    labels: Labels
+    annotations: Mapping[str, str]
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("Namespace", "", self.name)
+
+
+class Workload(Struct, frozen=True):
+    """Anything that owns pods or ReplicaSets."""
+
+    ref: Ref
+    uid: str
+    api_version: str
+    labels: Labels
+    annotations: Mapping[str, str]
+    owner: Owner | None
+    replicas: int
+    selector: Selector | None
+    min_ready_seconds: int
+
+
+ClusterObject = Pod | Node | Namespace | Workload

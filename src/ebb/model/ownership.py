@@ -1,0 +1,58 @@
+"""Which workload a ReplicaSet speaks for, and what that workload asks of ebb."""
+
+from collections.abc import Mapping
+
+from ebb.model.cluster import Cluster
+from ebb.model.markers import ENABLED
+from ebb.model.objects import Ref, Workload
+
+# Kinds that own pods without a ReplicaSet, and why ebb leaves their scale-downs alone.
+NOT_STEERED = {
+    "StatefulSet": "it always removes its highest ordinals, and ignores deletion costs",
+    "Job": "the Job controller ignores deletion costs",
+    "CronJob": "the Job controller ignores deletion costs",
+    "DaemonSet": "it runs one pod on each node, and has no replica count",
+    "ReplicationController": "it has no ReplicaSet for ebb to follow; a Deployment has",
+    "CloneSet": "it owns its pods directly, with no ReplicaSet for ebb to follow",
+}
+
+
+def why_not_steered(kind: str) -> str:
+    why = NOT_STEERED.get(kind, "ebb follows ReplicaSets, and this kind has none")
+    return f"A {kind} is not steered: {why}."
+
+
+def workload_ref(replica_set: Workload) -> Ref:
+    return replica_set.owner.ref if replica_set.owner else replica_set.ref
+
+
+def _layers(cluster: Cluster, workload: Workload) -> list[Mapping[str, str]]:
+    """The workload's annotations, then its namespace's.
+
+    A Deployment copies its annotations to its ReplicaSets and never takes them back, so the copies
+    count only where the owner itself is unknown.
+    """
+    layers = [(cluster.owner_of(workload) or workload).annotations]
+    if namespace := cluster.namespaces.get(workload.ref.namespace):
+        layers.append(namespace.annotations)
+    return layers
+
+
+def own_annotation(cluster: Cluster, workload: Workload, key: str) -> str | None:
+    return _layers(cluster, workload)[0].get(key)
+
+
+def inherited_annotation(cluster: Cluster, workload: Workload, key: str) -> str | None:
+    return next((layer[key] for layer in _layers(cluster, workload) if key in layer), None)
+
+
+def opt_in(cluster: Cluster, workload: Workload) -> bool | None:
+    """None if neither the workload nor its namespace says. "false" anywhere wins."""
+    places = [
+        *_layers(cluster, workload),
+        workload.labels,
+        (cluster.owner_of(workload) or workload).labels,
+        cluster.namespace_labels(workload.ref.namespace),
+    ]
+    said = {place.get(ENABLED, "").lower() for place in places}
+    return False if "false" in said else True if "true" in said else None

@@ -1,0 +1,1 @@
+"""Which pods leave a ReplicaSet, and why."""

@@ -1,0 +1,98 @@
+"""What a plugin is, and what it may rely on.
+
+Plugins score the candidates, the best one is removed in a what-if, and the scores are updated.
+Rescoring every pod each time would be quadratic, so a scorer puts pods in groups (a node, a zone),
+scores the groups, and says which groups a removal changes.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+
+from ebb.model.objects import Pod, PodShape, Workload
+from ebb.model.reasons import Reason
+from ebb.model.whatif import WhatIf
+
+Group = TypeVar("Group", bound=Hashable)
+
+MAX_SCORE = 10**9
+# What one pod against a preference costs: as much as a preferred term of the greatest weight.
+PREFERENCE_WEIGHT = 100
+
+
+@dataclass(frozen=True)
+class ScaleDown:
+    """One ReplicaSet about to lose pods."""
+
+    replica_set: Workload
+    candidates: Sequence[Pod]
+    what_if: WhatIf
+    """The cluster before any candidate goes, without the victims of other scale-downs."""
+    warnings: list[Reason] = field(default_factory=list)
+    """A plugin may add to these."""
+
+    @cached_property
+    def shapes(self) -> list[PodShape]:
+        return list(dict.fromkeys(pod.shape for pod in self.candidates))
+
+    @cached_property
+    def workload_pods(self) -> list[Pod]:
+        """The candidates, and the remaining pods of the workload's other revisions."""
+        cluster, owner = self.what_if.cluster, self.replica_set.owner
+        pods = list(self.candidates)
+        for sibling in cluster.replica_sets_of(owner.ref) if owner else ():
+            if sibling.ref != self.replica_set.ref:
+                pods += self.what_if.remaining(cluster.active_pods(sibling))
+        return pods
+
+
+class Scorer(ABC, Generic[Group]):
+    """One opinion on the candidates of one scale-down."""
+
+    @abstractmethod
+    def group(self, pod: Pod) -> Group:
+        """The same for candidates that this scorer cannot tell apart. It never changes."""
+
+    @abstractmethod
+    def score(self, group: Group) -> int:
+        """What is gained by removing one pod of the group now; the highest goes first.
+
+        Asked only of a group that has a candidate left. At most `MAX_SCORE` either way.
+        """
+
+    @abstractmethod
+    def reason(self, group: Group) -> Reason:
+        """Why a pod of this group goes before others. Asked just before it is removed."""
+
+    def shift(self, group: Group, by: int) -> Iterable[Group]:
+        """One pod of the group was removed (-1) or put back (+1). Return the groups to rescore."""
+        return ()
+
+
+class Rule(Scorer[Group]):
+    """A scorer whose score is the fall in a penalty. While one is left, ebb searches harder."""
+
+    @abstractmethod
+    def penalty(self) -> int:
+        """0 if the pods that remain meet the rule."""
+
+    def breach(self) -> Reason | None:
+        """A warning for the user. Asked at the end, and only if a penalty is left."""
+        return None
+
+
+class Plugin(ABC):
+    """Makes the scorers for each scale-down. One instance serves them all, so it keeps no state."""
+
+    tier: ClassVar[float]
+    """A lower tier decides first. Scores add up only within a tier."""
+
+    volatile: ClassVar[bool] = False
+    """True if its opinion shifts with every pod that comes or goes. Standing mode does not rewrite
+    costs just to follow it."""
+
+    @abstractmethod
+    def scorers(self, scale_down: ScaleDown) -> Iterable[Scorer[Any]]:
+        """Nothing, if the plugin has no opinion on these pods."""

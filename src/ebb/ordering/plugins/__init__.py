@@ -1,0 +1,1 @@
+"""The built-in plugins, one concept to a file. `ebb.ordering.profiles` lists them."""

@@ -1,0 +1,135 @@
+"""Topology spread: the scheduler enforces it when pods arrive, and nothing does when they leave."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from ebb.model.objects import Pod
+from ebb.model.reasons import Reason, counted
+from ebb.ordering.framework import PREFERENCE_WEIGHT, Plugin, Rule, ScaleDown
+from ebb.ordering.weights import stated_weights
+from ebb.scheduling.spread import SpreadGroup, spread_groups
+
+# With many domains at the minimum, rescoring them all at each step would be quadratic. They are
+# left stale only while lowering the minimum is so bad that its exact price cannot matter.
+_FEW_DOMAINS = 32
+_CLEARLY_BAD = 4
+
+
+class Skew(Rule[str | None]):
+    """The penalty is the sum over domains of max(0, count - min - maxSkew).
+
+    So it objects only beyond maxSkew, and leaves the slack to the tiers below.
+    """
+
+    def __init__(self, spread: SpreadGroup, scale_down: ScaleDown, weight: int) -> None:
+        self._spread = spread
+        self._weight = weight
+        self._counted = {shape for shape in scale_down.shapes if spread.selects(shape)}
+        self._domain_of_node = spread.domain_of_node(scale_down.what_if.cluster)
+        self._counts = spread.counts(scale_down.what_if)
+        self._min_is_zero = len(self._counts) < spread.min_domains
+        self._by_count: defaultdict[int, set[str]] = defaultdict(set)
+        for domain, count in self._counts.items():
+            self._by_count[count].add(domain)
+        self._set_min(spread.least(self._counts.values()))
+
+    def group(self, pod: Pod) -> str | None:
+        return self._domain_of_node.get(pod.node_name) if pod.shape in self._counted else None
+
+    def score(self, group: str | None) -> int:
+        if group is None:
+            return 0
+        count = self._counts[group]
+        if count == self._min:
+            return -self._full * self._weight
+        return self._weight if count > self._limit else 0
+
+    def shift(self, group: str | None, by: int) -> Iterable[str | None]:
+        if group is None:
+            return ()
+        old = self._counts[group]
+        new = self._counts[group] = old + by
+        self._by_count[old].remove(group)
+        self._by_count[new].add(group)
+        if not self._min_is_zero and (new < self._min or not self._by_count[self._min]):
+            self._set_min(new)
+            return self._counts
+        if (old >= self._limit) != (new >= self._limit):
+            self._full += by
+            lowest = self._by_count[self._min]
+            if self._min and (len(lowest) <= _FEW_DOMAINS or self._full <= _CLEARLY_BAD):
+                return (group, *lowest)
+        return (group,)
+
+    def penalty(self) -> int:
+        over = (len(them) * max(0, count - self._limit) for count, them in self._by_count.items())
+        return self._weight * sum(over)
+
+    def reason(self, group: str | None) -> Reason:
+        key, skew = self._spread.topology_key, self._spread.max_skew
+        code = "topology-spread" if self._spread.hard else "soft-topology-spread"
+        if group is None:
+            return Reason(code, f"it does not count towards the spread over {key}")
+        have = f"{key}={group} has {counted(self._counts[group], 'matching pod')}"
+        if self._counts[group] > self._limit:
+            return Reason(code, f"{have}, over maxSkew {skew} (the fewest is {self._min})")
+        return Reason(code, f"{have}; taking one where there are {self._min} breaks maxSkew {skew}")
+
+    def breach(self) -> Reason:
+        spread = self._spread
+        fullest = max(self._counts, key=self._counts.__getitem__)
+        emptiest = f"{min(self._by_count[self._min], default='')} has {self._min}"
+        if self._min_is_zero:
+            emptiest = f"there are fewer domains than minDomains {spread.min_domains}"
+        return Reason(
+            "over-max-skew" if spread.hard else "over-soft-max-skew",
+            f"the spread of {spread.selector} over {spread.topology_key} ends over maxSkew "
+            f"{spread.max_skew}: {fullest} has {self._counts[fullest]} and {emptiest}",
+        )
+
+    def _set_min(self, least: int) -> None:
+        self._min = least
+        self._limit = least + self._spread.max_skew
+        # Domains that gain a pod of excess if the minimum falls.
+        self._full = sum(
+            len(them) for count, them in self._by_count.items() if count >= self._limit
+        )
+
+
+def _spreads(scale_down: ScaleDown, hard: bool) -> Iterator[SpreadGroup]:
+    """Each constraint that counts a candidate, whoever states it, and once only."""
+    cluster = scale_down.what_if.cluster
+    stating = cluster.shapes_with_spread[scale_down.replica_set.ref.namespace]
+    seen = []
+    for shape in stating:
+        selectors = (rule.selector for rule in shape.spread if rule.hard == hard and rule.selector)
+        if not any(it.matches(ours.labels) for it in selectors for ours in scale_down.shapes):
+            continue
+        if not scale_down.what_if.any_remain(shape):
+            continue
+        for spread in spread_groups(shape):
+            if spread.hard == hard and any(map(spread.selects, scale_down.shapes)):
+                meaning = spread[:-1], spread.domain_of_node(cluster)
+                if meaning not in seen:
+                    seen.append(meaning)
+                    yield spread
+
+
+class HardSpread(Plugin):
+    tier = 1.4
+
+    def scorers(self, scale_down: ScaleDown) -> Iterable[Skew]:
+        return [Skew(spread, scale_down, 1) for spread in _spreads(scale_down, hard=True)]
+
+
+class SoftSpread(Plugin):
+    tier = 3
+
+    def scorers(self, scale_down: ScaleDown) -> Iterable[Skew]:
+        # Weights on the same key ask for an uneven spread, and so replace the even one.
+        uneven, _ = stated_weights(scale_down)
+        return [
+            Skew(spread, scale_down, PREFERENCE_WEIGHT)
+            for spread in _spreads(scale_down, hard=False)
+            if spread.topology_key not in uneven
+        ]

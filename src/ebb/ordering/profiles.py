@@ -1,0 +1,81 @@
+"""Which plugins speak, and in what order."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from ebb.config.settings import DEFAULT_PROFILE, PluginSettings, Settings, did_you_mean
+from ebb.errors import InputError
+from ebb.ordering.framework import Plugin
+from ebb.ordering.plugins.emptiest_node import EmptiestNode
+from ebb.ordering.plugins.floor import Floor
+from ebb.ordering.plugins.node_affinity import PreferredNodeAffinity, RequiredNodeAffinity
+from ebb.ordering.plugins.node_fate import NodeGoing, NodeUnwanted
+from ebb.ordering.plugins.pod_affinity import PreferredPodAffinity, RequiredPodAffinity
+from ebb.ordering.plugins.pod_anti_affinity import PreferredPodAntiAffinity, RequiredPodAntiAffinity
+from ebb.ordering.plugins.spread_weights import SpreadWeights
+from ebb.ordering.plugins.stock_rules import StockRules
+from ebb.ordering.plugins.topology_spread import HardSpread, SoftSpread
+
+BUILT_IN: dict[str, Plugin] = {
+    type(plugin).__name__: plugin
+    for plugin in (
+        RequiredPodAffinity(),
+        RequiredPodAntiAffinity(),
+        RequiredNodeAffinity(),
+        HardSpread(),
+        NodeGoing(),
+        SoftSpread(),
+        PreferredPodAffinity(),
+        PreferredPodAntiAffinity(),
+        PreferredNodeAffinity(),
+        SpreadWeights(),
+        Floor(),
+        NodeUnwanted(),
+        EmptiestNode(),
+        StockRules(),
+    )
+}
+
+
+class Seat(NamedTuple):
+    """A plugin's place in a profile."""
+
+    name: str
+    plugin: Plugin
+    tier: float
+    weight: int
+
+
+Profiles = Mapping[str, list[Seat]]
+PluginLoaders = Mapping[str, Callable[[], Plugin]]
+
+
+def resolve_profiles(settings: Settings, installed: PluginLoaders | None = None) -> Profiles:
+    """An installed plugin is loaded, and takes part, only where the config file names it."""
+    installed = installed or {}
+    plugins = dict(BUILT_IN)
+    for profile_name, profile in settings.profiles.items():
+        for name in profile.plugins.keys() - plugins.keys():
+            if name not in installed:
+                hint = did_you_mean(name, [*BUILT_IN, *installed])
+                raise InputError(f"profile {profile_name!r}: unknown plugin {name!r}. {hint}")
+            plugins[name] = installed[name]()
+
+    def seats(profile_name: str) -> list[Seat]:
+        names = (DEFAULT_PROFILE, profile_name)
+        layers = [settings.profiles[name].plugins for name in names if name in settings.profiles]
+        result = []
+        for name, plugin in plugins.items():
+            enabled, tier, weight = name in BUILT_IN, plugin.tier, 1
+            stated: list[PluginSettings] = [layer[name] for layer in layers if name in layer]
+            for change in stated:
+                enabled = change.enabled is not False
+                tier, weight = change.tier or tier, change.weight or weight
+            if enabled:
+                result.append(Seat(name, plugin, tier, weight))
+        return sorted(result, key=lambda seat: seat.tier)
+
+    return {name: seats(name) for name in (DEFAULT_PROFILE, *settings.profiles)}
+
+
+DEFAULT_PROFILES = resolve_profiles(Settings())

@@ -1,0 +1,169 @@
+"""Finds the best set of pods on a scoreboard: greedily, then by swaps, then exactly if need be."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from ebb.model.objects import Pod
+from ebb.model.reasons import Reason
+from ebb.ordering.framework import Rule
+from ebb.ordering.scoreboard import Cell, Scoreboard, Voice
+
+# Enough for any choice among 12 pods, and for many more where few groups tell them apart.
+_MOST_EXACT_STEPS = 6000
+_SWAP_WORK = 2000
+_SWAP_WORK_PER_POD_WHILE_BROKEN = 40
+
+Pick = tuple[Pod, list[Reason]]
+
+
+class _Quota(NamedTuple):
+    cells: list[Cell]
+    pods: int
+
+
+def greedy_order(board: Scoreboard, count: int) -> list[Pick]:
+    picks = []
+    for _ in range(count):
+        cell = board.best()
+        reasons = board.reasons(cell)
+        picks.append((board.take(cell), reasons))
+    return picks
+
+
+def best_set(board: Scoreboard, count: int) -> list[Pick]:
+    """The set is what counts. Within it the order is greedy, so that a prefix is good too."""
+    picks = greedy_order(board, count)
+    if count == 1 or all(cell.taken == len(cell.ranks) for cell in board.cells):
+        return picks
+    greedy = [cell.taken for cell in board.cells]
+    _swap(board, count)
+    if _search_exactly(board, count):
+        _swap(board, count)
+    if greedy == [cell.taken for cell in board.cells]:
+        return picks
+    return _retake(board, [_Quota([cell], cell.taken) for cell in board.cells])
+
+
+def _broken_levels(board: Scoreboard) -> list[int]:
+    rules = ((voice.level, voice.scorer) for voice in board.voices)
+    return sorted({level for level, rule in rules if isinstance(rule, Rule) and rule.penalty()})
+
+
+def _swap(board: Scoreboard, count: int) -> None:
+    """Put one victim back and take a better one, until none is better or the effort is spent."""
+    per_pod = _SWAP_WORK_PER_POD_WHILE_BROKEN if _broken_levels(board) else 0
+    limit = board.work + _SWAP_WORK + per_pod * count
+    improved = True
+    while improved:
+        improved = False
+        for cell in board.cells:
+            if not cell.taken:
+                continue
+            if board.work > limit:
+                return
+            board.put_back(cell)
+            rival = board.best()
+            better = rival is not cell and board.worth(rival) > board.worth(cell)
+            board.take(rival if better else cell)
+            improved |= better
+
+
+def _retake(board: Scoreboard, quotas: Sequence[_Quota]) -> list[Pick]:
+    """Start again, and take greedily just so many pods from each set of cells."""
+    board.put_all_back()
+    left = [quota.pods for quota in quotas]
+    quota_of = {cell: index for index, quota in enumerate(quotas) for cell in quota.cells}
+    board.set_closed((cell for cell in board.cells if not left[quota_of[cell]]), True)
+    picks = []
+    for _ in range(sum(left)):
+        index = quota_of[board.best()]
+        picks += greedy_order(board, 1)
+        left[index] -= 1
+        if not left[index]:
+            board.set_closed(quotas[index].cells, True)
+    board.set_closed(board.cells, False)
+    return picks
+
+
+def _search_exactly(board: Scoreboard, count: int) -> bool:
+    """Try every set, as far down the broken rules as is affordable. True if one was better."""
+    for level in _broken_levels(board):
+        heard = [index for index, voice in enumerate(board.voices) if voice.level >= level]
+        classes: dict[tuple[Hashable, ...], list[Cell]] = {}
+        for cell in board.cells:
+            classes.setdefault(tuple(cell.groups[index] for index in heard), []).append(cell)
+        sizes = [sum(len(cell.ranks) for cell in cells) for cells in classes.values()]
+        if not _affordable(sizes, count):
+            continue
+        taken = [sum(cell.taken for cell in cells) for cells in classes.values()]
+        search = _ExactSearch([board.voices[index] for index in heard], list(classes), sizes)
+        better = search.better_than(taken)
+        if better is not None:
+            _retake(board, [_Quota(*pair) for pair in zip(classes.values(), better, strict=True)])
+        return better is not None
+    return False
+
+
+def _affordable(sizes: Sequence[int], count: int) -> bool:
+    if len(sizes) < 2 or len(sizes) * count > _MOST_EXACT_STEPS:
+        return False
+    ways = [1] + [0] * count
+    for size in sizes:
+        ways = [sum(ways[max(0, total - size) : total + 1]) for total in range(count + 1)]
+    return ways[count] * count <= _MOST_EXACT_STEPS
+
+
+class _ExactSearch:
+    """Moves the scorers directly, and leaves them as it found them, so the board stays true."""
+
+    def __init__(
+        self, voices: Sequence[Voice], classes: Sequence[tuple[Hashable, ...]], sizes: Sequence[int]
+    ) -> None:
+        self._members = [
+            [(voice.scorer, voice.unit, group) for voice, group in zip(voices, groups, strict=True)]
+            for groups in classes
+        ]
+        self._sizes = sizes
+        self._room_after = [sum(sizes[index + 1 :]) for index in range(len(sizes))]
+        self._counts = [0] * len(sizes)
+        self._best: list[int] | None = None
+        self._best_gain = 0
+
+    def better_than(self, taken: Sequence[int]) -> list[int] | None:
+        steps = [index for index, count in enumerate(taken) for _ in range(count)]
+        for index in steps:
+            self._put_back(index)
+            self._best_gain += self._gain(index)
+        self._descend(0, len(steps), 0)
+        for index in steps:
+            self._take(index)
+        return self._best
+
+    def _descend(self, first: int, left: int, gain: int) -> None:
+        """Try each class as the next one to give up pods, and each number of them."""
+        if not left and gain > self._best_gain:
+            self._best, self._best_gain = list(self._counts), gain
+        for index in range(first, len(self._sizes) if left else 0):
+            most = min(self._sizes[index], left)
+            if most + self._room_after[index] < left:
+                return
+            total = gain
+            for count in range(1, most + 1):
+                total += self._gain(index)
+                self._take(index)
+                self._counts[index] = count
+                self._descend(index + 1, left - count, total)
+            for _ in range(most):
+                self._put_back(index)
+            self._counts[index] = 0
+
+    def _gain(self, index: int) -> int:
+        return sum(scorer.score(group) * unit for scorer, unit, group in self._members[index])
+
+    def _take(self, index: int) -> None:
+        for scorer, _, group in self._members[index]:
+            scorer.shift(group, -1)
+
+    def _put_back(self, index: int) -> None:
+        for scorer, _, group in self._members[index]:
+            scorer.shift(group, +1)

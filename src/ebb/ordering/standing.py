@@ -1,0 +1,55 @@
+"""The costs that standing mode should have on one ReplicaSet's pods."""
+
+from typing import NamedTuple
+
+from ebb.model.costs import has_foreign_cost, own_mark
+from ebb.model.objects import Workload
+from ebb.ordering.choice import Choice, Chooser
+from ebb.ordering.precedence import available_at
+from ebb.ordering.pricing import Changes, price_order, standing_range
+
+# Rewrites that each new pod earns towards following the volatile plugins. With its own first
+# write, a pod then costs at most 1.3 writes, unless a rule or a node forces more.
+_CREDIT_PER_NEW_POD = 0.3
+
+
+class StandingPlan(NamedTuple):
+    choice: Choice
+    changes: Changes
+    credit: float
+    no_room: bool = False
+
+
+def plan_standing(
+    chooser: Chooser, replica_set: Workload, credit: float, now: float
+) -> StandingPlan:
+    """The best order if `credit` pays for its rewrites, and else the present order, mended."""
+    ours = [pod for pod in chooser.pods if not has_foreign_cost(pod)]
+    allowed = standing_range(chooser.pods, len(ours))
+    costs = {pod.key: mark.cost for pod in ours if (mark := own_mark(pod))}
+    # An unready pod goes first whatever its cost, and so does any pod without one while ebb's costs
+    # are above 0. Writing on those can wait.
+    priced = {
+        pod.key
+        for pod in ours
+        if pod.ready
+        and (pod.key in costs or allowed.start <= 0 or available_at(pod, replica_set) <= now)
+    }
+
+    def price(choice: Choice) -> Changes:
+        return price_order([pod for pod, _ in choice.victims if pod.key in priced], allowed)
+
+    incumbents = sorted(priced & costs.keys(), key=lambda key: (costs[key], key))
+    choice = chooser.full_order(incumbents)
+    if len(allowed) < len(priced):
+        return StandingPlan(choice, [(it, None) for it in ours if it.key in costs], 0, no_room=True)
+    changes = price(choice)
+    if not incumbents:
+        return StandingPlan(choice, changes, 0)
+    newcomers = len(priced) - len(incumbents)
+    allowance = newcomers + min(credit + _CREDIT_PER_NEW_POD * newcomers, len(ours))
+    if allowance >= len(changes) + 1:
+        best = chooser.full_order()
+        if len(best_changes := price(best)) <= allowance:
+            choice, changes = best, best_changes
+    return StandingPlan(choice, changes, max(allowance - len(changes), -len(ours)))

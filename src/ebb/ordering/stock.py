@@ -1,0 +1,84 @@
+"""The order in which the ReplicaSet controller deletes pods (upstream: ActivePodsWithRanks)."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import cmp_to_key
+
+from ebb.model.cluster import Cluster
+from ebb.model.costs import foreign_cost
+from ebb.model.objects import Pod, Workload
+from ebb.model.reasons import Reason
+
+_PHASE_RANK = {"Unknown": 1, "Running": 2}
+STOCK_AGE = Reason("stock-order", "nothing else sets it apart: youngest first, then most restarts")
+
+
+def health(pod: Pod) -> tuple[bool, int, bool]:
+    """What the controller compares before any cost. The least goes first."""
+    return bool(pod.node_name), _PHASE_RANK.get(pod.phase, 0), pod.ready
+
+
+def health_reason(pod: Pod) -> Reason | None:
+    if not pod.node_name:
+        return Reason("unscheduled", "it is on no node, which Kubernetes puts before any cost")
+    if pod.phase != "Running":
+        return Reason("not-running", "it is not Running, which Kubernetes puts before any cost")
+    if not pod.ready:
+        return Reason("not-ready", "it is not Ready, which Kubernetes puts before any cost")
+    return None
+
+
+def youngest_first(pod: Pod) -> tuple[float, int, int, float, str]:
+    """ebb's last tie-break. Unlike the controller's, it does not change as time passes."""
+    ready_since, created = pod.ready_since or math.inf, pod.created or math.inf
+    return -ready_since, -pod.restarts[0], -pod.restarts[1], -created, pod.key
+
+
+def node_ranks(cluster: Cluster, replica_set: Workload) -> Counter[str]:
+    """Active pods on each node, over all ReplicaSets of the same owner. None without an owner."""
+    siblings = cluster.replica_sets_of(replica_set.owner.ref) if replica_set.owner else []
+    return Counter(pod.node_name for sibling in siblings for pod in cluster.active_pods(sibling))
+
+
+def stock_order(pods: Sequence[Pod], ranks: Counter[str], now: float) -> list[Pod]:
+    """One possible order, were ebb's own costs not there. The comparison has ties and cycles."""
+
+    def by_age(a: Pod, b: Pod, a_time: float | None, b_time: float | None) -> int:
+        if a_time is None or b_time is None:
+            return -1 if a_time is None else 1
+        return _compare((_bucket(now - a_time), a.uid), (_bucket(now - b_time), b.uid))
+
+    def compare(a: Pod, b: Pod) -> int:
+        if first := _compare(leading[a.key], leading[b.key]):
+            return first
+        if a.ready and a.ready_since != b.ready_since:
+            return by_age(a, b, a.ready_since, b.ready_since)
+        if a.restarts != b.restarts:
+            return _compare(b.restarts, a.restarts)
+        return by_age(a, b, a.created, b.created) if a.created != b.created else 0
+
+    leading = {pod.key: (*health(pod), foreign_cost(pod), -ranks[pod.node_name]) for pod in pods}
+    return sorted(sorted(pods, key=lambda pod: pod.key), key=cmp_to_key(compare))
+
+
+def stock_reason(pod: Pod, ranks: Counter[str]) -> Reason:
+    if unhealthy := health_reason(pod):
+        return unhealthy
+    if cost := foreign_cost(pod):
+        return Reason("deletion-cost", f"its deletion cost is {cost}")
+    if ranks[pod.node_name] > 1:
+        return doubled_up(pod.node_name, ranks[pod.node_name])
+    return STOCK_AGE
+
+
+def doubled_up(node: str, count: int) -> Reason:
+    return Reason("doubled-up", f"{count} of the workload's pods share {node}", (f"Node/{node}",))
+
+
+def _bucket(age: float) -> int:
+    return int(age * 1e9).bit_length() - 1 if age > 0 else -1
+
+
+def _compare(a: tuple[int | str, ...], b: tuple[int | str, ...]) -> int:
+    return (a > b) - (a < b)

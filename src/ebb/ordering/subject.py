@@ -1,0 +1,54 @@
+"""The ReplicaSet that a scale-down of a named workload comes down to."""
+
+import difflib
+
+from ebb.errors import InputError
+from ebb.model.cluster import Cluster
+from ebb.model.markers import REVISION
+from ebb.model.objects import Ref, Workload
+from ebb.model.ownership import NOT_STEERED, why_not_steered
+from ebb.model.reasons import counted
+
+
+def not_found(cluster: Cluster, ref: Ref) -> InputError:
+    others = cluster.refs(ref.kind)
+    elsewhere = [it.namespace for it in others if it.name == ref.name]
+    near = [it.name for it in others if it.namespace == ref.namespace]
+    message = f"there is no {ref.kind} {ref.name!r} in namespace {ref.namespace!r}."
+    if elsewhere:
+        message += f" Did you mean -n {elsewhere[0]}?"
+    elif close := difflib.get_close_matches(ref.name, near, n=1):
+        message += f" Did you mean {close[0]}?"
+    return InputError(message)
+
+
+def check_steerable(kind: str) -> None:
+    if kind in NOT_STEERED:
+        raise InputError(why_not_steered(kind))
+    if kind not in ("Deployment", "ReplicaSet", "Rollout"):
+        raise InputError(f"{why_not_steered(kind)} Name a Deployment or a ReplicaSet (rs/NAME).")
+
+
+def replica_set_for(cluster: Cluster, ref: Ref) -> Workload:
+    check_steerable(ref.kind)
+    workload = cluster.workloads.get(ref)
+    if ref.kind == "ReplicaSet" and workload:
+        return workload
+    children = cluster.replica_sets_of(ref)
+    if not children:
+        if workload is None:
+            raise not_found(cluster, ref)
+        raise InputError(f"{ref} has no ReplicaSet. A file needs its ReplicaSets and pods too.")
+    in_use = [it for it in children if it.replicas or cluster.active_pods(it)]
+    if len(in_use) > 1:
+        sizes = (f"rs/{it.ref.name} ({counted(it.replicas, 'replica')})" for it in in_use)
+        raise InputError(
+            f"{ref} is in the middle of a rollout, so its controller divides a scale-down between "
+            f"{' and '.join(sorted(sizes))}. Ask about one of them, or wait for the rollout to end."
+        )
+    return in_use[0] if in_use else max(children, key=_revision)
+
+
+def _revision(replica_set: Workload) -> tuple[int, str]:
+    text = replica_set.annotations.get(REVISION, "")
+    return len(text), text

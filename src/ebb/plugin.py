@@ -1,0 +1,7 @@
+"""ebb's public Python surface: all that an ordering plugin needs. See docs/plugins.md."""
+
+from ebb.model.objects import Node, Pod
+from ebb.model.reasons import Reason
+from ebb.ordering.framework import Plugin, Rule, ScaleDown, Scorer
+
+__all__ = ["Node", "Plugin", "Pod", "Reason", "Rule", "ScaleDown", "Scorer"]

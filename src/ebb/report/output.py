@@ -1,0 +1,63 @@
+"""Results go to stdout, and all else to stderr. Names from the cluster are always plain text."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import yaml
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ebb.model.reasons import Reason
+
+_PIPED_WIDTH = 200
+
+
+def console(stderr: bool = False) -> Console:
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else _PIPED_WIDTH
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def table(*headers: str, right: Iterable[str] = ()) -> Table:
+    result = Table(box=None, pad_edge=False, header_style="bold")
+    for header in headers:
+        result.add_column(header, justify="right" if header in right else "left", overflow="fold")
+    return result
+
+
+def reasons_data(reasons: Iterable[Reason]) -> list[dict[str, Any]]:
+    return [{**reason._asdict(), "objects": list(reason.objects)} for reason in reasons]
+
+
+def emit(
+    form: str,
+    data: Mapping[str, Any],
+    warnings: Iterable[Reason],
+    for_people: Callable[[], Iterable[RenderableType]],
+) -> None:
+    if form == "table":
+        out = console()
+        with out.capture() as drawn:
+            for part in for_people():
+                out.print(part)
+        print("\n".join(line.rstrip() for line in drawn.get().splitlines()), flush=True)
+        for warning in warnings:
+            line = Text.assemble(("warning: ", "yellow"), warning.message)
+            console(stderr=True).print(line, soft_wrap=True)
+        return
+    print_data(form, {**data, "warnings": reasons_data(warnings)})
+
+
+def print_data(form: str, data: Mapping[str, Any]) -> None:
+    if form == "json":
+        print(json.dumps(data, indent=2))
+    else:
+        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+        yaml.dump(data, sys.stdout, Dumper=dumper, sort_keys=False, width=_PIPED_WIDTH)

@@ -1,0 +1,89 @@
+"""The same workloads scaled down without and with ebb."""
+
+import json
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from ebb.controller.options import Options, parse_webhook
+from ebb.controller.run import Controller
+from ebb.kube.cache import Cache
+from ebb.kube.client import MERGE_PATCH, Client
+from ebb.kube.tasks import in_background
+from ebb.manifests.config_file import load_config
+from ebb.manifests.files import cluster_from
+from ebb.manifests.resources import DEPLOYMENT, NEEDED_TO_STEER
+from ebb.manifests.sources import Source
+from ebb.model.cluster import Cluster
+from ebb.model.objects import Ref
+from ebb.ordering.choice import Chooser
+from ebb.ordering.subject import replica_set_for
+from ebb.sandbox.control_plane import sandbox
+from ebb.sandbox.populate import populate, until
+from ebb.sandbox.processes import LOOPBACK, free_ports
+
+# The evening's replica counts. scripts/make_demo_snapshot.py has the day's.
+TARGETS = {
+    Ref("Deployment", "default", name): n for name, n in (("web", 6), ("api", 3), ("cart", 3))
+}
+
+
+class Comparison(NamedTuple):
+    before: Cluster
+    stock: Cluster
+    ebb: Cluster
+
+
+def _snapshot() -> bytes:
+    return files(__package__).joinpath("demo_snapshot.json").read_bytes()
+
+
+def _saved_cluster() -> Cluster:
+    return cluster_from([Source("the bundled snapshot", _snapshot())])
+
+
+async def compare_live(binaries: Path, say: Callable[[str], None]) -> Comparison:
+    """Each side gets a control plane of its own, with the same pods on the same nodes."""
+    sides = []
+    for name, with_ebb in (("stock Kubernetes", False), ("with ebb", True)):
+        say(f"{name}: starting etcd, the API server, the controllers and the scheduler")
+        async with sandbox(binaries) as running, AsyncExitStack() as stack:
+            await populate(running.client, json.loads(_snapshot())["items"])
+            if with_ebb:
+                url = f"https://{LOOPBACK}:{free_ports(1)[0]}"
+                webhook = parse_webhook(None, url, None, None)
+                options = Options(load_config(None), webhook, all_workloads=True)
+                await stack.enter_async_context(Controller(running.client, options).running())
+            say(f"{name}: scaling the Deployments down")
+            sides.append(await _scale_down(running.client))
+    return Comparison(_saved_cluster(), *sides)
+
+
+async def _scale_down(client: Client) -> Cluster:
+    cache = Cache(client, NEEDED_TO_STEER)
+    await cache.sync()
+    cluster = cache.cluster
+    async with in_background(cache.follow()):
+        for ref, replicas in TARGETS.items():
+            path = DEPLOYMENT.path(ref.namespace, ref.name, "scale")
+            await client.request("PATCH", path, {"spec": {"replicas": replicas}}, MERGE_PATCH)
+
+            async def is_done(ref: Ref = ref, replicas: int = replicas) -> bool:
+                return len(cluster.active_pods(replica_set_for(cluster, ref))) == replicas
+
+            await until(f"{ref} shrank", is_done)
+    return cluster
+
+
+def compare_offline(now: float) -> Comparison:
+    """ebb's own choice beside its model of the ReplicaSet controller."""
+    stock, steered = _saved_cluster(), _saved_cluster()
+    for ref, replicas in TARGETS.items():
+        for cluster in (stock, steered):
+            chooser = Chooser(cluster, replica_set_for(cluster, ref), now)
+            chosen = chooser.victims(replicas).victims
+            for pod, _ in chooser.stock_victims(replicas) if cluster is stock else chosen:
+                cluster.remove(pod.ref)
+    return Comparison(_saved_cluster(), stock, steered)

@@ -1,0 +1,125 @@
+"""Plays the kubelet for every node: bound pods turn Ready, and deleted pods go away."""
+
+import asyncio
+import time
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from ebb.errors import EbbError
+from ebb.kube.client import ApiError, Client
+from ebb.kube.tasks import all_of
+from ebb.kube.watch import Follower
+from ebb.manifests.resources import POD
+from ebb.model.costs import format_time
+
+READY = "sandbox.kube-ebb.io/ready"
+"""A pod annotation. With "false" the pod runs and is not Ready; with "keep" it is left alone."""
+
+_WORKERS = 8
+_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+
+class _Metadata(Struct, rename="camel"):
+    name: str
+    namespace: str
+    uid: str
+    resource_version: str
+    annotations: dict[str, str] = {}
+    deletion_timestamp: str | None = None
+
+
+class _Spec(Struct, rename="camel"):
+    node_name: str = ""
+
+
+class _Condition(Struct):
+    type: str
+    status: str
+
+
+class _Status(Struct):
+    phase: str = ""
+    conditions: list[_Condition] = []
+
+
+class _Pod(Struct):
+    metadata: _Metadata
+    spec: _Spec
+    status: _Status = field(default_factory=_Status)
+
+
+class Kubelet:
+    def __init__(self, client: Client, grace_seconds: float) -> None:
+        self._client = client
+        self._grace_seconds = grace_seconds
+        self._work: asyncio.Queue[_Pod] = asyncio.Queue()
+        self._stopping: set[str] = set()
+
+    async def run(self) -> None:
+        follower = Follower(self._client, POD, self, optional=False, namespace="")
+        await all_of([follower.run(), *(self._serve() for _ in range(_WORKERS))])
+
+    def begin_list(self) -> None:
+        self._stopping.clear()
+
+    def end_list(self) -> None:
+        """A pod that is gone needs nothing."""
+
+    def listed(self, item: msgspec.Raw) -> None:
+        self.changed(item)
+
+    def deleted(self, item: msgspec.Raw) -> None:
+        self._stopping.discard(msgspec.json.decode(item, type=_Pod).metadata.uid)
+
+    def changed(self, item: msgspec.Raw) -> None:
+        pod = msgspec.json.decode(item, type=_Pod)
+        metadata = pod.metadata
+        if not pod.spec.node_name or metadata.uid in self._stopping:
+            return
+        if metadata.deletion_timestamp:
+            self._stopping.add(metadata.uid)
+            asyncio.get_running_loop().call_later(self._grace_seconds, self._work.put_nowait, pod)
+        elif _needs_status(pod):
+            self._work.put_nowait(pod)
+
+    async def _serve(self) -> None:
+        while True:
+            pod = await self._work.get()
+            try:
+                await self._act(pod)
+            except EbbError as error:
+                # After a conflict the watch brings the newer pod.
+                if not (isinstance(error, ApiError) and error.status in (404, 409, 422)):
+                    asyncio.get_running_loop().call_later(1, self._work.put_nowait, pod)
+
+    async def _act(self, pod: _Pod) -> None:
+        metadata = pod.metadata
+        path = POD.path(metadata.namespace, metadata.name)
+        if metadata.deletion_timestamp:
+            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata.uid}}
+            await self._client.request("DELETE", path, options)
+            return
+        now = format_time(time.time())
+        ready = "False" if metadata.annotations.get(READY) == "false" else "True"
+        status: dict[str, Any] = {
+            "phase": "Running",
+            "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": now}],
+        }
+        if pod.status.phase != "Running":
+            status["startTime"] = now
+        patch = {"metadata": {"resourceVersion": metadata.resource_version}, "status": status}
+        await self._client.request("PATCH", f"{path}/status", patch, _STRATEGIC_PATCH)
+
+
+def _needs_status(pod: _Pod) -> bool:
+    """A running pod without the annotation keeps whatever status someone gives it."""
+    asked = pod.metadata.annotations.get(READY)
+    if asked == "keep" or pod.status.phase not in ("", "Pending", "Running"):
+        return False
+    if pod.status.phase != "Running":
+        return True
+    return asked is not None and (_Condition("Ready", "True") in pod.status.conditions) == (
+        asked == "false"
+    )

@@ -1,0 +1,1 @@
+"""How kube-scheduler reads the rules that pods state."""
