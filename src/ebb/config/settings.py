@@ -38,10 +38,28 @@ class Settings(_Section, frozen=True):
 
 
 def parse_settings(document: object, source: str) -> Settings:
-    try:
-        return msgspec.convert({} if document is None else document, Settings)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{source}: {_explain(str(error))}") from error
+    def check(value: Any, section: type[_Section], path: str) -> Any:
+        try:
+            return msgspec.convert(value, section)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{source}: {_explain(str(error), section, path)}") from error
+
+    # Innermost first, since msgspec's own paths leave out the names that users choose.
+    for name, profile in _entries(document, "profiles"):
+        for plugin, settings in _entries(profile, "plugins"):
+            check(settings, PluginSettings, f"profiles.{name}.plugins.{plugin}")
+        check(profile, Profile, f"profiles.{name}")
+    result: Settings = check({} if document is None else document, Settings, "")
+    return result
+
+
+def _entries(section: object, key: str) -> list[tuple[str, object]]:
+    """An entry with nothing after its colon is an empty one."""
+    entries = section.get(key) if isinstance(section, dict) else None
+    if not isinstance(entries, dict):
+        return []
+    entries.update({name: {} for name, value in entries.items() if value is None})
+    return list(entries.items())
 
 
 def did_you_mean(word: str, choices: list[str]) -> str:
@@ -50,12 +68,11 @@ def did_you_mean(word: str, choices: list[str]) -> str:
     return f"The choices are {', '.join(choices)}."
 
 
-def _explain(message: str) -> str:
-    problem, _, path = message.partition(" - at ")
-    path = path.strip("`").removeprefix("$.").replace("[...]", ".*")
+def _explain(message: str, section: type[_Section], path: str) -> str:
+    problem, _, field = message.partition(" - at ")
+    path = (path + field.strip("`$")).strip(".")
     where = f" in {path}" if path else ""
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        section: Any = (Settings, Profile, PluginSettings)[path.count("*")]
         keys = list(section.__struct_encode_fields__)
         return f"unknown key {unknown[1]!r}{where}. {did_you_mean(unknown[1], keys)}"
     return f"{problem[0].lower()}{problem[1:]}{where}"

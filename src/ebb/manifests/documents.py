@@ -21,7 +21,8 @@ class Head(msgspec.Struct, rename="camel"):
     kind: str | None = None
     api_version: str | None = None
     metadata: msgspec.Raw = msgspec.Raw(b"null")
-    items: list[msgspec.Raw] | msgspec.UnsetType | None = msgspec.UNSET
+    # Only a list is of use. The other types let a custom resource have a field of this name.
+    items: list[msgspec.Raw] | dict[str, msgspec.Raw] | str | float | bool | None = False
 
 
 class Batch(NamedTuple):
@@ -31,6 +32,7 @@ class Batch(NamedTuple):
     api_version: str
     items: list[msgspec.Raw]
     metadata: msgspec.Raw | None = None
+    depth: int = 0
 
 
 _heads = msgspec.json.Decoder(Head | list[msgspec.Raw])
@@ -41,7 +43,7 @@ def batches(source: Source) -> Iterator[Batch]:
     for head, whole in _documents(source):
         if isinstance(head, list):
             yield Batch("", "", head)
-        elif head.items is not msgspec.UNSET and (head.kind or "List").endswith("List"):
+        elif isinstance(head.items, list | None) and (head.kind or "List").endswith("List"):
             kind = (head.kind or "").removesuffix("List")
             version = (head.api_version or "") if kind else ""
             yield Batch(kind, version, head.items or [], head.metadata)

@@ -12,6 +12,8 @@ from ebb.manifests.resources import Resource, resource_of
 from ebb.manifests.sources import Source, read_sources
 from ebb.model.cluster import Cluster
 
+_MOST_LIST_DEPTH = 3
+
 
 class Found(NamedTuple):
     resource: Resource
@@ -22,7 +24,6 @@ class Found(NamedTuple):
 class _Type(msgspec.Struct, rename="camel"):
     kind: str | None = None
     api_version: str | None = None
-    items: list[msgspec.Raw] | None = None
 
 
 def load_cluster(paths: Iterable[str]) -> Cluster:
@@ -59,10 +60,9 @@ def known_objects(batch: Batch, source: Source) -> Iterator[Found]:
         kind = stated.kind or batch.kind
         if not kind and not source.in_folder:
             raise InputError(f"{where} is not a Kubernetes object: it has no kind")
-        if kind.endswith("List") and stated.items:
-            inner = kind.removesuffix("List")
-            version = (stated.api_version or "") if inner else ""
-            yield from known_objects(Batch(inner, version, stated.items), source)
+        if kind.endswith("List") and batch.depth < _MOST_LIST_DEPTH:
+            for inner in batches(source._replace(data=bytes(data))):
+                yield from known_objects(inner._replace(depth=batch.depth + 1), source)
         previous = resource_of(kind, stated.api_version or batch.api_version)
         if previous:
             yield Found(previous, parse(previous, data), data)

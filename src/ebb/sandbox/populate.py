@@ -79,6 +79,9 @@ def _as_new(manifest: Manifest) -> Manifest:
     new = copy.deepcopy(manifest)
     kept = ("name", "namespace", "labels", "annotations")
     new["metadata"] = {key: value for key, value in new["metadata"].items() if key in kept}
+    if new["kind"] == REPLICA_SET.kind:
+        # A Deployment adopts by label.
+        new["metadata"].setdefault("labels", new["spec"]["template"]["metadata"]["labels"])
     return new
 
 

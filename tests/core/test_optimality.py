@@ -1,0 +1,48 @@
+import random
+
+import pytest
+
+from ebb.model.whatif import WhatIf
+from ebb.ordering.framework import Rule, ScaleDown
+from ebb.ordering.profiles import BUILT_IN
+from ebb.ordering.scoreboard import Scoreboard, Voice
+from tests.support import builders as b
+from tests.support.tier_one import Objective, chosen_and_least, random_case
+
+
+@pytest.mark.parametrize("mix", ["one", "zone+host", "any"])
+def test_tier_one_is_at_its_minimum(mix):
+    for seed in range(200):
+        chosen, least = chosen_and_least(*random_case(seed, mix))
+        assert chosen == least, seed
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_every_prefix_of_a_full_order_is_best_under_one_spread(seed):
+    manifests, _ = random_case(seed, "one", most_pods=9)
+    order = [it.pod.name for it in b.chooser(b.cluster(manifests)).full_order().victims]
+    objective = Objective(manifests)
+    for count in range(1, len(order)):
+        assert objective.without(order[:count]) == objective.least(order, count)
+
+
+def test_the_scoreboard_agrees_with_fresh_scores_and_scores_with_penalties():
+    for seed in range(150):
+        rng = random.Random(seed)
+        state = b.cluster(random_case(seed, "any", most_pods=30, most_nodes=30)[0])
+        pods = b.chooser(state).pods
+        scale_down = ScaleDown(state.owner_of(pods[0]), pods, WhatIf(state))
+        scorers = [it for plugin in BUILT_IN.values() for it in plugin.scorers(scale_down)]
+        board = Scoreboard([Voice(it, rng.randrange(4), rng.randint(1, 3)) for it in scorers], pods)
+        for _ in range(40):
+            open_cells = [cell for cell in board.cells if cell.taken < len(cell.ranks)]
+            used = [cell for cell in board.cells if cell.taken]
+            if used and (not open_cells or rng.random() < 0.35):
+                board.put_back(rng.choice(used))
+                continue
+            assert board.worth(board.best()) == max(map(board.worth, open_cells)), seed
+            cell = rng.choice(open_cells)
+            pairs = zip(scorers, cell.groups, strict=True)
+            rules = [(it, it.penalty() - it.score(g)) for it, g in pairs if isinstance(it, Rule)]
+            board.take(cell)
+            assert all(rule.penalty() == expected for rule, expected in rules), seed

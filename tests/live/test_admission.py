@@ -1,0 +1,250 @@
+import http.client
+import json
+import signal
+import ssl
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support import builders as b
+from tests.support.live import (
+    WEBHOOKS,
+    Controller,
+    Refused,
+    annotations,
+    eventually,
+    marked,
+    names,
+    per_zone,
+    run_ebb,
+)
+
+# Stock Kubernetes empties the crowded nodes first, and so zones b and c.
+NODES = b.nodes("a1 a2 a3 a4 b1 c1")
+PLACES = "a1 a2 a3 a4 b1 b1 b1 b1 c1 c1 c1 c1"
+STOCK = [4, 0, 0]
+
+
+def web(name="web", annotations=b.ENABLED, **settings):
+    return b.workload(name, PLACES, spreads=[b.spread(name)], annotations=annotations, **settings)
+
+
+def admission(api, *arguments, **options):
+    return Controller(api.kubeconfig, "admission", *arguments, **options)
+
+
+def test_a_scale_down_is_steered_and_reported_with_one_write_for_each_victim(api):
+    api.load(NODES, web())
+    writes = api.pod_writes()
+    with admission(api) as ebb:
+        api.scale("web", 15)
+        assert (api.pod_writes(), ebb.metric("ebb_admissions_total")) == (writes, 0)
+        left = api.scale("web", 3)
+        assert (per_zone(left), marked(left)) == ([1, 1, 1], [])
+        assert api.pod_writes() == writes + 12
+        [event] = eventually(lambda: api.events("Steered"))
+        assert (event["regarding"]["kind"], event["regarding"]["name"]) == ("Deployment", "web")
+        assert "ebb chose 12 pods: web-r1-" in event["note"]
+        assert ebb.outcomes() == (1, 0)
+        assert ebb.metric("ebb_workload_max_skew", workload="web", topology_key=b.ZONE) == 1
+        assert len(ebb.log_records("steered")[0]["victims"]) == 12
+    assert (ebb.process.returncode, api.call("GET", WEBHOOKS)["items"]) == (0, [])
+
+
+def test_only_those_who_opted_in_are_steered(api):
+    opted_out = {"kube-ebb.io/enabled": "false"}
+    api.load(NODES, web("plain", {}), web("later", {}), web("out", opted_out))
+    with admission(api) as ebb:
+        assert per_zone(api.scale("plain", 4)) == STOCK
+        api.patch("Namespace", "default", {"metadata": {"labels": b.ENABLED}})
+        eventually(lambda: ebb.metric("ebb_workload_skew", workload="plain") == 4)
+        assert per_zone(api.scale("out", 4)) == STOCK
+        assert per_zone(api.scale("later", 3)) == [1, 1, 1]
+
+
+@pytest.mark.parametrize("owner", [None, "Rollout"])
+def test_replica_sets_without_a_deployment(api, owner):
+    _, replica_set, *pods = web()
+    replica_set["metadata"]["annotations"] = b.ENABLED
+    api.load(NODES, replica_set, pods)
+    if owner:
+        reference = {"apiVersion": "argoproj.io/v1alpha1", "kind": owner, "name": "web"}
+        owners = [{**reference, "uid": b.uid("x"), "controller": True}]
+        api.patch("ReplicaSet", "web-r1", {"metadata": {"ownerReferences": owners}})
+    with admission(api) as ebb:
+        api.set_replicas("web-r1", 6, "ReplicaSet")
+        assert per_zone(api.wait_for("web", 6)) == [2, 2, 2]
+        api.patch("ReplicaSet", "web-r1", {"spec": {"replicas": 3}})
+        assert per_zone(api.wait_for("web", 3)) == [1, 1, 1]
+        eventually(lambda: ebb.outcomes() == (2, 0))
+
+
+def test_a_real_hpa_scale_down(api):
+    api.load(NODES, web())
+    path = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers"
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    spec = {"scaleTargetRef": target, "minReplicas": 1, "maxReplicas": 12}
+    with admission(api):
+        api.call("POST", path, {"metadata": {"name": "web"}, "spec": spec})
+        api.call(
+            "PATCH", f"{path}/web", {"spec": {"maxReplicas": 3}}, "application/merge-patch+json"
+        )
+        assert per_zone(api.wait_for("web", 3)) == [1, 1, 1]
+        api.call("DELETE", path)
+
+
+def test_each_step_of_a_rollout_is_steered(api):
+    api.load(NODES, web())
+    with admission(api) as ebb:
+        strategy = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 3}}
+        template = {"metadata": {"annotations": {"version": "2"}}}
+        api.patch("Deployment", "web", {"spec": {"strategy": strategy, "template": template}})
+        eventually(lambda: not any(it.startswith("web-r1-") for it in names(api.pods())))
+        assert per_zone(api.wait_for("web", 12)) == [4, 4, 4]
+        eventually(lambda: ebb.outcomes()[0] >= 3)
+        assert ebb.outcomes()[1] == 0
+
+
+def test_bursts_and_workloads_that_share_a_spread(api):
+    shared = {
+        "labels": {"tier": "x"},
+        "spreads": [b.spread({"tier": "x"})],
+        "annotations": b.ENABLED,
+    }
+    api.load(NODES, [b.workload(name, PLACES, **shared) for name in ("shop", "blog")])
+
+    def burst(name):
+        for replicas in (10, 7, 5, 4):
+            api.set_replicas(name, replicas)
+        return api.wait_for(name, 4)
+
+    with admission(api) as ebb, ThreadPoolExecutor(2) as pool:
+        writes = api.pod_writes()
+        assert sorted(per_zone(b.flat(*pool.map(burst, ["shop", "blog"])))) == [2, 3, 3]
+        assert (api.pod_writes() - writes, ebb.outcomes()[1]) == (16, 0)
+
+
+def test_dry_runs_write_nothing(api):
+    api.load(NODES, web())
+    writes = api.pod_writes()
+    with admission(api) as ebb:
+        api.set_replicas("web-r1", 3, "ReplicaSet", query="dryRun=All")
+        assert ebb.metric("ebb_admissions_total", result="dry-run-request") == 1
+    with admission(api, EBB_DRY_RUN="true") as ebb:
+        assert per_zone(api.scale("web", 4)) == STOCK
+        assert len(ebb.log_records("dry run: would steer")[0]["victims"]) == 8
+    assert api.pod_writes() == writes
+
+
+def post(ebb, body, length=None):
+    tls = ssl.create_default_context()
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    connection = http.client.HTTPSConnection("127.0.0.1", ebb.webhook_port, context=tls, timeout=10)
+    connection.request("POST", "/review?timeout=3s", body, {"Content-Length": length or len(body)})
+    response = connection.getresponse()
+    return response.status, response.read()
+
+
+def review(api, replicas, **changes):
+    old = api.get("ReplicaSet", "web-r1")
+    request = {
+        "uid": "7",
+        "operation": "UPDATE",
+        "resource": {"group": "apps", "version": "v1", "resource": "replicasets"},
+        "namespace": "default",
+        "name": "web-r1",
+        "oldObject": old,
+        "object": {**old, "spec": {"replicas": replicas}},
+    }
+    return json.dumps({"request": request | changes}).encode()
+
+
+def test_marks_of_a_change_that_never_lands_expire(api):
+    api.load(NODES, web())
+    with admission(api, config={"markSeconds": 3}) as ebb:
+        post(ebb, review(api, 9))
+        first = {it["metadata"]["name"]: annotations(it) for it in marked(api.pods())}
+        writes = api.pod_writes()
+        post(ebb, review(api, 9))
+        assert (len(first), api.pod_writes()) == (3, writes)
+        assert all(it[b.COST] == it[b.MANAGED] and b.UNTIL in it for it in first.values())
+        eventually(lambda: not any(b.COST in annotations(it) for it in api.pods()))
+        assert not marked(api.pods())
+        eventually(lambda: ebb.metric("ebb_scale_down_unused_total") == 1)
+        assert ebb.outcomes() == (0, 0)
+
+
+def test_bad_requests_are_answered_and_harm_nothing(api):
+    api.load(NODES, web())
+    with admission(api) as ebb:
+        for body in (b"", b"{", b"[]", b'{"request": 3}', b"[" * 100_000, b"\xff\xfe"):
+            assert post(ebb, body)[0] == 400
+        assert post(ebb, b"{}", length=100 << 20)[0] == 413
+        assert post(ebb, b"{", length=100)[0] == 408
+        for body in (
+            review(api, -1),
+            review(api, "3"),
+            review(api, 20),
+            review(api, 3, name="absent"),
+            review(api, 3, oldObject=None),
+            review(api, 3, operation="DELETE", padding="x" * (7 << 20)),
+        ):
+            status, answer = post(ebb, body)
+            assert (status, json.loads(answer)["response"]) == (200, {"uid": "7", "allowed": True})
+        assert not marked(api.pods())
+        assert per_zone(api.scale("web", 3)) == [1, 1, 1]
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "hung"])
+def test_a_scale_goes_through_without_ebb(api, how):
+    api.load(NODES, web())
+    with admission(api) as ebb:
+        ebb.process.send_signal(how)
+        assert per_zone(api.scale("web", 4)) == STOCK
+        ebb.process.kill()
+    cleaned = json.loads(run_ebb("cleanup", "-ojson", KUBECONFIG=api.kubeconfig).stdout)
+    assert (cleaned["webhooks"], api.call("GET", WEBHOOKS)["items"]) == (["kube-ebb"], [])
+
+
+def test_the_write_cap_cuts_a_step_short_and_the_miss_is_counted(api):
+    api.load(NODES, web())
+    writes = api.pod_writes()
+    with admission(api, config={"writesPerSecond": 0.1, "writeBurst": 2}) as ebb:
+        api.scale("web", 3)
+        assert api.pod_writes() == writes + 2
+        assert ebb.metric("ebb_admissions_total", result="deadline") == 1
+        eventually(lambda: api.events("Missed"))
+        assert ebb.outcomes() == (0, 1)
+
+
+def test_a_busy_replica_set_is_marked_once(api):
+    api.load(NODES, web())
+    with admission(api) as ebb, ThreadPoolExecutor(1) as pool:
+        writes = api.pod_writes()
+        scaling = pool.submit(api.scale, "web", 3)
+        while not scaling.done():
+            api.annotate("ReplicaSet", "web-r1", {"tick": str(time.time())})
+            time.sleep(0.05)
+        assert (per_zone(scaling.result()), api.pod_writes() - writes) == ([1, 1, 1], 9)
+        assert ebb.metric("ebb_admissions_total", result="already-marked") >= 1
+        eventually(lambda: ebb.outcomes() == (1, 0))
+
+
+def test_kinds_that_are_not_steered_are_told_why_once(api):
+    labels = {"app": "db"}
+    api.create(b.controller("StatefulSet", "db", 0, labels, b.pod_spec(), annotations=b.ENABLED))
+    for _ in range(2):
+        with admission(api):
+            [event] = eventually(lambda: api.events("NotSteered"))
+    assert "highest ordinals" in event["note"]
+
+
+def test_a_registration_that_is_not_ebbs_is_left_alone(api):
+    api.call("POST", WEBHOOKS, {"metadata": {"name": "kube-ebb"}})
+    ebb = admission(api)
+    assert ebb.process.wait(30) == 3
+    ebb.__exit__()
+    run_ebb("cleanup", KUBECONFIG=api.kubeconfig)
+    with pytest.raises(Refused, match="AlreadyExists"):
+        api.call("POST", WEBHOOKS, {"metadata": {"name": "kube-ebb"}})

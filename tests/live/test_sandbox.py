@@ -1,0 +1,109 @@
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from ebb.sandbox.binaries import PROGRAMS
+from tests.support import builders as b
+from tests.support import live
+from tests.support.live import eventually, run_ebb
+
+ROOT = Path(__file__).parents[2]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def children(pid):
+    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+
+def listening_addresses(pids):
+    ours = {
+        str(it.readlink())
+        for pid in pids
+        for it in Path(f"/proc/{pid}/fd").iterdir()
+        if it.exists()
+    }
+    tables = [it for it in Path("/proc/net").glob("tcp*") if it.name in ("tcp", "tcp6")]
+    rows = [line.split() for table in tables for line in table.read_text().splitlines()[1:]]
+    return {row[1].split(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in ours}
+
+
+def test_it_listens_on_loopback_only(control_plane):
+    assert listening_addresses(children(control_plane.process.pid)) == {"0100007F"}
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
+def test_nothing_is_left_running(how, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with live.sandbox() as api:
+        programs = children(api.process.pid)
+        assert len(programs) == 4
+        api.process.send_signal(how)
+        status = api.process.wait(30)
+        eventually(lambda: not any(map(is_running, programs)))
+    if how is signal.SIGINT:
+        assert (status, list(tmp_path.iterdir())) == (0, [])
+
+
+def test_a_failed_start_says_why_and_leaves_nothing(control_plane, tmp_path):
+    etcd_of_the_suite = children(control_plane.process.pid)[0]
+    real = Path(f"/proc/{etcd_of_the_suite}/exe").readlink().parent
+    for name in PROGRAMS:
+        script = f'echo $$ >> {tmp_path}/pids; exec {real / name} "$@"'
+        if name == "kube-apiserver":
+            script = "sleep 0.5; echo no room for me; exit 7"
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    done = run_ebb("sandbox", "--binaries", tmp_path)
+    assert (done.returncode, done.stdout) == (3, "")
+    assert "kube-apiserver ended with status 7. Its last words: no room for me" in done.stderr
+    [etcd] = (tmp_path / "pids").read_text().split()
+    assert not is_running(etcd)
+
+
+def test_deleted_pods_linger_for_the_grace():
+    with live.sandbox("--nodes", "2", "--grace", "2") as api:
+        api.deploy(b.deployment("web", 2))
+        api.scale("web", 1)
+        time.sleep(0.3)
+        assert len(api.items("Pod")) == 2
+        eventually(lambda: len(api.items("Pod")) == 1)
+
+
+def assert_ebb_beats_stock(output):
+    rows = [re.split(r"\s{2,}", line) for line in output.splitlines() if " in a/b/c" in line]
+    assert [row[6] for row in rows] == ["ok"] * 3
+    assert {row[4] for row in rows} != {"ok"}
+
+
+def test_the_demo_falls_back_where_the_programs_cannot_be_had(tmp_path):
+    (tmp_path / "rattler.py").write_text("raise ImportError")
+    done = run_ebb("demo", XDG_CACHE_HOME=tmp_path, PYTHONPATH=tmp_path, EBB_BINARIES="")
+    assert (done.returncode, "No sandbox" in done.stderr) == (0, True)
+    assert "bundled snapshot" in done.stdout
+    assert_ebb_beats_stock(done.stdout)
+
+
+def test_the_demo_and_the_controller_work_from_a_built_wheel(api, tmp_path):
+    def python(*arguments):
+        subprocess.run([sys.executable, "-m", *arguments], check=True, capture_output=True)
+
+    python("build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    site = tmp_path / "site"
+    python("pip", "install", "--no-index", "--no-deps", "--target", site, *tmp_path.glob("*.whl"))
+    where = {"command": [site / "bin" / "kubectl-ebb"], "PYTHONPATH": site}
+    done = run_ebb("demo", cwd=tmp_path, **where)
+    assert "The real ReplicaSet controller" in done.stdout, done.stderr
+    assert_ebb_beats_stock(done.stdout)
+    with live.Controller(api.kubeconfig, "admission", **where) as ebb:
+        assert ebb.metric("ebb_info", mode="admission") == 1

@@ -1,0 +1,109 @@
+import time
+
+from tests.support import builders as b
+from tests.support.live import Controller, annotations, eventually, marked, per_zone
+
+NODES = b.nodes("a1 a2 a3 a4 b1 c1")
+
+
+def web(replicas):
+    return b.deployment("web", replicas, spreads=[b.spread("web")], annotations=b.ENABLED)
+
+
+def standing(api, *arguments, **options):
+    return Controller(api.kubeconfig, "standing", *arguments, **options)
+
+
+def settle(api, ebb):
+    eventually(lambda: len(marked(api.pods())) == len(api.pods()))
+
+    def is_quiet():
+        passes = ebb.metric("ebb_standing_passes_total")
+        time.sleep(0.7)
+        return passes == ebb.metric("ebb_standing_passes_total")
+
+    eventually(is_quiet)
+
+
+def in_order(api):
+    return sorted(api.pods(), key=lambda pod: int(annotations(pod).get(b.COST, 0)))
+
+
+def test_a_cycle_stays_balanced_within_the_write_budget(api):
+    api.create(NODES)
+    api.deploy(web(6))
+    with standing(api) as ebb:
+        settle(api, ebb)
+        writes = api.pod_writes()
+        for replicas in (11, 18, 24, 13, 7, 3):
+            counts = per_zone(api.scale("web", replicas))
+            assert max(counts) - min(counts) <= 1
+            settle(api, ebb)
+        assert 18 <= api.pod_writes() - writes <= 1.5 * 18
+        assert (ebb.outcomes(), len(api.events("Steered"))) == ((3, 0), 3)
+
+
+def test_no_work_at_rest_and_no_write_after_a_restart(api):
+    api.create(NODES)
+    api.deploy(web(9))
+    with standing(api) as ebb:
+        settle(api, ebb)
+        passes = ebb.metric("ebb_standing_passes_total")
+        api.annotate("Node", "a1", {"heartbeat": "1"})
+        api.annotate("Pod", api.pods()[0]["metadata"]["name"], {"unrelated": "1"})
+        writes = api.pod_writes()
+        time.sleep(1)
+        assert ebb.metric("ebb_standing_passes_total") == passes
+    with standing(api) as ebb:
+        eventually(lambda: ebb.metric("ebb_standing_passes_total"))
+        assert api.pod_writes() == writes
+
+
+def test_the_order_follows_a_node_that_is_going_and_opting_out_removes_it(api):
+    api.load(b.nodes("n1 n2 n3"), b.workload("web", "n1 n2 n2 n3 n3 n3", annotations=b.ENABLED))
+    with standing(api) as ebb:
+        settle(api, ebb)
+        assert in_order(api)[0]["spec"]["nodeName"] == "n1"
+        api.patch("Node", "n3", {"spec": {"taints": [b.taint("karpenter.sh/disrupted")]}})
+        eventually(lambda: [it["spec"]["nodeName"] for it in in_order(api)[:3]] == ["n3"] * 3)
+        api.annotate("Deployment", "web", {"kube-ebb.io/enabled": None})
+        eventually(lambda: not any(b.COST in annotations(pod) for pod in api.pods()))
+
+
+def test_a_cost_set_by_a_person_is_kept_and_wins(api):
+    api.create(NODES)
+    api.deploy(web(6))
+    with standing(api) as ebb:
+        settle(api, ebb)
+        pinned = in_order(api)[0]["metadata"]["name"]
+        api.annotate("Pod", pinned, {b.COST: "100"})
+        eventually(lambda: in_order(api)[-1]["metadata"]["name"] == pinned)
+        [survivor] = api.scale("web", 1)
+        assert (survivor["metadata"]["name"], annotations(survivor)[b.COST]) == (pinned, "100")
+        assert ebb.metric("ebb_yielded_workloads") == 0
+
+
+def test_ebb_yields_to_a_writer_that_keeps_removing_its_costs(api):
+    api.create(NODES)
+    name = api.deploy(web(6))[0]["metadata"]["name"]
+
+    def rival_has_won():
+        if b.COST in annotations(api.get("Pod", name)):
+            api.annotate("Pod", name, {b.COST: None})
+        return ebb.metric("ebb_yielded_workloads") == 1
+
+    with standing(api) as ebb:
+        eventually(rival_has_won)
+        eventually(lambda: not any(b.COST in annotations(pod) for pod in api.pods()))
+        writes = api.pod_writes()
+        api.scale("web", 8)
+        time.sleep(1)
+        assert (api.pod_writes(), len(api.events("Yielded"))) == (writes, 1)
+
+
+def test_a_dry_run_only_logs(api):
+    api.create(NODES)
+    api.deploy(web(6))
+    with standing(api, "--dry-run") as ebb:
+        [record] = eventually(lambda: ebb.log_records("dry run: would order"))
+    assert (len(record["order"]), marked(api.pods())) == (6, [])

@@ -1,0 +1,1 @@
+"""Builders, references and the live harness, shared by the tests and the benchmarks."""

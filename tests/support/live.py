@@ -1,0 +1,325 @@
+"""A sandbox and `ebb run` as real processes, seen through a client that shares no code with ebb."""
+
+import base64
+import contextlib
+import http.client
+import json
+import os
+import signal
+import ssl
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.error
+import urllib.request
+from collections import Counter
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from ebb.manifests.resources import BY_KIND
+from ebb.sandbox.processes import free_ports
+from tests.support import builders as b
+
+EBB = [sys.executable, "-m", "ebb"]
+WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+MERGE = "application/merge-patch+json"
+
+
+def environment(**extra):
+    """No command in a test can find a cluster other than the one that it is given."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("KUBE", "EBB_"))}
+    if binaries := os.environ.get("EBB_BINARIES"):
+        kept["EBB_BINARIES"] = binaries
+    return {**kept, "KUBECONFIG": os.devnull, **{key: str(it) for key, it in extra.items()}}
+
+
+def run_ebb(*arguments, stdin=b"", command=EBB, cwd=None, **extra):
+    done = subprocess.run(
+        [*command, *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        env=environment(**extra),
+        cwd=cwd,
+        timeout=240,
+    )
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    return done
+
+
+def eventually(condition, seconds=30, every=0.02):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s: {condition}"
+        time.sleep(every)
+    return result
+
+
+class Refused(Exception):
+    def __init__(self, status, body):
+        super().__init__(f"{status}: {body[:600]}")
+        self.status = status
+
+
+def path_of(kind, name="", ns="default"):
+    return BY_KIND[kind].path(ns, name)
+
+
+class Api:
+    def __init__(self, kubeconfig):
+        self.kubeconfig = Path(kubeconfig)
+        self.document = json.loads(self.kubeconfig.read_text())
+        cluster = self.document["clusters"][0]["cluster"]
+        self.address = urlsplit(cluster["server"])
+        self.token = self.document["users"][0]["user"]["token"]
+        authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
+        self.tls = ssl.create_default_context(cadata=authority)
+        self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        self._local = threading.local()
+
+    def raw(self, method, path, body=None, content_type="application/json"):
+        if not hasattr(self._local, "connection"):
+            self._local.connection = http.client.HTTPSConnection(
+                self.address.hostname, self.address.port, context=self.tls, timeout=60
+            )
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
+        for is_last_try in (False, True):
+            try:
+                self._local.connection.request(method, path, body and json.dumps(body), headers)
+                response = self._local.connection.getresponse()
+                break
+            except (ConnectionError, ssl.SSLEOFError):  # the server closes idle connections
+                self._local.connection.close()
+                if is_last_try:
+                    raise
+        data = response.read().decode()
+        if response.status >= 300:
+            raise Refused(response.status, data)
+        return data
+
+    def call(self, *arguments):
+        return json.loads(self.raw(*arguments))
+
+    def get(self, kind, name, ns="default"):
+        return self.call("GET", path_of(kind, name, ns))
+
+    def items(self, kind, ns="default", query=""):
+        return self.call("GET", f"{path_of(kind, ns=ns)}?{query}")["items"]
+
+    def create(self, *parts):
+        created = []
+        for manifest in b.flat(*parts):
+            path = path_of(manifest["kind"], ns=manifest["metadata"].get("namespace", "default"))
+            created.append(self.call("POST", path, manifest))
+        return created
+
+    def patch(self, kind, name, change, ns="default"):
+        return self.call("PATCH", path_of(kind, name, ns), change, MERGE)
+
+    def annotate(self, kind, name, annotations, ns="default"):
+        return self.patch(kind, name, {"metadata": {"annotations": annotations}}, ns)
+
+    def set_replicas(self, name, replicas, kind="Deployment", ns="default", query=""):
+        path = f"{path_of(kind, name, ns)}/scale?{query}"
+        self.call("PATCH", path, {"spec": {"replicas": replicas}}, MERGE)
+
+    def pods(self, app=None, ns="default"):
+        found = self.items("Pod", ns, f"labelSelector=app%3D{app}" if app else "")
+        return [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
+
+    def wait_for(self, app, replicas, ns="default", seconds=30):
+        def ready_pods():
+            pods = self.pods(app, ns)
+            running = all(pod["status"]["phase"] == "Running" for pod in pods)
+            return [pods] if len(pods) == replicas and running else None
+
+        return eventually(ready_pods, seconds)[0]
+
+    def scale(self, name, replicas, kind="Deployment", ns="default"):
+        self.set_replicas(name, replicas, kind, ns)
+        return self.wait_for(name, replicas, ns)
+
+    def deploy(self, manifest):
+        self.create(manifest)
+        metadata = manifest["metadata"]
+        return self.wait_for(metadata["name"], manifest["spec"]["replicas"], metadata["namespace"])
+
+    def load(self, *parts):
+        """The pods stay where the manifests put them."""
+        import asyncio
+
+        from ebb.kube.client import Client
+        from ebb.kube.kubeconfig import find_connection
+        from ebb.sandbox.populate import populate
+
+        async def work():
+            async with Client(find_connection(self.kubeconfig)) as client:
+                await populate(client, b.flat(*parts))
+
+        asyncio.run(work())
+
+    def events(self, reason, ns="default"):
+        found = self.call("GET", f"/apis/events.k8s.io/v1/namespaces/{ns}/events")["items"]
+        return [event for event in found if event["reason"] == reason]
+
+    def pod_writes(self):
+        """By the API server's own count. The kubelet writes only to the status subresource."""
+        return sum(
+            float(line.rpartition(" ")[2])
+            for line in self.raw("GET", "/metrics").splitlines()
+            if line.startswith("apiserver_request_total{")
+            and all(it in line for it in ('resource="pods"', 'subresource=""', 'verb="PATCH"'))
+        )
+
+    def wipe(self):
+        self.call("DELETE", WEBHOOKS)
+        namespaced = [it for it in BY_KIND.values() if it.namespaced and "." not in it.group]
+        owners_first = sorted(
+            namespaced, key=lambda it: (it.kind == "Pod", it.kind == "ReplicaSet")
+        )
+
+        def is_empty():
+            found = False
+            for resource in owners_first:
+                items = self.call("GET", resource.path())["items"]
+                items = [it for it in items if it["metadata"]["name"] != "kubernetes"]
+                for ns in {it["metadata"]["namespace"] for it in items}:
+                    found = True
+                    now = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+                    self.call("DELETE", resource.path(ns), now)
+            return not found
+
+        eventually(is_empty)
+        self.call("DELETE", path_of("Node"))
+        self.call("DELETE", "/api/v1/namespaces/default/events")
+        self.patch("Namespace", "default", {"metadata": {"labels": None, "annotations": None}})
+
+    def kubeconfig_with(self, path, *, user=None, **cluster):
+        document = json.loads(json.dumps(self.document))
+        document["clusters"][0]["cluster"] |= cluster
+        if user is not None:
+            document["users"][0]["user"] = user
+        path.write_text(json.dumps(document))
+        return path
+
+    def account(self, name, rules):
+        """A token that may do just this."""
+        rbac = "/apis/rbac.authorization.k8s.io/v1"
+        accounts = "/api/v1/namespaces/kube-public/serviceaccounts"
+        metadata = {"name": name}
+        self.call("POST", accounts, {"metadata": metadata})
+        self.call("POST", f"{rbac}/clusterroles", {"metadata": metadata, "rules": rules})
+        binding = {
+            "metadata": metadata,
+            "roleRef": {"kind": "ClusterRole", "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": "kube-public"}],
+        }
+        self.call("POST", f"{rbac}/clusterrolebindings", binding)
+        return self.call("POST", f"{accounts}/{name}/token", {"spec": {}})["status"]["token"]
+
+
+@contextlib.contextmanager
+def sandbox(*arguments):
+    command = [*EBB, "sandbox", *arguments]
+    with tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=errors, text=True, env=environment()
+        )
+        with process:
+            try:
+                kubeconfig = process.stdout.readline().strip()
+                errors.seek(0)
+                assert kubeconfig, errors.read()
+                api = Api(kubeconfig)
+                api.process = process
+                yield api
+            finally:
+                process.terminate()
+
+
+class Controller:
+    """`ebb run`, ready on entry."""
+
+    def __init__(self, kubeconfig, mode, *arguments, command=EBB, config=None, **extra):
+        self.webhook_port, self.metrics_port = free_ports(2)
+        self._folder = tempfile.TemporaryDirectory()
+        self._log = Path(self._folder.name, "log")
+        arguments = ["--metrics-address", f"127.0.0.1:{self.metrics_port}", *arguments]
+        if mode == "admission":
+            arguments += ["--webhook-url", f"https://127.0.0.1:{self.webhook_port}"]
+        if config:
+            Path(self._folder.name, "config").write_text(json.dumps(config))
+            arguments += ["--config", "config"]
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*command, "run", *arguments],
+                stderr=log,
+                cwd=self._folder.name,
+                env=environment(KUBECONFIG=kubeconfig, **extra),
+            )
+
+    def __enter__(self):
+        try:
+            eventually(lambda: self.process.poll() is not None or self.probe("/readyz") == 200)
+            assert self.process.poll() is None, self._log.read_text()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGCONT)
+            self.process.terminate()
+        self.process.wait(30)
+        self.logs = self.log_records()
+        self._folder.cleanup()
+
+    def log_records(self, message=None):
+        lines = self._log.read_text().splitlines()
+        records = [json.loads(line) for line in lines if line.startswith("{")]
+        return [record for record in records if message in (None, record["message"])]
+
+    def _open(self, path):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        return opener.open(f"http://127.0.0.1:{self.metrics_port}{path}", timeout=10)
+
+    def probe(self, path):
+        try:
+            with self._open(path) as response:
+                return response.status
+        except urllib.error.HTTPError as error:
+            return error.code
+        except OSError:
+            return None
+
+    def metric(self, name, **labels):
+        with self._open("/metrics") as response:
+            families = text_string_to_metric_families(response.read().decode())
+            samples = [sample for family in families for sample in family.samples]
+        return sum(
+            it.value for it in samples if it.name == name and labels.items() <= it.labels.items()
+        )
+
+    def outcomes(self):
+        return tuple(self.metric(f"ebb_scale_down_{it}_total") for it in ("hits", "misses"))
+
+
+def per_zone(pods, zones="abc"):
+    counts = Counter(pod["spec"]["nodeName"][0] for pod in pods)
+    return [counts[zone] for zone in zones]
+
+
+def names(items):
+    return {item["metadata"]["name"] for item in items}
+
+
+def annotations(pod):
+    return pod["metadata"].get("annotations", {})
+
+
+def marked(pods):
+    return [pod for pod in pods if b.MANAGED in annotations(pod) or b.UNTIL in annotations(pod)]
