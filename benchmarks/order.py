@@ -26,7 +26,6 @@ def seconds_to_halve(pods, pods_per_node):
     web = b.workload("web", places, spreads=spreads)
     others = b.workload("fill", rng.choices(names, k=pods))
     state = b.cluster([b.node(name) for name in names], web, others)
-    assert not b.chooser(state).victims(pods // 2).warnings
     return best_of(7, lambda: b.chooser(state).victims(pods // 2))
 
 

@@ -11,7 +11,7 @@ from ebb.ordering.scoreboard import Cell, Scoreboard, Voice
 # Enough for any choice among 12 pods, and for many more where few groups tell them apart.
 _MOST_EXACT_STEPS = 6000
 _SWAP_WORK = 2000
-_SWAP_WORK_PER_POD_WHILE_BROKEN = 40
+_SWAP_WORK_WHILE_BROKEN, _MORE_FOR_EACH_POD = 8000, 12
 
 Pick = tuple[Pod, list[Reason]]
 
@@ -51,8 +51,8 @@ def _broken_levels(board: Scoreboard) -> list[int]:
 
 def _swap(board: Scoreboard, count: int) -> None:
     """Put one victim back and take a better one, until none is better or the effort is spent."""
-    per_pod = _SWAP_WORK_PER_POD_WHILE_BROKEN if _broken_levels(board) else 0
-    limit = board.work + _SWAP_WORK + per_pod * count
+    harder = _SWAP_WORK_WHILE_BROKEN + _MORE_FOR_EACH_POD * count
+    limit = board.work + (harder if _broken_levels(board) else _SWAP_WORK)
     improved = True
     while improved:
         improved = False
