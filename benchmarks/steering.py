@@ -51,18 +51,14 @@ class Run:
         self.pool = ThreadPoolExecutor(4)
 
     def settle(self):
-        if self.mode != "standing":
-            return
-        live.eventually(lambda: len(live.marked(pods := self.api.pods())) == len(pods), every=0.2)
-        passes = None
-        while passes != (passes := self.ebb.metric("ebb_standing_passes_total")):
-            time.sleep(0.4)
+        if self.mode == "standing":
+            self.ebb.settle()
 
     def grow(self):
         writes = self.api.pod_writes()
         for name in self.size:
-            size = self.rng.randint(12, 30)
-            self.tally["created"] += max(0, size - self.size[name])
+            size = self.rng.randint(max(12, self.size[name] + 1), 30)
+            self.tally["created"] += size - self.size[name]
             self.api.set_replicas(name, size)
             self.size[name] = size
         live.eventually(lambda: len(self.api.pods()) == sum(self.size.values()), every=0.2)

@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from ebb.model.cluster import Cluster
-from ebb.model.objects import Ref
 from ebb.model.ownership import opt_in
 from ebb.model.quantity import parse_milli
+from ebb.model.refs import Ref
 from ebb.model.selectors import Requirement
 from ebb.ordering.related import related_shapes
 from tests.support import builders as b
@@ -113,7 +113,9 @@ def test_removing_everything_leaves_the_indexes_empty():
     for kind in ("Pod", "Node", "ReplicaSet", "Deployment"):
         for ref in state.refs(kind):
             state.remove(ref)
-    assert not any(list(it) for name, it in vars(state).items() if name != "version")
+    assert not any(
+        list(it) for name, it in vars(state).items() if name not in ("version", "is_whole")
+    )
 
 
 def test_only_workloads_that_share_a_rule_are_related():

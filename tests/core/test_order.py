@@ -1,6 +1,8 @@
 import pytest
 
 from ebb.model.costs import format_time
+from ebb.ordering.neighbours import foreseen_victims, spread_neighbours
+from ebb.ordering.profiles import DEFAULT_PROFILES
 from tests.support import builders as b
 from tests.support.builders import at, choose, codes, node, nodes, nodes_of, spread, workload
 from tests.support.explain_cases import CASES
@@ -178,3 +180,20 @@ def test_stock_takes_whole_crowded_nodes_and_ignores_ebbs_costs():
     places = [at("a1", **mark(-5, 10)), "a2", "b1", "b1", "b1"]
     chooser = b.chooser(b.cluster(nodes("a1 a2 b1"), workload("web", places)))
     assert nodes_of(chooser.stock_victims(2)) == "b1 b1 b1"
+
+
+def test_workloads_that_shrink_together_leave_each_other_a_way_to_balance():
+    shared = {"labels": {"tier": "x"}, "spreads": [spread({"tier": "x"})]}
+    blog = workload("blog", ["a1"] * 6 + ["b1"] * 6 + ["c1"] * 2, **shared)
+    blog[0]["spec"]["replicas"] = 3
+    web = workload("web", ["a1"] * 2 + ["b1"] * 2 + ["c1"] * 6, **shared)
+    state = b.cluster(nodes("a1 b1 c1"), blog, web)
+    replica_set = state.owner_of(state.pods["default/web-r1-0"])
+    neighbours = spread_neighbours(state, replica_set)
+
+    def breaches_after_both(foreseen):
+        first = {it.pod.key for it in b.chooser(state, reserved=foreseen).victims(6).victims}
+        return codes(b.chooser(state, "blog", reserved=first).victims(3).warnings)
+
+    foreseen = foreseen_victims(state, replica_set, neighbours, b.NOW, DEFAULT_PROFILES, set())
+    assert (breaches_after_both(set()), breaches_after_both(foreseen)) == (["over-max-skew"], [])

@@ -14,17 +14,6 @@ def standing(api, *arguments, **options):
     return Controller(api.kubeconfig, "standing", *arguments, **options)
 
 
-def settle(api, ebb):
-    eventually(lambda: len(marked(api.pods())) == len(api.pods()))
-
-    def is_quiet():
-        passes = ebb.metric("ebb_standing_passes_total")
-        time.sleep(0.7)
-        return passes == ebb.metric("ebb_standing_passes_total")
-
-    eventually(is_quiet)
-
-
 def in_order(api):
     return sorted(api.pods(), key=lambda pod: int(annotations(pod).get(b.COST, 0)))
 
@@ -33,12 +22,12 @@ def test_a_cycle_stays_balanced_within_the_write_budget(api):
     api.create(NODES)
     api.deploy(web(6))
     with standing(api) as ebb:
-        settle(api, ebb)
+        ebb.settle()
         writes = api.pod_writes()
         for replicas in (11, 18, 24, 13, 7, 3):
             counts = per_zone(api.scale("web", replicas))
             assert max(counts) - min(counts) <= 1
-            settle(api, ebb)
+            ebb.settle()
         assert 18 <= api.pod_writes() - writes <= 1.5 * 18
         assert (ebb.outcomes(), len(api.events("Steered"))) == ((3, 0), 3)
 
@@ -47,7 +36,7 @@ def test_no_work_at_rest_and_no_write_after_a_restart(api):
     api.create(NODES)
     api.deploy(web(9))
     with standing(api) as ebb:
-        settle(api, ebb)
+        ebb.settle()
         passes = ebb.metric("ebb_standing_passes_total")
         api.annotate("Node", "a1", {"heartbeat": "1"})
         api.annotate("Pod", api.pods()[0]["metadata"]["name"], {"unrelated": "1"})
@@ -62,7 +51,7 @@ def test_no_work_at_rest_and_no_write_after_a_restart(api):
 def test_the_order_follows_a_node_that_is_going_and_opting_out_removes_it(api):
     api.load(b.nodes("n1 n2 n3"), b.workload("web", "n1 n2 n2 n3 n3 n3", annotations=b.ENABLED))
     with standing(api) as ebb:
-        settle(api, ebb)
+        ebb.settle()
         assert in_order(api)[0]["spec"]["nodeName"] == "n1"
         api.patch("Node", "n3", {"spec": {"taints": [b.taint("karpenter.sh/disrupted")]}})
         eventually(lambda: [it["spec"]["nodeName"] for it in in_order(api)[:3]] == ["n3"] * 3)
@@ -74,7 +63,7 @@ def test_a_cost_set_by_a_person_is_kept_and_wins(api):
     api.create(NODES)
     api.deploy(web(6))
     with standing(api) as ebb:
-        settle(api, ebb)
+        ebb.settle()
         pinned = in_order(api)[0]["metadata"]["name"]
         api.annotate("Pod", pinned, {b.COST: "100"})
         eventually(lambda: in_order(api)[-1]["metadata"]["name"] == pinned)

@@ -7,7 +7,7 @@ import uuid
 from ebb.manifests.files import cluster_from
 from ebb.manifests.sources import Source
 from ebb.model.costs import parse_time
-from ebb.model.objects import Ref
+from ebb.model.refs import Ref
 from ebb.ordering.choice import Chooser
 from ebb.ordering.subject import replica_set_for
 

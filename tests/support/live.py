@@ -304,6 +304,10 @@ class Controller:
             it.value for it in samples if it.name == name and labels.items() <= it.labels.items()
         )
 
+    def settle(self):
+        time.sleep(0.2)  # for the last change to reach it
+        eventually(lambda: self.metric("ebb_standing_settled"), every=0.1)
+
     def outcomes(self):
         return tuple(self.metric(f"ebb_scale_down_{it}_total") for it in ("hits", "misses"))
 

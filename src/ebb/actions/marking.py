@@ -3,15 +3,17 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ebb.actions.cost_writer import Batch, CostWriter
 from ebb.kube.cache import Cache
 from ebb.manifests.config_file import Config
 from ebb.model.costs import has_foreign_cost, own_mark
-from ebb.model.objects import ClusterObject, Pod, Ref, Workload
+from ebb.model.objects import ClusterObject, Pod, Workload
+from ebb.model.refs import Ref
 from ebb.ordering.choice import Choice, Chooser
+from ebb.ordering.neighbours import foreseen_victims
 from ebb.ordering.pricing import price_victims
 
 # A mark with less life than this might expire before the controller acts, so it is renewed.
@@ -34,7 +36,9 @@ class Marking:
         self._settles_at: dict[Ref, float] = {}
         cache.listeners.append(self._note_cost_change)
 
-    def choose(self, replica_set: Workload, replicas: int) -> Step:
+    def choose(
+        self, replica_set: Workload, replicas: int, neighbours: Sequence[Workload] = ()
+    ) -> Step:
         """Chooses and reserves with no await between, so that two scale-downs see each other."""
         now, cluster = time.time(), self._cache.cluster
         self._reserved = {
@@ -42,7 +46,9 @@ class Marking:
             for key, until in self._reserved.items()
             if until > now and key in cluster.pods
         }
-        chooser = Chooser(cluster, replica_set, now, self._profiles, self._reserved.keys())
+        gone = set(self._reserved)
+        gone |= foreseen_victims(cluster, replica_set, neighbours, now, self._profiles, gone)
+        chooser = Chooser(cluster, replica_set, now, self._profiles, gone)
         choice = chooser.victims(replicas)
         victims = [victim.pod for victim in choice.victims]
         until = self.reserve(victims)

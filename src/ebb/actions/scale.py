@@ -14,9 +14,10 @@ from ebb.manifests.resources import BY_KIND
 from ebb.model.cluster import Cluster
 from ebb.model.costs import own_mark
 from ebb.model.markers import ENABLED
-from ebb.model.objects import Ref, Workload
+from ebb.model.objects import Workload
 from ebb.model.ownership import opt_in
 from ebb.model.reasons import Reason, counted, listed
+from ebb.model.refs import Ref
 from ebb.ordering.explanation import Explanation, explain
 from ebb.ordering.subject import not_found, replica_set_for
 

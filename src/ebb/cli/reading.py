@@ -11,7 +11,7 @@ from ebb.manifests.files import load_cluster
 from ebb.manifests.resources import Resource, resource_named
 from ebb.model.cluster import Cluster
 from ebb.model.costs import parse_time
-from ebb.model.objects import Ref
+from ebb.model.refs import Ref
 
 
 class Reading(NamedTuple):

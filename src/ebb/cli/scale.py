@@ -29,7 +29,7 @@ def scale(
     from ebb.kube.kubeconfig import find_connection
     from ebb.manifests.config_file import load_config
     from ebb.manifests.resources import NEEDED_TO_STEER, ROLLOUT
-    from ebb.model.objects import Ref
+    from ebb.model.refs import Ref
     from ebb.ordering.subject import check_steerable
     from ebb.report.explanation import print_explanation
 

@@ -14,13 +14,17 @@ from ebb.actions.marking import Marking
 from ebb.actions.registration import TIMEOUT_SECONDS
 from ebb.controller.parts import Parts
 from ebb.controller.review import MOST_BYTES, Review, allowed, parse_review
-from ebb.model.objects import Ref, Workload
+from ebb.model.objects import Workload
+from ebb.model.refs import Ref
+from ebb.ordering.neighbours import spread_neighbours
 
 log = logging.getLogger(__name__)
 
 # The API server's clock also runs while it connects, and while the answer travels.
 _MARGIN_SECONDS = 0.5
 _UNREADY_SECONDS = 5
+# For the cache to show the scale-downs that were asked for at the same moment.
+_GATHER_SECONDS = 0.03
 
 
 class Admission:
@@ -87,8 +91,14 @@ class Admission:
 
     async def _steer(self, replica_set: Workload, replicas: int) -> str:
         parts = self._parts
+        neighbours = list(
+            filter(parts.scope.includes, spread_neighbours(parts.cache.cluster, replica_set))
+        )
+        pods = parts.cache.cluster.active_pods(replica_set)
+        if neighbours and sum(it.key not in parts.cache.cluster.victims for it in pods) > replicas:
+            await asyncio.sleep(_GATHER_SECONDS)
         with parts.metrics.choice_seconds.time():
-            step = self._marking.choose(replica_set, replicas)
+            step = self._marking.choose(replica_set, replicas, neighbours)
         if not step.choice.victims:
             return "nothing-to-remove"
         parts.reporter.note_problems(replica_set, step.choice.warnings)

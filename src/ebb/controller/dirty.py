@@ -3,9 +3,12 @@
 import asyncio
 import contextlib
 
+from msgspec.structs import replace
+
 from ebb.kube.cache import Cache
-from ebb.model.objects import ClusterObject, Pod, PodShape, Ref, Workload
+from ebb.model.objects import ClusterObject, Node, Pod, PodShape, Workload
 from ebb.model.ownership import workload_ref
+from ebb.model.refs import Ref
 from ebb.ordering.related import related_shapes
 
 # Pods arrive in waves, and one pass after the wave writes less than one for each pod.
@@ -24,6 +27,10 @@ class Dirty:
         self._changed = asyncio.Event()
         self._changed.set()
         cache.listeners.append(self._note)
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self._everything or self._shapes or self._workloads)
 
     def revisit(self, ref: Ref, seconds: float) -> None:
         loop = asyncio.get_running_loop()
@@ -63,6 +70,8 @@ class Dirty:
         self._changed.set()
 
     def _note(self, old: ClusterObject | None, new: ClusterObject | None) -> None:
+        if isinstance(old, Node) and isinstance(new, Node) and _as_read(old) == _as_read(new):
+            return
         for item in (old, new):
             if isinstance(item, Pod):
                 self._shapes.add(item.shape)
@@ -73,3 +82,8 @@ class Dirty:
             elif item is not None:
                 self._everything = True
         self._changed.set()
+
+
+def _as_read(node: Node) -> Node:
+    """Without the images, which change at every pull and play no part in the order."""
+    return replace(node, images={})

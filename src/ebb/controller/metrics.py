@@ -54,6 +54,7 @@ class Metrics(Collector):
         self.standing_passes = counter("standing_passes", "Times that standing mode had work")
         self.expired_marks = counter("expired_marks", "Victims' marks removed unused")
         self.plugin_errors = counter("plugin_errors", "Times a plugin was skipped", "plugin")
+        self.standing_settled = gauge("standing_settled", "1 while standing costs are up to date")
         self.yielded = gauge("yielded_workloads", "Workloads left to another cost writer")
         self._skew = gauge("workload_skew", "Most minus fewest pods in a domain", *_SKEW_LABELS)
         self._max_skew = gauge("workload_max_skew", "That constraint's maxSkew", *_SKEW_LABELS)

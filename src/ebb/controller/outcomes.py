@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from ebb.controller.metrics import Metrics
 from ebb.controller.reporter import Reporter
 from ebb.kube.cache import Cache
-from ebb.model.objects import ClusterObject, Pod, Ref, Workload
+from ebb.model.objects import ClusterObject, Pod, Workload
+from ebb.model.refs import Ref
 from ebb.ordering.choice import Choice
 
 _CHECK_SECONDS = 0.05

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta, Struct, field
 
-from ebb.model.objects import Ref
+from ebb.model.refs import Ref
 
 # Two whole objects of 3 MiB, and a margin.
 MOST_BYTES = 8 << 20

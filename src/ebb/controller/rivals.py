@@ -8,8 +8,9 @@ from ebb.controller.reporter import Reporter
 from ebb.kube.cache import Cache
 from ebb.model.costs import own_mark
 from ebb.model.markers import DELETION_COST, MANAGED_COST
-from ebb.model.objects import ClusterObject, Pod, Ref, Workload
+from ebb.model.objects import ClusterObject, Pod, Workload
 from ebb.model.ownership import workload_ref
+from ebb.model.refs import Ref
 
 QUIET_SECONDS = 3600
 _STRIKES = 3

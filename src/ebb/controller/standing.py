@@ -11,7 +11,8 @@ from ebb.controller.dirty import Dirty
 from ebb.controller.parts import Parts
 from ebb.controller.rivals import QUIET_SECONDS
 from ebb.model.costs import own_mark
-from ebb.model.objects import ClusterObject, Ref, Workload
+from ebb.model.objects import ClusterObject, Workload
+from ebb.model.refs import Ref
 from ebb.ordering.choice import Choice, Chooser, Victim
 from ebb.ordering.precedence import available_at
 from ebb.ordering.pricing import Changes
@@ -35,11 +36,17 @@ class Standing:
         self._cluster = parts.cache.cluster
         self._dirty = Dirty(parts.cache)
         self._kept: dict[Ref, _Kept] = {}
+        self._is_working = False
+        parts.metrics.standing_settled.set_function(
+            lambda: self._dirty.is_clean and not self._is_working
+        )
         parts.cache.listeners.append(self._note_scale_down)
 
     async def run(self) -> None:
         while True:
+            self._is_working = False
             refs = await self._dirty.next_batch()
+            self._is_working = True
             if not self._parts.cache.current:
                 for ref in refs:
                     self._dirty.revisit(ref, 1)

@@ -12,7 +12,8 @@ from ebb.kube.watch import Follower
 from ebb.manifests.decode import Undecodable, decode, ref_of
 from ebb.manifests.resources import Resource
 from ebb.model.cluster import Cluster
-from ebb.model.objects import ClusterObject, Ref
+from ebb.model.objects import ClusterObject
+from ebb.model.refs import Ref
 
 log = logging.getLogger(__name__)
 

@@ -1,25 +1,25 @@
 """One object's JSON into the model."""
 
 import re
-from collections.abc import Callable, Mapping
-from datetime import datetime
-from functools import lru_cache
+from collections.abc import Callable
 from sys import intern
-from types import MappingProxyType
 from typing import Any
 
 import msgspec
 
-from ebb.manifests import resources, wire
+from ebb.manifests import accessories, resources, wire
+from ebb.manifests import metadata as meta
+from ebb.manifests.demands import amounts
+from ebb.manifests.pods import to_pod
 from ebb.manifests.resources import Resource
 from ebb.manifests.shapes import selector, shape_of, without_nulls
-from ebb.model.markers import READ_ANNOTATIONS
-from ebb.model.objects import ClusterObject, Namespace, Node, Owner, Pod, Ref, Workload
+from ebb.model.objects import ClusterObject, Namespace, Node, PodShape, Workload
+from ebb.model.quantity import scheduler_units
+from ebb.model.refs import Ref
 from ebb.model.rules import Taint
+from ebb.model.selectors import Selector
 
 Json = bytes | msgspec.Raw
-
-_NOTHING: Mapping[str, str] = MappingProxyType({})
 
 
 class Undecodable(Exception):
@@ -37,8 +37,8 @@ def parse(resource: Resource, data: Json) -> Any:
         try:
             return decoder.decode(data)
         except msgspec.ValidationError:
-            # Nulls are rare, so they are dealt with here and not in every type.
-            return decoder.decode(msgspec.json.encode(without_nulls(msgspec.json.decode(data))))
+            # Nulls and unknown fields are rare, so they are dealt with on this slow path.
+            return decoder.decode(msgspec.json.encode(_tidy(msgspec.json.decode(data))))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise _undecodable(resource, data, error) from error
 
@@ -76,109 +76,99 @@ def _undecodable(resource: Resource, data: Json, error: Exception) -> Undecodabl
     return Undecodable(": ".join(filter(None, [str(ref_of(resource, data)), field, problem])))
 
 
-def _seconds(time: datetime | None) -> float | None:
-    return None if time is None else time.timestamp()
-
-
-def _read_annotations(metadata: wire.Metadata) -> Mapping[str, str]:
-    stated = metadata.annotations
-    if not stated or READ_ANNOTATIONS.isdisjoint(stated):
-        return _NOTHING
-    return {intern(key): value for key, value in stated.items() if key in READ_ANNOTATIONS}
-
-
-def _shared_labels(metadata: wire.Metadata) -> Mapping[str, str]:
-    return {intern(key): intern(value) for key, value in (metadata.labels or {}).items()}
-
-
-@lru_cache(maxsize=8192)
-def _shared_owner(kind: str, namespace: str, name: str, uid: str) -> Owner:
-    return Owner(Ref(kind, namespace, name), uid)
-
-
-def _owner(metadata: wire.Metadata, namespace: str) -> Owner | None:
-    for reference in metadata.owner_references:
-        if reference.controller:
-            return _shared_owner(reference.kind, namespace, reference.name, reference.uid)
-    return None
-
-
-def _pod(_: Resource, pod: wire.Pod) -> Pod:
-    metadata, spec, status = pod.metadata, pod.spec, pod.status
-    namespace = metadata.namespace or "default"
-    ready, ready_since = False, None
-    for condition in status.conditions:
-        if condition.type == "Ready" and condition.status == "True":
-            ready, ready_since = True, _seconds(condition.last_transition_time)
-    return Pod(
-        key=f"{namespace}/{metadata.name}",
-        uid=metadata.uid,
-        shape=shape_of(namespace, metadata.labels or {}, spec),
-        node_name=intern(spec.node_name),
-        owner=_owner(metadata, namespace),
-        annotations=_read_annotations(metadata),
-        has_annotations=bool(metadata.annotations),
-        phase=intern(status.phase),
-        ready=ready,
-        ready_since=ready_since,
-        created=_seconds(metadata.creation_timestamp),
-        terminating=metadata.deletion_timestamp is not None,
-        restarts=_restarts(spec, status),
-    )
-
-
-def _restarts(spec: wire.PodSpec, status: wire.PodStatus) -> tuple[int, int]:
-    regular = sidecar = 0
-    for container in status.container_statuses:
-        regular = max(regular, container.restart_count)
-    for container in status.init_container_statuses:
-        if container.restart_count > sidecar and any(
-            it.name == container.name and it.restart_policy == "Always"
-            for it in spec.init_containers
-        ):
-            sidecar = container.restart_count
-    return (regular, sidecar) if regular or sidecar else (0, 0)
+def _tidy(document: Any) -> Any:
+    """Without nulls, and with a pod spec's unknown fields reduced to their names."""
+    document = without_nulls(document)
+    for path in (("spec",), ("spec", "template", "spec")):
+        spec = document
+        for key in path:
+            spec = spec.get(key) if isinstance(spec, dict) else None
+        if isinstance(spec, dict) and "containers" in spec:
+            unknown = sorted(spec.keys() - set(wire.PodSpec.__struct_encode_fields__))
+            for key in unknown:
+                del spec[key]
+            spec.setdefault(wire.UNKNOWN_FIELDS, unknown)
+    return document
 
 
 def _node(_: Resource, node: wire.Node) -> Node:
-    metadata = node.metadata
+    metadata, status = node.metadata, node.status
+    if status.allocatable is None:
+        room = amounts(status.capacity, "status.capacity")
+    else:
+        room = amounts(status.allocatable, "status.allocatable")
     return Node(
         name=intern(metadata.name),
         uid=metadata.uid,
-        labels=_shared_labels(metadata),
-        annotations=_read_annotations(metadata),
+        labels=meta.shared_labels(metadata),
+        annotations=meta.read_annotations(metadata),
         taints=tuple(Taint(it.key, it.value, it.effect) for it in node.spec.taints),
         cordoned=node.spec.unschedulable,
         deleting=metadata.deletion_timestamp is not None,
+        ready=all(it.status == "True" for it in status.conditions if it.type == "Ready"),
+        allocatable={name: scheduler_units(name, milli) for name, milli in room},
+        images={intern(name): it.size_bytes for it in status.images for name in it.names},
     )
 
 
 def _namespace(_: Resource, namespace: wire.Object) -> Namespace:
     metadata = namespace.metadata
-    labels = {**_shared_labels(metadata), "kubernetes.io/metadata.name": metadata.name}
-    return Namespace(metadata.name, labels, _read_annotations(metadata))
+    labels = {**meta.shared_labels(metadata), "kubernetes.io/metadata.name": metadata.name}
+    return Namespace(metadata.name, labels, meta.read_annotations(metadata))
 
 
-def _workload(resource: Resource, workload: wire.Workload) -> Workload:
+def _workload(resource: Resource, workload: wire.Workload | wire.ReplicationController) -> Workload:
     metadata, spec = workload.metadata, workload.spec
-    namespace = intern(metadata.namespace or "default")
+    ref, stated = meta.ref(resource, metadata), spec.selector
+    is_retired = ref.kind == "ReplicaSet" and spec.replicas == 0
     return Workload(
-        ref=Ref(resource.kind, namespace, metadata.name),
+        ref=ref,
         uid=metadata.uid,
         api_version=resource.api_version,
-        labels=_shared_labels(metadata),
-        annotations=_read_annotations(metadata),
-        owner=_owner(metadata, namespace),
+        labels=meta.shared_labels(metadata),
+        annotations=meta.read_annotations(metadata),
+        owner=meta.owner(metadata, ref.namespace),
         replicas=1 if spec.replicas is None else spec.replicas,
-        selector=selector(spec.selector),
+        selector=Selector.equal_to(stated) if isinstance(stated, dict) else selector(stated),
         min_ready_seconds=spec.min_ready_seconds,
+        template=None if is_retired and metadata.owner_references else _template(ref, spec),
+        template_node=spec.template.spec.node_name if spec.template.spec else "",
     )
 
 
-_Codec = tuple[msgspec.json.Decoder[Any], Callable[[Resource, Any], ClusterObject]]
-_CODECS: dict[str, _Codec] = {
-    "Pod": (msgspec.json.Decoder(wire.Pod), _pod),
-    "Node": (msgspec.json.Decoder(wire.Node), _node),
-    "Namespace": (msgspec.json.Decoder(wire.Object), _namespace),
-    **{it.kind: (msgspec.json.Decoder(wire.Workload), _workload) for it in resources.WORKLOADS},
+def _template(ref: Ref, spec: wire.Replicated) -> PodShape | None:
+    if spec.template.spec is None:
+        return None
+    labels = spec.template.metadata.labels
+    if ref.kind == "Deployment":
+        # Its pods would be those of a ReplicaSet that does not exist yet.
+        labels = {**labels, "pod-template-hash": "(new)"}
+    pod = spec.template.spec
+    if spec.volume_claim_templates:
+        new_claim = wire.PodVolume(name="volumeClaimTemplates", ephemeral=wire.Nothing())
+        pod = msgspec.structs.replace(pod, volumes=(*pod.volumes, new_claim))
+    try:
+        return shape_of(ref.namespace, labels, pod, is_template=True)
+    except ValueError as error:
+        raise ValueError(str(error).replace("`$", "`$.spec.template")) from error
+
+
+_Converter = Callable[[Resource, Any], ClusterObject]
+_TYPES: dict[str, tuple[type, _Converter]] = {
+    "Pod": (wire.Pod, to_pod),
+    "Node": (wire.Node, _node),
+    "Namespace": (wire.Object, _namespace),
+    **{it.kind: (wire.Workload, _workload) for it in resources.WORKLOADS},
+    "ReplicationController": (wire.ReplicationController, _workload),
+    "Service": (accessories.Service, accessories.to_service),
+    "PodDisruptionBudget": (accessories.Budget, accessories.to_budget),
+    "HorizontalPodAutoscaler": (accessories.Autoscaler, accessories.to_autoscaler),
+    "PersistentVolumeClaim": (accessories.Claim, accessories.to_claim),
+    "PersistentVolume": (accessories.Volume, accessories.to_volume),
+    "StorageClass": (accessories.StorageClass, accessories.to_storage_class),
+    "CSINode": (accessories.CsiNode, accessories.to_attach_limits),
+    "VolumeAttachment": (accessories.Attachment, accessories.to_attachment),
+}
+_CODECS: dict[str, tuple[msgspec.json.Decoder[Any], _Converter]] = {
+    kind: (msgspec.json.Decoder(shape), convert) for kind, (shape, convert) in _TYPES.items()
 }

@@ -1,6 +1,6 @@
 """A cluster from the files given with -f."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,8 +9,10 @@ from ebb.errors import InputError
 from ebb.manifests.decode import Undecodable, parse, to_model
 from ebb.manifests.documents import Batch, batches
 from ebb.manifests.resources import Resource, resource_of
+from ebb.manifests.snapshot import Header, read_header
 from ebb.manifests.sources import Source, read_sources
 from ebb.model.cluster import Cluster
+from ebb.model.progress import Progress, no_progress
 
 _MOST_LIST_DEPTH = 3
 
@@ -26,21 +28,41 @@ class _Type(msgspec.Struct, rename="camel"):
     api_version: str | None = None
 
 
+class Files:
+    """The objects in some files. `header` is set once a snapshot among them has been read."""
+
+    def __init__(self, sources: Iterable[Source], progress: Progress = no_progress) -> None:
+        self._sources = sources
+        self._progress = progress
+        self.header: Header | None = None
+
+    def each(self, use: Callable[[Found], object]) -> None:
+        for source in self._sources:
+            try:
+                for batch in batches(source):
+                    if batch.metadata and (header := read_header(batch.metadata, source.name)):
+                        self.header = max(header, self.header or header)
+                    for count, found in enumerate(known_objects(batch, source), 1):
+                        use(found)
+                        if not count % 1000:
+                            self._progress(f"Reading {source.name}", count, len(batch.items))
+            except Undecodable as error:
+                raise InputError(f"{source.name}: {error}") from error
+
+    def cluster(self) -> Cluster:
+        """An object that stands twice counts as it stands last."""
+        cluster = Cluster()
+        self.each(lambda found: cluster.put(to_model(*found)))
+        cluster.is_whole = self.header is not None and self.header.is_whole
+        return cluster
+
+
 def load_cluster(paths: Iterable[str]) -> Cluster:
     return cluster_from(read_sources(paths))
 
 
 def cluster_from(sources: Iterable[Source]) -> Cluster:
-    """An object that stands twice counts as it stands last."""
-    cluster = Cluster()
-    for source in sources:
-        try:
-            for batch in batches(source):
-                for found in known_objects(batch, source):
-                    cluster.put(to_model(*found))
-        except Undecodable as error:
-            raise InputError(f"{source.name}: {error}") from error
-    return cluster
+    return Files(sources).cluster()
 
 
 def known_objects(batch: Batch, source: Source) -> Iterator[Found]:

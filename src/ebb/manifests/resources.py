@@ -37,6 +37,15 @@ REPLICATION_CONTROLLER = Resource(
 )
 CLONE_SET = Resource("CloneSet", "apps.kruise.io/v1alpha1", "clonesets", short_names=("clone",))
 
+SERVICE = Resource("Service", "v1", "services")
+BUDGET = Resource("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
+AUTOSCALER = Resource("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers")
+CLAIM = Resource("PersistentVolumeClaim", "v1", "persistentvolumeclaims")
+VOLUME = Resource("PersistentVolume", "v1", "persistentvolumes", False)
+STORAGE_CLASS = Resource("StorageClass", "storage.k8s.io/v1", "storageclasses", False)
+CSI_NODE = Resource("CSINode", "storage.k8s.io/v1", "csinodes", False)
+ATTACHMENT = Resource("VolumeAttachment", "storage.k8s.io/v1", "volumeattachments", False)
+
 # Written, and never read into the model.
 EVENT = Resource("Event", "events.k8s.io/v1", "events")
 WEBHOOKS = Resource(
@@ -49,7 +58,10 @@ WEBHOOKS = Resource(
 NEEDED_TO_STEER = (NAMESPACE, NODE, DEPLOYMENT, REPLICA_SET, POD)
 UNSTEERED_WORKLOADS = (STATEFUL_SET, DAEMON_SET, JOB, CRON_JOB, REPLICATION_CONTROLLER, CLONE_SET)
 WORKLOADS = (DEPLOYMENT, REPLICA_SET, ROLLOUT, *UNSTEERED_WORKLOADS)
-BY_KIND = {resource.kind: resource for resource in (NAMESPACE, NODE, POD, *WORKLOADS)}
+CUSTOM = (ROLLOUT, CLONE_SET)
+STORAGE = (STORAGE_CLASS, VOLUME, CLAIM, CSI_NODE, ATTACHMENT)
+EVERYTHING = (NAMESPACE, NODE, *STORAGE, SERVICE, BUDGET, AUTOSCALER, *WORKLOADS, POD)
+BY_KIND = {resource.kind: resource for resource in EVERYTHING}
 
 
 def resource_of(kind: str, api_version: str) -> Resource | None:

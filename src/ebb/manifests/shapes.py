@@ -6,10 +6,13 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from ebb.manifests import wire
-from ebb.model.objects import PodShape
+from ebb.manifests import demands, wire
+from ebb.manifests.unmodelled import unknown_in_rules, unmodelled
+from ebb.model.objects import DEFAULT_SCHEDULER, PodShape
 from ebb.model.rules import PodTerm, SpreadConstraint, Toleration, WeightedTerm
 from ebb.model.selectors import Labels, NodeFilter, NodeTerm, Requirement, Selector
+
+_OWN_NODE = "(its own node)"
 
 _encode = msgspec.json.Encoder().encode
 _shapes: WeakValueDictionary[bytes, PodShape] = WeakValueDictionary()
@@ -22,18 +25,50 @@ def without_nulls(value: Any) -> Any:
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
-def shape_of(namespace: str, labels: Labels, spec: wire.PodSpec) -> PodShape:
-    stated = (spec.node_selector, spec.affinity, spec.tolerations, spec.topology_spread_constraints)
-    key = _encode((namespace, labels, stated))
+def shape_of(
+    namespace: str,
+    labels: Labels,
+    spec: wire.PodSpec,
+    is_daemon: bool = False,
+    is_template: bool = False,
+) -> PodShape:
+    affinity = spec.affinity
+    if is_daemon and spec.node_name:
+        # Each names its own node, which would give each a shape of its own.
+        affinity = msgspec.Raw(bytes(affinity).replace(_encode(spec.node_name), _encode(_OWN_NODE)))
+    key = _encode(
+        (
+            (spec.containers, spec.init_containers, demands.volumes_that_count(spec.volumes)),
+            (spec.node_selector, affinity, spec.tolerations, spec.topology_spread_constraints),
+            (spec.resources, spec.overhead, spec.host_network, spec.scheduler_name, spec.priority),
+            (spec.runtime_class_name, spec.scheduling_gates, spec.resource_claims),
+            (spec.workload_ref, spec.scheduling_group, spec.unknown_fields),
+            (namespace, labels, is_template),
+        )
+    )
     shape = _shapes.get(key)
     if shape is None:
-        document = without_nulls(msgspec.json.decode(_encode(spec)))
-        try:
-            rules = msgspec.convert(document, wire.Rules)
-        except msgspec.ValidationError as error:
-            raise msgspec.ValidationError(str(error).replace("`$", "`$.spec")) from error
-        shape = _shapes[key] = _shape(namespace, labels, rules)
+        rules = parse_rules(msgspec.structs.replace(spec, affinity=affinity))
+        # The same template, spelled with other spacing or order, is still the same shape.
+        rules.node_name = ""
+        meaning = msgspec.json.encode((rules, namespace, labels, is_template), order="sorted")
+        shape = _shapes.get(meaning) or _shape(namespace, labels, rules, is_template)
+        _shapes[key] = _shapes[meaning] = shape
     return shape
+
+
+def parse_rules(spec: wire.PodSpec) -> wire.Rules:
+    document = without_nulls(msgspec.json.decode(_encode(spec)))
+    try:
+        rules = msgspec.convert(document, wire.Rules)
+        demands.sizing(rules)
+    except ValueError as error:
+        raise ValueError(str(error).replace("`$", "`$.spec")) from error
+    rules.volumes = tuple(demands.volumes_that_count(rules.volumes))
+    rules.unknown_fields = tuple(
+        sorted({*rules.unknown_fields, *unknown_in_rules(document, rules)})
+    )
+    return rules
 
 
 def selector(stated: wire.LabelSelector | None) -> Selector | None:
@@ -54,7 +89,7 @@ def _requirements(expressions: Iterable[wire.Expression]) -> list[Requirement]:
     return [Requirement(it.key, it.operator, tuple(sorted(it.values))) for it in expressions]
 
 
-def _shape(namespace: str, labels: Labels, rules: wire.Rules) -> PodShape:
+def _shape(namespace: str, labels: Labels, rules: wire.Rules, is_template: bool) -> PodShape:
     def pod_term(term: wire.PodAffinityTerm) -> PodTerm:
         pods, scope = selector(term.label_selector), selector(term.namespace_selector)
         if pods is not None:
@@ -74,6 +109,9 @@ def _shape(namespace: str, labels: Labels, rules: wire.Rules) -> PodShape:
     near = affinity.pod_affinity or wire.PodAffinity()
     apart = affinity.pod_anti_affinity or wire.PodAffinity()
     required = tuple(map(node_term, nodes.required.node_selector_terms)) if nodes.required else None
+    if any(_OWN_NODE in it.values for term in required or () for it in term.fields.requirements):
+        required = None
+    sizing = demands.sizing(rules)
     return PodShape(
         namespace=namespace,
         labels=labels,
@@ -83,15 +121,22 @@ def _shape(namespace: str, labels: Labels, rules: wire.Rules) -> PodShape:
             Toleration(it.key, it.operator or "Equal", it.value, it.effect)
             for it in rules.tolerations
         ),
-        spread=tuple(_spread(it, labels) for it in rules.topology_spread_constraints),
+        spread=tuple(spread_constraint(it, labels) for it in rules.topology_spread_constraints),
         affinity=tuple(map(pod_term, near.required)),
         anti_affinity=tuple(map(pod_term, apart.required)),
         preferred_affinity=weighted(near.preferred),
         preferred_anti_affinity=weighted(apart.preferred),
+        sizing=sizing,
+        requests=sizing.requests(),
+        host_ports=demands.host_ports(rules),
+        volumes=demands.volumes(rules),
+        scheduler=rules.scheduler_name or DEFAULT_SCHEDULER,
+        priority=rules.priority,
+        unmodelled=tuple(unmodelled(rules, is_template)),
     )
 
 
-def _spread(stated: wire.SpreadConstraint, labels: Labels) -> SpreadConstraint:
+def spread_constraint(stated: wire.SpreadConstraint, labels: Labels) -> SpreadConstraint:
     pods = selector(stated.label_selector)
     return SpreadConstraint(
         topology_key=stated.topology_key,

@@ -8,7 +8,10 @@ from msgspec import Meta, Raw, Struct, field
 Time = Annotated[datetime, Meta(tz=True)]
 Count = Annotated[int, Meta(ge=0)]
 
+Quantities = dict[str, str | int | float]
+
 ABSENT = Raw(b"null")
+UNKNOWN_FIELDS = "kube-ebb.io/unknown-fields"
 
 
 class Wire(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -27,6 +30,7 @@ class Metadata(Wire):
     name: Annotated[str, Meta(min_length=1)]
     namespace: str = ""
     uid: str = ""
+    generation: int = 0
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
     owner_references: tuple[OwnerReference, ...] = ()
@@ -118,38 +122,170 @@ class SpreadConstraint(Wire):
     match_label_keys: tuple[str, ...] = ()
 
 
+class NamedOnly(Wire):
+    name: str = ""
+
+
+class Requirements(Wire):
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+
+class Port(Wire):
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = "TCP"
+    host_ip: str = field(default="", name="hostIP")
+
+
 class Container(Wire):
     name: str = ""
+    image: str = ""
     restart_policy: str = ""
+    resources: Requirements | None = None
+    ports: tuple[Port, ...] = ()
 
 
-class PodSpec(Wire):
-    """The rules stay raw: they are parsed once for each template, not for each pod."""
+class RawContainer(Wire):
+    name: str = ""
+    image: str = ""
+    restart_policy: str = ""
+    resources: Raw = ABSENT
+    ports: Raw = ABSENT
+
+
+class Nothing(Wire):
+    """A field of which only the presence counts."""
+
+
+class EmptyDir(Wire):
+    medium: str = ""
+
+
+class ClaimSource(Wire):
+    claim_name: str
+
+
+class Disk(Wire):
+    """The identifying fields of every in-tree disk type."""
+
+    volume_id: str = field(default="", name="volumeID")
+    pd_name: str = ""
+    disk_uri: str = field(default="", name="diskURI")
+    iqn: str = ""
+    pool: str = ""
+    image: str = ""
+    read_only: bool = False
+
+
+class Disks(Wire):
+    aws_elastic_block_store: Disk | None = None
+    gce_persistent_disk: Disk | None = None
+    azure_disk: Disk | None = None
+    cinder: Disk | None = None
+    iscsi: Disk | None = None
+    rbd: Disk | None = None
+
+
+class PodVolume(Disks):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Nothing | None = None
+    empty_dir: EmptyDir | None = None
+    host_path: Nothing | None = None
+
+
+class PodSpec(Wire, forbid_unknown_fields=True):
+    """Most of it stays raw, to be parsed as `Rules` once for each template and not for each pod.
+
+    It lists every field up to Kubernetes 1.36, so that a newer one is noticed.
+    """
 
     node_name: str = ""
-    init_containers: tuple[Container, ...] = ()
+    containers: tuple[RawContainer, ...] = ()
+    init_containers: tuple[RawContainer, ...] = ()
+    volumes: tuple[PodVolume, ...] = ()
     node_selector: Raw = ABSENT
     affinity: Raw = ABSENT
     tolerations: Raw = ABSENT
     topology_spread_constraints: Raw = ABSENT
+    resources: Raw = ABSENT
+    overhead: Raw = ABSENT
+    host_network: bool = False
+    scheduler_name: str = ""
+    priority: int = 0
+    runtime_class_name: str = ""
+    scheduling_gates: tuple[NamedOnly, ...] = ()
+    resource_claims: tuple[NamedOnly, ...] = ()
+    workload_ref: Nothing | None = None
+    scheduling_group: Nothing | None = None
+    unknown_fields: tuple[str, ...] = field(default=(), name=UNKNOWN_FIELDS)
+    """Not Kubernetes' own: the names of the fields that ebb found here and does not know."""
+
+    # These play no part in scheduling.
+    active_deadline_seconds: Raw = ABSENT
+    automount_service_account_token: Raw = ABSENT
+    dns_config: Raw = ABSENT
+    dns_policy: Raw = ABSENT
+    enable_service_links: Raw = ABSENT
+    ephemeral_containers: Raw = ABSENT
+    host_aliases: Raw = ABSENT
+    host_ipc: Raw = field(default=ABSENT, name="hostIPC")
+    host_pid: Raw = field(default=ABSENT, name="hostPID")
+    host_users: Raw = ABSENT
+    hostname: Raw = ABSENT
+    hostname_override: Raw = ABSENT
+    image_pull_secrets: Raw = ABSENT
+    os: Raw = ABSENT
+    preemption_policy: Raw = ABSENT
+    priority_class_name: Raw = ABSENT
+    readiness_gates: Raw = ABSENT
+    restart_policy: Raw = ABSENT
+    security_context: Raw = ABSENT
+    service_account: Raw = ABSENT
+    service_account_name: Raw = ABSENT
+    set_hostname_as_fqdn: Raw = field(default=ABSENT, name="setHostnameAsFQDN")
+    share_process_namespace: Raw = ABSENT
+    subdomain: Raw = ABSENT
+    termination_grace_period_seconds: Raw = ABSENT
 
 
 class Rules(Wire):
+    """The fields of a pod's spec that ebb reads, parsed."""
+
+    node_name: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    volumes: tuple[PodVolume, ...] = ()
     node_selector: dict[str, str] = {}
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    resources: Requirements | None = None
+    overhead: Quantities = {}
+    host_network: bool = False
+    scheduler_name: str = ""
+    priority: int = 0
+    runtime_class_name: str = ""
+    scheduling_gates: tuple[NamedOnly, ...] = ()
+    resource_claims: tuple[NamedOnly, ...] = ()
+    workload_ref: Nothing | None = None
+    scheduling_group: Nothing | None = None
+    unknown_fields: tuple[str, ...] = field(default=(), name=UNKNOWN_FIELDS)
 
 
 class Condition(Wire):
     type: str = ""
     status: str = ""
+    reason: str | None = None
     last_transition_time: Time | None = None
 
 
 class ContainerStatus(Wire):
     name: str = ""
     restart_count: int = 0
+    resources: Raw = ABSENT
+    allocated_resources: Raw = ABSENT
 
 
 class PodStatus(Wire):
@@ -157,6 +293,8 @@ class PodStatus(Wire):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    start_time: Time | None = None
+    nominated_node_name: str = ""
 
 
 class Pod(Object, kw_only=True):
@@ -175,15 +313,55 @@ class NodeSpec(Wire):
     unschedulable: bool = False
 
 
+class Image(Wire):
+    names: tuple[str, ...] = ()
+    size_bytes: int = 0
+
+
+class NodeCondition(Wire):
+    type: str = ""
+    status: str = ""
+
+
+class NodeStatus(Wire):
+    allocatable: Quantities | None = None
+    capacity: Quantities = {}
+    conditions: tuple[NodeCondition, ...] = ()
+    images: tuple[Image, ...] = ()
+
+
 class Node(Object, kw_only=True):
     spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)
 
 
-class WorkloadSpec(Wire):
+class TemplateMetadata(Wire):
+    labels: dict[str, str] = {}
+
+
+class Template(Wire):
+    metadata: TemplateMetadata = field(default_factory=TemplateMetadata)
+    spec: PodSpec | None = None
+
+
+class Replicated(Wire):
     replicas: Count | None = None
-    selector: LabelSelector | None = None
     min_ready_seconds: Count = 0
+    template: Template = field(default_factory=Template)
+    volume_claim_templates: tuple[Nothing, ...] = ()
+
+
+class WorkloadSpec(Replicated):
+    selector: LabelSelector | None = None
 
 
 class Workload(Object, kw_only=True):
     spec: WorkloadSpec = field(default_factory=WorkloadSpec)
+
+
+class ReplicationControllerSpec(Replicated):
+    selector: dict[str, str] | None = None
+
+
+class ReplicationController(Object, kw_only=True):
+    spec: ReplicationControllerSpec = field(default_factory=ReplicationControllerSpec)

@@ -4,15 +4,29 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar, cast
 
 from ebb.model.markers import VICTIM_UNTIL
-from ebb.model.objects import ClusterObject, Namespace, Node, Owner, Pod, PodShape, Ref, Workload
+from ebb.model.objects import Accessory, ClusterObject, Namespace, Node, Pod, PodShape, Workload
+from ebb.model.policies import Autoscaler, Budget, Service
+from ebb.model.refs import Owner, Ref
 from ebb.model.rules import PodTerm
 from ebb.model.selectors import Labels, Selector
+from ebb.model.storage import AttachLimits, Attachment, Claim, StorageClass, Volume
 
 G = TypeVar("G")
 K = TypeVar("K")
 V = TypeVar("V")
+A = TypeVar("A", bound=Accessory)
 
 _MEMO_ENTRIES = 1024
+_KIND_OF: dict[type, str] = {
+    Budget: "PodDisruptionBudget",
+    Service: "Service",
+    Autoscaler: "HorizontalPodAutoscaler",
+    Claim: "PersistentVolumeClaim",
+    Volume: "PersistentVolume",
+    StorageClass: "StorageClass",
+    AttachLimits: "CSINode",
+    Attachment: "VolumeAttachment",
+}
 
 
 class Groups(Generic[G, K, V]):
@@ -53,6 +67,7 @@ class Cluster:
         self.pods: dict[str, Pod] = {}
         self.namespaces: dict[str, Namespace] = {}
         self.workloads: dict[Ref, Workload] = {}
+        self._accessories: dict[str, dict[Ref, Accessory]] = {}
         # Finished pods are in none of the indexes.
         self.pods_by_node: Groups[str, str, Pod] = Groups()
         self.pods_by_shape: Groups[PodShape, str, Pod] = Groups()
@@ -61,6 +76,8 @@ class Cluster:
         self.shapes_with_pod_terms: dict[PodShape, None] = {}
         self.victims: dict[str, Pod] = {}
         self.version = 0
+        self.is_whole = False
+        """True if it was read from a cluster, so that what it lacks does not exist."""
         self._shapes_by_namespace: Groups[str, PodShape, None] = Groups()
         self._shapes_by_label: Groups[tuple[str, str, str], PodShape, None] = Groups()
         self._workloads_by_owner: Groups[Ref, Ref, Workload] = Groups()
@@ -71,6 +88,14 @@ class Cluster:
     def get(self, ref: Ref) -> ClusterObject | None:
         table, key = self._place(ref)
         return table.get(key)
+
+    def find(self, kind: type[A], name: str, namespace: str = "") -> A | None:
+        return cast(A | None, self.get(Ref(_KIND_OF[kind], namespace, name)))
+
+    def every(self, kind: type[A]) -> list[A]:
+        """In the order of their names, so that no answer depends on the order of the input."""
+        table = self._accessories.get(_KIND_OF[kind], {})
+        return [cast(A, table[ref]) for ref in sorted(table)]
 
     def refs(self, kind: str) -> list[Ref]:
         table, _ = self._place(Ref(kind, "", ""))
@@ -154,6 +179,8 @@ class Cluster:
                 return self.nodes, ref.name
             case "Namespace":
                 return self.namespaces, ref.name
+            case kind if kind in _KIND_OF.values():
+                return self._accessories.setdefault(kind, {}), ref
         return self.workloads, ref
 
     def _place_of(self, item: ClusterObject) -> tuple[dict[Any, Any], Any]:

@@ -2,6 +2,8 @@
 
 from enum import Enum
 
+from ebb.model.opt_outs import CA, OPT_OUT_ANNOTATIONS
+
 ZONE = "topology.kubernetes.io/zone"
 LEGACY_ZONE = "failure-domain.beta.kubernetes.io/zone"
 HOSTNAME = "kubernetes.io/hostname"
@@ -16,8 +18,20 @@ MANAGED_COST = "kube-ebb.io/managed-cost"
 VICTIM_UNTIL = "kube-ebb.io/victim-until"
 DRAINING_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/ebb-draining"
 
-CA = "cluster-autoscaler.kubernetes.io/"
 CA_DAEMON = CA + "daemonset-pod"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+# The Vertical Pod Autoscaler sets a replacement's requests again.
+VPA_MANAGED = "vpaUpdates"
+CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+JOINING_TAINT = "karpenter.sh/unregistered"
+POOL_LABELS = (
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "kops.k8s.io/instancegroup",
+)
 
 
 class Fate(Enum):
@@ -58,5 +72,8 @@ READ_ANNOTATIONS = frozenset(
         MANAGED_COST,
         VICTIM_UNTIL,
         CA_DAEMON,
+        BIND_COMPLETED,
+        VPA_MANAGED,
+        *OPT_OUT_ANNOTATIONS,
     }
 )

@@ -1,30 +1,19 @@
 """Kubernetes objects, reduced to what it reads. Times are Unix seconds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from msgspec import Struct
 
 from ebb.model import markers
+from ebb.model.demands import HostPort, Resources, Sizing, Unmodelled, Volumes
+from ebb.model.policies import Autoscaler, Budget, Service
+from ebb.model.refs import Owner, Ref
 from ebb.model.rules import PodTerm, SpreadConstraint, Taint, Toleration, WeightedTerm
 from ebb.model.selectors import ANY_NODE, Labels, NodeFilter, NodeTerm, Selector
+from ebb.model.storage import AttachLimits, Attachment, Claim, StorageClass, Volume
 
-Resources = Mapping[str, int]
-
-
-class Ref(NamedTuple):
-    kind: str
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return "/".join(part for part in self if part)
-
-
-class Owner(NamedTuple):
-    ref: Ref
-    uid: str
+DEFAULT_SCHEDULER = "default-scheduler"
 
 
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
@@ -41,6 +30,13 @@ class PodShape:
     anti_affinity: tuple[PodTerm, ...] = ()
     preferred_affinity: tuple[WeightedTerm, ...] = ()
     preferred_anti_affinity: tuple[WeightedTerm, ...] = ()
+    sizing: Sizing = field(default_factory=Sizing)
+    requests: Resources = field(default_factory=dict)
+    host_ports: tuple[HostPort, ...] = ()
+    volumes: Volumes = field(default_factory=Volumes)
+    scheduler: str = DEFAULT_SCHEDULER
+    priority: int = 0
+    unmodelled: tuple[Unmodelled, ...] = ()
 
     @property
     def pod_terms(self) -> tuple[PodTerm, ...]:
@@ -66,6 +62,11 @@ class Pod(Struct, frozen=True, gc=False):
     terminating: bool
     restarts: tuple[int, int]
     """The most of any regular container, and of any sidecar."""
+    requests: Resources
+    """What it holds on its node, which during a resize is more than its spec asks."""
+    was_resized: bool
+    started: float | None
+    nominated_node: str
 
     @property
     def name(self) -> str:
@@ -108,6 +109,10 @@ class Node(Struct, frozen=True):
     taints: tuple[Taint, ...]
     cordoned: bool
     deleting: bool
+    ready: bool
+    allocatable: Resources
+    images: Mapping[str, int]
+    """Bytes, by each of an image's names."""
 
     @property
     def ref(self) -> Ref:
@@ -140,6 +145,13 @@ class Workload(Struct, frozen=True):
     replicas: int
     selector: Selector | None
     min_ready_seconds: int
+    template: PodShape | None
+    """None for a ReplicaSet that is scaled to 0."""
+    template_node: str
+    """A template that names a node bypasses the scheduler."""
 
 
-ClusterObject = Pod | Node | Namespace | Workload
+Accessory = (
+    Budget | Service | Autoscaler | Claim | Volume | StorageClass | AttachLimits | Attachment
+)
+ClusterObject = Pod | Node | Namespace | Workload | Accessory

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from ebb.model.cluster import Cluster
-from ebb.model.markers import ENABLED
-from ebb.model.objects import Ref, Workload
+from ebb.model.markers import ENABLED, REVISION
+from ebb.model.objects import Workload
+from ebb.model.refs import Ref
 
 # Kinds that own pods without a ReplicaSet, and why ebb leaves their scale-downs alone.
 NOT_STEERED = {
@@ -24,6 +25,11 @@ def why_not_steered(kind: str) -> str:
 
 def workload_ref(replica_set: Workload) -> Ref:
     return replica_set.owner.ref if replica_set.owner else replica_set.ref
+
+
+def newest_revision(replica_set: Workload) -> tuple[int, str, str]:
+    text = replica_set.annotations.get(REVISION, "")
+    return len(text), text, replica_set.ref.name
 
 
 def _layers(cluster: Cluster, workload: Workload) -> list[Mapping[str, str]]:

@@ -28,3 +28,14 @@ def parse_milli(text: str) -> int:
 def scheduler_units(resource: str, milli: int) -> int:
     """Millicores for cpu, and whole units, rounded up, for the rest."""
     return milli if resource == "cpu" else -(-milli // 1000)
+
+
+def format_amount(resource: str, amount: int) -> str:
+    """An amount in the scheduler's units, as people write it."""
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        for suffix, size in (("Gi", 2**30), ("Mi", 2**20)):
+            if amount >= size and (amount % size == 0 or suffix == "Mi"):
+                return f"{amount / size:.1f}".removesuffix(".0") + suffix
+    return str(amount)

@@ -21,7 +21,9 @@ class Requirement(NamedTuple):
     values: tuple[str, ...] = ()
 
     def matches(self, labels: Labels) -> bool:
-        value = labels.get(self.key)
+        return self.matches_value(labels.get(self.key))
+
+    def matches_value(self, value: str | None) -> bool:
         match self.operator:
             case "In":
                 return value in self.values
@@ -108,3 +110,38 @@ class NodeFilter(NamedTuple):
 
 
 ANY_NODE = NodeFilter()
+
+_WORD = r"[A-Za-z0-9._/-]"
+_CLAUSE = re.compile(
+    rf"\s*(?:!\s*(?P<absent>{_WORD}+)|(?P<key>{_WORD}+)"
+    rf"(?:\s*(?P<sign>==|=|!=|>|<)\s*(?P<value>{_WORD}*)|\s+(?P<set>in|notin)\s*\((?P<values>[^()]*)\))?)"
+    r"\s*(?:,|\Z)"
+)
+_OPERATORS = {
+    "=": "In",
+    "==": "In",
+    "!=": "NotIn",
+    ">": "Gt",
+    "<": "Lt",
+    "in": "In",
+    "notin": "NotIn",
+}
+
+
+def parse_selector(text: str) -> Selector:
+    """As kubectl reads `-l`."""
+    requirements, position = [], 0
+    while text[position:].strip():
+        clause = _CLAUSE.match(text, position)
+        if clause is None:
+            raise ValueError(f"{text[position:].strip()!r} is not a label requirement")
+        position = clause.end()
+        if clause["absent"]:
+            requirements.append(Requirement(clause["absent"], "DoesNotExist"))
+        elif operator := clause["sign"] or clause["set"]:
+            values = [clause["value"]] if clause["sign"] else clause["values"].split(",")
+            stripped = tuple(sorted(value.strip() for value in values))
+            requirements.append(Requirement(clause["key"], _OPERATORS[operator], stripped))
+        else:
+            requirements.append(Requirement(clause["key"], "Exists"))
+    return Selector.of(requirements)

@@ -4,10 +4,10 @@ import difflib
 
 from ebb.errors import InputError
 from ebb.model.cluster import Cluster
-from ebb.model.markers import REVISION
-from ebb.model.objects import Ref, Workload
-from ebb.model.ownership import NOT_STEERED, why_not_steered
+from ebb.model.objects import Workload
+from ebb.model.ownership import NOT_STEERED, newest_revision, why_not_steered
 from ebb.model.reasons import counted
+from ebb.model.refs import Ref
 
 
 def not_found(cluster: Cluster, ref: Ref) -> InputError:
@@ -46,9 +46,4 @@ def replica_set_for(cluster: Cluster, ref: Ref) -> Workload:
             f"{ref} is in the middle of a rollout, so its controller divides a scale-down between "
             f"{' and '.join(sorted(sizes))}. Ask about one of them, or wait for the rollout to end."
         )
-    return in_use[0] if in_use else max(children, key=_revision)
-
-
-def _revision(replica_set: Workload) -> tuple[int, str]:
-    text = replica_set.annotations.get(REVISION, "")
-    return len(text), text
+    return in_use[0] if in_use else max(children, key=newest_revision)

@@ -8,7 +8,8 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from ebb.model.cluster import Cluster
-from ebb.model.objects import Pod, Ref
+from ebb.model.objects import Pod
+from ebb.model.refs import Ref
 from ebb.model.whatif import WhatIf
 from ebb.ordering.subject import replica_set_for
 from ebb.report.output import table

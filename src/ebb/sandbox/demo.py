@@ -17,7 +17,7 @@ from ebb.manifests.files import cluster_from
 from ebb.manifests.resources import DEPLOYMENT, NEEDED_TO_STEER
 from ebb.manifests.sources import Source
 from ebb.model.cluster import Cluster
-from ebb.model.objects import Ref
+from ebb.model.refs import Ref
 from ebb.ordering.choice import Chooser
 from ebb.ordering.subject import replica_set_for
 from ebb.sandbox.control_plane import sandbox

@@ -50,13 +50,15 @@ class Skew(Rule[str | None]):
         old = self._counts[group]
         new = self._counts[group] = old + by
         self._by_count[old].remove(group)
+        if not self._by_count[old]:
+            del self._by_count[old]
         self._by_count[new].add(group)
-        if not self._min_is_zero and (new < self._min or not self._by_count[self._min]):
+        if not self._min_is_zero and (new < self._min or self._min not in self._by_count):
             self._set_min(new)
             return self._counts
         if (old >= self._limit) != (new >= self._limit):
             self._full += by
-            lowest = self._by_count[self._min]
+            lowest = self._by_count.get(self._min, set())
             if self._min and (len(lowest) <= _FEW_DOMAINS or self._full <= _CLEARLY_BAD):
                 return (group, *lowest)
         return (group,)
@@ -78,7 +80,7 @@ class Skew(Rule[str | None]):
     def breach(self) -> Reason:
         spread = self._spread
         fullest = max(self._counts, key=self._counts.__getitem__)
-        emptiest = f"{min(self._by_count[self._min], default='')} has {self._min}"
+        emptiest = f"{min(self._by_count.get(self._min, ['']))} has {self._min}"
         if self._min_is_zero:
             emptiest = f"there are fewer domains than minDomains {spread.min_domains}"
         return Reason(

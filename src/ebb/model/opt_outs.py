@@ -1,0 +1,71 @@
+"""Every way in which Cluster Autoscaler, Karpenter and the descheduler are told to keep off."""
+
+import re
+from collections.abc import Mapping
+from enum import Enum
+from typing import NamedTuple
+
+CA = "cluster-autoscaler.kubernetes.io/"
+DESCHEDULER = "descheduler.alpha.kubernetes.io/"
+SAFE_TO_EVICT = CA + "safe-to-evict"
+SAFE_LOCAL_VOLUMES = CA + "safe-to-evict-local-volumes"
+DESCHEDULER_EVICT = DESCHEDULER + "evict"
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_PART = re.compile(r"([0-9]{1,19}(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h)")
+_DURATION = re.compile(rf"\+?(?:{_PART.pattern})+")
+
+
+class On(Enum):
+    NODE = "node"
+    POD = "pod"
+    ANY_POD = "pod, a DaemonSet's too"
+
+
+class OptOut(NamedTuple):
+    tool: str
+    on: On
+    key: str
+    values: tuple[str, ...] | None
+    """None if the key alone counts."""
+    takes_duration: bool = False
+    unless: str | None = None
+
+    def applies(self, annotations: Mapping[str, str], age: float | None = None) -> bool:
+        """`age` is the time since the pod started, if it has."""
+        value = annotations.get(self.key)
+        if value is None or self.unless in annotations:
+            return False
+        if self.values is None or value in self.values:
+            return True
+        seconds = parse_duration(value) if self.takes_duration else None
+        return bool(seconds) and (age is None or age < (seconds or 0))
+
+
+OPT_OUTS = (
+    OptOut("Cluster Autoscaler", On.NODE, CA + "scale-down-disabled", ("true",)),
+    OptOut("Cluster Autoscaler", On.POD, SAFE_TO_EVICT, ("false", "on-completion")),
+    OptOut("Karpenter", On.NODE, "karpenter.sh/do-not-disrupt", ("true",)),
+    OptOut("Karpenter", On.NODE, "karpenter.sh/do-not-consolidate", ("true",)),
+    OptOut("Karpenter", On.ANY_POD, "karpenter.sh/do-not-disrupt", ("true",), takes_duration=True),
+    OptOut("Karpenter", On.ANY_POD, "karpenter.sh/do-not-evict", ("true",)),
+    OptOut(
+        "descheduler", On.POD, DESCHEDULER + "prefer-no-eviction", None, unless=DESCHEDULER_EVICT
+    ),
+)
+
+OPT_OUT_ANNOTATIONS = frozenset(
+    {it.key for it in OPT_OUTS} | {SAFE_LOCAL_VOLUMES, DESCHEDULER_EVICT}
+)
+
+
+def is_waived(annotations: Mapping[str, str]) -> bool:
+    """Its owner says that it may go, though it has no controller, has local data or is a system pod."""
+    return annotations.get(SAFE_TO_EVICT) == "true" or DESCHEDULER_EVICT in annotations
+
+
+def parse_duration(text: str) -> float | None:
+    """A Go duration that is not negative, in seconds."""
+    if len(text) > 64 or not _DURATION.fullmatch(text):
+        return None
+    return sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))

@@ -1,0 +1,41 @@
+"""Objects that say something about other objects' pods."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ebb.model.refs import Ref
+from ebb.model.selectors import Selector
+
+
+class BudgetStatus(NamedTuple):
+    allowed: int
+    healthy: int
+    desired: int
+    is_current: bool = True
+
+
+class Budget(Struct, frozen=True):
+    """A PodDisruptionBudget. One that someone wrote in a file may have no status."""
+
+    ref: Ref
+    selector: Selector | None
+    min_available: int | str | None
+    max_unavailable: int | str | None
+    always_allows_unhealthy: bool
+    status: BudgetStatus | None
+
+
+class Service(Struct, frozen=True):
+    """The scheduler's default spread constraints select by it."""
+
+    ref: Ref
+    selector: Selector | None
+
+
+class Autoscaler(Struct, frozen=True):
+    """A HorizontalPodAutoscaler."""
+
+    ref: Ref
+    target: Ref
+    min_replicas: int

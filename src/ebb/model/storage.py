@@ -1,0 +1,55 @@
+"""Claims, volumes, and what limits them."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from ebb.model.refs import Ref
+from ebb.model.selectors import Labels, NodeTerm
+
+# The CSI drivers that now serve the in-tree volume types.
+MIGRATED_DRIVERS = {
+    "awsElasticBlockStore": "ebs.csi.aws.com",
+    "gcePersistentDisk": "pd.csi.storage.gke.io",
+    "azureDisk": "disk.csi.azure.com",
+    "cinder": "cinder.csi.openstack.org",
+}
+
+
+class Claim(Struct, frozen=True):
+    ref: Ref
+    volume: str
+    is_bound: bool
+    is_lost: bool
+    deleting: bool
+    storage_class: str
+    access_modes: tuple[str, ...]
+
+
+class Volume(Struct, frozen=True):
+    ref: Ref
+    labels: Labels
+    node_terms: tuple[NodeTerm, ...] | None
+    attachment: tuple[str, str] | None
+    """The CSI driver and its handle for the volume."""
+
+
+class StorageClass(Struct, frozen=True):
+    ref: Ref
+    provisioner: str
+    waits_for_consumer: bool
+
+
+class AttachLimits(Struct, frozen=True):
+    """A CSINode."""
+
+    ref: Ref
+    by_driver: Mapping[str, int]
+
+
+class Attachment(Struct, frozen=True):
+    """A VolumeAttachment, which can outlast the pods that used it."""
+
+    ref: Ref
+    node_name: str
+    volume: str

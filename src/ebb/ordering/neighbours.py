@@ -1,0 +1,70 @@
+"""Workloads that share a spread, and shrink at the same moment.
+
+Whichever is asked first would balance the spread against pods that are about to go, and could
+leave the other no way to mend that. So it looks ahead at what the others will give up.
+"""
+
+from collections.abc import Sequence, Set
+
+from ebb.model.cluster import Cluster
+from ebb.model.objects import Workload
+from ebb.model.ownership import workload_ref
+from ebb.model.whatif import marked_victims
+from ebb.ordering.choice import Chooser
+from ebb.ordering.profiles import Profiles
+from ebb.scheduling.spread import spread_groups
+
+# Each costs a whole choice. With more than these, the later ones have room to make up for it.
+_MOST_FORESEEN = 4
+
+
+def spread_neighbours(cluster: Cluster, replica_set: Workload) -> list[Workload]:
+    """Other workloads' ReplicaSets whose pods this one's spread constraints count."""
+    own = {pod.shape for pod in cluster.active_pods(replica_set)}
+    groups = {group for shape in own for group in spread_groups(shape)}
+    shapes = {
+        it for group in groups for it in cluster.shapes_matching(group.namespace, group.selector)
+    }
+    owners = {
+        pod.owner.ref
+        for it in shapes - own
+        for pod in cluster.pods_by_shape[it].values()
+        if pod.owner
+    }
+    found = (cluster.workloads.get(ref) for ref in sorted(owners) if ref.kind == "ReplicaSet")
+    return [it for it in found if it and workload_ref(it) != workload_ref(replica_set)]
+
+
+def foreseen_victims(
+    cluster: Cluster,
+    replica_set: Workload,
+    neighbours: Sequence[Workload],
+    now: float,
+    profiles: Profiles,
+    reserved: Set[str],
+) -> set[str]:
+    """The likely victims of the neighbours whose owners ask for fewer pods than are left to them."""
+    if not neighbours:
+        return set()
+    going = marked_victims(cluster, now) | reserved
+
+    def keys(workload: Workload) -> set[str]:
+        return {pod.key for pod in cluster.active_pods(workload)}
+
+    shrinking = []
+    for neighbour in neighbours:
+        owner = cluster.owner_of(neighbour)
+        in_use = [it for it in cluster.replica_sets_of(workload_ref(neighbour)) if it.replicas]
+        if owner and len(in_use) == 1 and owner.replicas < len(keys(neighbour) - going):
+            shrinking.append((neighbour, owner.replicas))
+    if len(shrinking) > _MOST_FORESEEN:
+        return set()
+
+    # Each balances itself against those settled before it, as if the rest were gone.
+    unsettled = keys(replica_set).union(*(keys(neighbour) for neighbour, _ in shrinking))
+    foreseen: set[str] = set()
+    for neighbour, replicas in shrinking:
+        chooser = Chooser(cluster, neighbour, now, profiles, going | unsettled | foreseen)
+        foreseen |= {victim.pod.key for victim in chooser.victims(replicas).victims}
+        unsettled -= keys(neighbour)
+    return foreseen

@@ -1,0 +1,1 @@
+"""Answers about whole clusters: which nodes can go, and what is broken."""

@@ -1,0 +1,31 @@
+"""A CSI driver attaches only so many volumes to a node."""
+
+from collections.abc import Iterator
+
+from ebb.model.reasons import Reason
+from ebb.scheduling.checks import Check, Incoming
+from ebb.scheduling.layout import Layout
+from ebb.scheduling.node_table import Mask, Nodes
+from ebb.scheduling.volume_use import Attached
+
+
+def checks(incoming: Incoming) -> Iterator[Check]:
+    layout, pod = incoming.layout, incoming.pod
+    if pod.shape.volumes.claims or pod.shape.volumes.disks or pod.shape.volumes.ephemeral:
+        volumes = layout.volume_use.attachments(pod.shape, pod.name)
+        for driver in sorted({driver for driver, _ in volumes}):
+            yield _check(layout, driver, [it for it in volumes if it[0] == driver])
+
+
+def _check(layout: Layout, driver: str, volumes: list[Attached]) -> Check:
+    slots = layout.volume_use.slots(driver)
+    holders = [layout.volume_use.holders[volume] for volume in volumes]
+
+    def rejects(nodes: Nodes) -> Mask:
+        positions = layout.table.positions[nodes]
+        # A volume that is on the node already needs no slot.
+        new = len(volumes) - sum(positions == node for it in holders for node in it)
+        return (slots[nodes] < new) & (new > 0)
+
+    reason = Reason("volume-limit", f"the node can attach no more volumes of {driver}")
+    return Check(reason.code, rejects, lambda _: reason)

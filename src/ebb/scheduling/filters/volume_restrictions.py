@@ -1,0 +1,38 @@
+"""A ReadWriteOncePod claim serves one pod, and an inline disk one pod on each node."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ebb.model.demands import InlineDisk
+from ebb.model.reasons import Reason
+from ebb.model.storage import Claim
+from ebb.scheduling.checks import Check, Incoming
+from ebb.scheduling.layout import Layout
+from ebb.scheduling.node_table import Mask, Nodes
+
+
+def checks(incoming: Incoming) -> Iterator[Check]:
+    layout, shape = incoming.layout, incoming.pod.shape
+    for claim in layout.volume_use.claims(shape) if shape.volumes.claims else ():
+        if "ReadWriteOncePod" in claim.access_modes:
+            yield _sole_user(layout, claim)
+    yield from (_no_clash(layout, disk) for disk in shape.volumes.disks)
+
+
+def _sole_user(layout: Layout, claim: Claim) -> Check:
+    holders, every = layout.volume_use.holders[claim.ref], layout.table.every()
+    message = f"another pod uses its ReadWriteOncePod claim {claim.ref.name}"
+    reason = Reason("volume-in-use", message, (str(claim.ref),))
+    return Check(reason.code, lambda nodes: every[nodes] & bool(holders), lambda _: reason)
+
+
+def _no_clash(layout: Layout, disk: InlineDisk) -> Check:
+    rivals = [disk._replace(shareable=it) for it in (False, True) if not (it and disk.shareable)]
+    holders = [layout.volume_use.holders[rival] for rival in rivals]
+
+    def rejects(nodes: Nodes) -> Mask:
+        return np.isin(layout.table.positions[nodes], [node for it in holders for node in it])
+
+    reason = Reason("volume-in-use", f"another pod on the node uses the disk {disk.identity}")
+    return Check(reason.code, rejects, lambda _: reason)

@@ -1,0 +1,161 @@
+"""Would the scheduler accept this pod on that node."""
+
+from collections.abc import Callable, Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from ebb.model.objects import Pod
+from ebb.model.reasons import Reason
+from ebb.scheduling.checks import Check, Doubt, Incoming
+from ebb.scheduling.filters import (
+    inter_pod_affinity,
+    node_affinity,
+    node_name,
+    node_ports,
+    node_resources_fit,
+    node_unschedulable,
+    node_volume_limits,
+    pod_topology_spread,
+    taint_toleration,
+    volume_binding,
+    volume_restrictions,
+    volume_zone,
+)
+from ebb.scheduling.layout import Layout
+from ebb.scheduling.newcomer import Newcomer
+from ebb.scheduling.node_table import ALL, Mask, Nodes
+from ebb.scheduling.profile import DEFAULT_SCHEDULERS, SchedulerProfile, Schedulers
+from ebb.scheduling.scoring import scores
+
+_FILTERS: tuple[Callable[[Incoming], Iterable[Check | Doubt]], ...] = (
+    node_name.checks,
+    node_unschedulable.checks,
+    taint_toleration.checks,
+    node_affinity.checks,
+    node_ports.checks,
+    node_resources_fit.checks,
+    volume_restrictions.checks,
+    node_volume_limits.checks,
+    volume_binding.checks,
+    volume_zone.checks,
+    pod_topology_spread.checks,
+    inter_pod_affinity.checks,
+)
+_UNCONFIGURED = SchedulerProfile()
+
+
+class Verdict(StrEnum):
+    FITS = "fits"
+    NO = "no"
+    UNKNOWN = "unknown"
+
+
+class NodeFit(NamedTuple):
+    node: str
+    verdict: Verdict
+    reasons: tuple[Reason, ...]
+    score: int | None
+    """The scheduler picks the highest, and breaks ties at random."""
+
+
+class Probe:
+    """One kind of pod's checks. They stay true as pods move in the layout."""
+
+    def __init__(
+        self, layout: Layout, pod: Newcomer, schedulers: Schedulers = DEFAULT_SCHEDULERS
+    ) -> None:
+        self.incoming = Incoming(layout, pod, schedulers.get(pod.shape.scheduler, _UNCONFIGURED))
+        found = [it for checks in _FILTERS for it in checks(self.incoming)]
+        self.checks = [it for it in found if isinstance(it, Check)]
+        self.doubts = [*_doubts(pod, schedulers), *(it for it in found if isinstance(it, Doubt))]
+
+    def rejects(self, nodes: Nodes = ALL) -> Mask:
+        rejected = ~self.incoming.layout.is_open[nodes]
+        for check in self.checks:
+            rejected |= check.rejects(nodes)
+        return rejected
+
+    def objections(self, node: int) -> tuple[Reason, ...]:
+        return tuple(dict.fromkeys(it.why(node) for it in self.checks if it.rejects(node)))
+
+
+class Fit:
+    """`replaced` counts as gone. Verdicts are computed at once, and reasons when asked for."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        pod: Newcomer,
+        replaced: Pod | None = None,
+        schedulers: Schedulers = DEFAULT_SCHEDULERS,
+    ) -> None:
+        self._layout = layout
+        self._replaced = replaced
+        self._probe = probe = Probe(layout, pod, schedulers)
+        self._for_nominees: dict[int, tuple[Reason, ...]] = {}
+        with layout.what_if():
+            self._lift()
+            self.rejected = probe.rejects()
+            self._ask_with_nominees(pod)
+        if any(doubt.may_relax for doubt in probe.doubts):
+            self.rejected[:] = False
+        self.is_certain = not probe.doubts
+
+    def nodes(self) -> list[NodeFit]:
+        layout, probe = self._layout, self._probe
+        doubts = tuple(doubt.reason for doubt in probe.doubts)
+        with layout.what_if():
+            self._lift()
+            reasons: list[list[Reason]] = [[] for _ in layout.table.nodes]
+            for check in probe.checks:
+                for node in np.flatnonzero(check.rejects(ALL) & self.rejected).tolist():
+                    reasons[node].append(check.why(node))
+            totals = scores(probe.incoming, ~self.rejected).tolist()
+        results = []
+        for node, (name, said) in enumerate(zip(layout.table.position, reasons, strict=True)):
+            if self.rejected[node]:
+                why = tuple(dict.fromkeys(said)) or self._for_nominees[node]
+                results.append(NodeFit(name, Verdict.NO, why, None))
+            elif doubts:
+                results.append(NodeFit(name, Verdict.UNKNOWN, doubts, None))
+            else:
+                results.append(NodeFit(name, Verdict.FITS, (), totals[node]))
+        return results
+
+    def _lift(self) -> None:
+        if self._replaced:
+            self._layout.lift(self._replaced)
+
+    def _ask_with_nominees(self, pod: Newcomer) -> None:
+        """A node must also fit with the pods that preemption has promised it to."""
+        layout = self._layout
+        nominees: dict[int, list[Pod]] = {}
+        for other in layout.cluster.pods_by_node[""].values():
+            node = layout.table.position.get(other.nominated_node)
+            outranks = other.shape.priority >= pod.shape.priority
+            if node is not None and outranks and other is not self._replaced:
+                nominees.setdefault(node, []).append(other)
+        for node, others in nominees.items():
+            with layout.what_if():
+                for other in others:
+                    layout.place(other, node, other.requests)
+                if self._probe.rejects(node) and not self.rejected[node]:
+                    self.rejected[node] = True
+                    keys = sorted(other.key for other in others)
+                    message = f"the node's room is promised to {', '.join(keys)}"
+                    promised = Reason("nominated-pod", message, tuple(f"Pod/{it}" for it in keys))
+                    self._for_nominees[node] = (promised, *self._probe.objections(node))
+
+
+def _doubts(pod: Newcomer, schedulers: Schedulers) -> Iterable[Doubt]:
+    name = pod.shape.scheduler
+    if name not in schedulers:
+        message = f"it is placed by the scheduler {name!r}. Describe that with --scheduler-config"
+        yield Doubt(Reason("other-scheduler", message), may_relax=True)
+    elif cause := schedulers[name].unmodelled:
+        message = f"ebb cannot follow the scheduler {name!r}: {cause}"
+        yield Doubt(Reason("other-scheduler", message), may_relax=True)
+    for code, message, may_relax in pod.shape.unmodelled:
+        yield Doubt(Reason(code, message), may_relax)

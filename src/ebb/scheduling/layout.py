@@ -1,0 +1,257 @@
+"""Which pod is on which node, as the scheduler sees it, with changes that can be undone.
+
+Filters read the arrays that are kept here. Each array is made when first asked for and follows
+every move from then on, so a move costs only as much as the rules that count that pod.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebb.model.cluster import Cluster
+from ebb.model.demands import Resources
+from ebb.model.markers import DRAINING_TAINT
+from ebb.model.objects import Node, Pod, PodShape
+from ebb.model.rules import Taint, untolerated
+from ebb.model.selectors import ANY_NODE
+from ebb.scheduling.node_table import Mask, Nodes, NodeTable, Numbers
+from ebb.scheduling.spread import Eligibility
+from ebb.scheduling.stated import StatedRules
+from ebb.scheduling.volume_use import VolumeUse
+
+DRAIN = Taint(DRAINING_TAINT, "", "NoSchedule")
+ANYWHERE = Eligibility(frozenset(), ANY_NODE, None)
+
+_ABSENT = 1 << 20
+
+
+class State(IntEnum):
+    OPEN = 0
+    DRAINED = 1
+    """Tainted, and still there."""
+    DELETED = 2
+
+
+class Domains:
+    """The values of one label, on the nodes that count. With no key, each node is its own."""
+
+    def __init__(self, table: NodeTable, key: str | None, eligibility: Eligibility) -> None:
+        if key is None:
+            self.names, self.stated = list(table.position), table.positions
+        else:
+            self.names, self.stated = table.label(key)
+        self._eligible = table.matching(eligibility.node_filter).copy()
+        for other in eligibility.keys:
+            self._eligible &= table.label(other).codes >= 0
+        tolerations = eligibility.tolerations
+        if tolerations is not None:
+            self._eligible &= table.tolerable(tolerations)
+        honors_drain = tolerations is not None and untolerated([DRAIN], tolerations)
+        self.leaves_at = State.DRAINED if honors_drain else State.DELETED
+        self.codes: Numbers = np.where(self._eligible, self.stated, -1)
+        """Each node's domain, or -1 if it does not count."""
+        self._nodes = np.bincount(self.codes[self.codes >= 0], minlength=len(self.names) + 1)
+        self.padding = np.where(self._nodes > 0, 0, _ABSENT).astype(np.int32)
+        """Added to the counts, it keeps domains that have no node out of their minimum."""
+        self.size = int(np.count_nonzero(self._nodes))
+
+    def follow(self, node: int, state: State) -> None:
+        code = self.stated[node]
+        counts = self._eligible[node] and state < self.leaves_at
+        if code < 0 or counts == (self.codes[node] >= 0):
+            return
+        self.codes[node] = code if counts else -1
+        self.size -= bool(self._nodes[code])
+        self._nodes[code] += 1 if counts else -1
+        self.size += bool(self._nodes[code])
+        self.padding[code] = 0 if self._nodes[code] else _ABSENT
+
+
+class Tally:
+    """Some pods, counted by domain. The last count stays 0, for the nodes that have no domain."""
+
+    __slots__ = ("counts", "domains", "shapes", "skips_terminating", "total")
+
+    def __init__(
+        self, shapes: frozenset[PodShape], domains: Domains, skips_terminating: bool
+    ) -> None:
+        self.shapes = shapes
+        self.domains = domains
+        self.skips_terminating = skips_terminating
+        # A node holds few pods, and there are thousands of tallies with a count for each node.
+        is_fine = 2 * len(domains.names) > len(domains.stated) > 1000
+        self.counts: NDArray[Any] = np.zeros(
+            len(domains.names) + 1, dtype=np.int16 if is_fine else np.int32
+        )
+        self.total = 0
+
+    def at(self, nodes: Nodes) -> Numbers:
+        """The count in each node's domain."""
+        return self.counts[self.domains.stated[nodes]]
+
+    def least(self, min_domains: int = 1) -> int:
+        if self.domains.size < min_domains or self.total < self.domains.size:
+            return 0
+        return int((self.counts + self.domains.padding).min())
+
+    def count(self, pod: Pod, node: int, by: int) -> None:
+        code = self.domains.codes[node]
+        if code >= 0 and not (pod.terminating and self.skips_terminating):
+            self.counts[code] += by
+            self.total += by
+
+
+class Layout:
+    def __init__(self, cluster: Cluster, nodes: Sequence[Node] | None = None) -> None:
+        """`nodes` sets the order of the positions, which by default is that of the names."""
+        self.cluster = cluster
+        if nodes is None:
+            nodes = [cluster.nodes[name] for name in sorted(cluster.nodes)]
+        self.table = NodeTable(nodes)
+        self.stated = StatedRules(cluster)
+        self.pods_on = [dict(cluster.pods_by_node[node.name]) for node in nodes]
+        self.states = [State.OPEN] * len(nodes)
+        self.is_open: Mask = self.table.every()
+        self._moved: dict[str, tuple[int, Resources] | None] = {}
+        self._free: dict[str, Numbers] = {}
+        self._domains: dict[tuple[str | None, Eligibility], Domains] = {}
+        self._tallies: dict[Hashable, Tally] = {}
+        self._watchers: defaultdict[PodShape, list[Tally]] = defaultdict(list)
+        self._undo: list[Callable[[], None]] = []
+        for resource in ("cpu", "memory", "pods"):
+            self.free(resource)
+
+    def node_of(self, pod: Pod) -> int | None:
+        if pod.key in self._moved:
+            place = self._moved[pod.key]
+            return None if place is None else place[0]
+        return None if pod.finished else self.table.position.get(pod.node_name)
+
+    def requests_of(self, pod: Pod) -> Resources:
+        place = self._moved.get(pod.key)
+        return pod.requests if place is None else place[1]
+
+    def free(self, resource: str) -> Numbers:
+        if resource not in self._free:
+            if resource == "pods":
+                used = list(map(len, self.pods_on))
+            else:
+                held = self.requests_of
+                used = [
+                    sum([held(it).get(resource, 0) for it in on.values()]) for on in self.pods_on
+                ]
+            capped = np.array([min(it, 1 << 60) for it in used], dtype=np.int64)
+            self._free[resource] = self.table.allocatable(resource) - capped
+        return self._free[resource]
+
+    def domains(self, key: str | None, eligibility: Eligibility = ANYWHERE) -> Domains:
+        if (key, eligibility) not in self._domains:
+            domains = self._domains[key, eligibility] = Domains(self.table, key, eligibility)
+            for node in np.flatnonzero(~self.is_open).tolist():
+                domains.follow(node, self.states[node])
+        return self._domains[key, eligibility]
+
+    def tally(
+        self, shapes: Iterable[PodShape], domains: Domains, skips_terminating: bool = False
+    ) -> Tally:
+        key = (distinct := frozenset(shapes)), domains, skips_terminating
+        if key not in self._tallies:
+            tally = self._tallies[key] = Tally(distinct, domains, skips_terminating)
+            places = []
+            for shape in distinct:
+                self._watchers[shape].append(tally)
+                pods = self.cluster.pods_by_shape[shape].values()
+                places += [
+                    self.node_of(it) for it in pods if not (skips_terminating and it.terminating)
+                ]
+            codes = domains.codes[np.array([it for it in places if it is not None], dtype=np.int64)]
+            np.add.at(tally.counts, codes[codes >= 0], 1)
+            tally.total = int(np.count_nonzero(codes >= 0))
+        return self._tallies[key]
+
+    @cached_property
+    def volume_use(self) -> VolumeUse:
+        use = VolumeUse(self.cluster, self.table)
+        for shape in self.cluster.pods_by_shape:
+            for pod in self.cluster.pods_by_shape[shape].values() if any(shape.volumes) else ():
+                if (node := self.node_of(pod)) is not None:
+                    use.count(pod, node, +1)
+        return use
+
+    def lift(self, pod: Pod) -> None:
+        node = self.node_of(pod)
+        if node is not None:
+            self._undo.append(partial(self._put, pod, node, self.requests_of(pod)))
+            self._take(pod)
+
+    def place(self, pod: Pod, node: int, requests: Resources) -> None:
+        """The pod must be on no node."""
+        self._undo.append(partial(self._take, pod))
+        self._put(pod, node, requests)
+
+    def set_state(self, node: int, state: State) -> None:
+        self._undo.append(partial(self._set_state, node, self.states[node]))
+        self._set_state(node, state)
+
+    def checkpoint(self) -> int:
+        return len(self._undo)
+
+    def roll_back(self, checkpoint: int) -> None:
+        while len(self._undo) > checkpoint:
+            self._undo.pop()()
+
+    @contextmanager
+    def what_if(self) -> Iterator[None]:
+        checkpoint = self.checkpoint()
+        try:
+            yield
+        finally:
+            self.roll_back(checkpoint)
+
+    def _put(self, pod: Pod, node: int, requests: Resources) -> None:
+        self._moved[pod.key] = node, requests
+        self.pods_on[node][pod.key] = pod
+        self._count(pod, node, requests, +1)
+
+    def _take(self, pod: Pod) -> None:
+        node, requests = self._moved.get(pod.key) or (
+            self.table.position[pod.node_name],
+            pod.requests,
+        )
+        self._moved[pod.key] = None
+        del self.pods_on[node][pod.key]
+        self._count(pod, node, requests, -1)
+
+    def _count(self, pod: Pod, node: int, requests: Resources, by: int) -> None:
+        free = self._free
+        free["pods"][node] -= by
+        for resource, amount in requests.items():
+            if resource in free:
+                free[resource][node] -= by * amount
+        for tally in self._watchers.get(pod.shape, ()):
+            tally.count(pod, node, by)
+        if "volume_use" in self.__dict__ and any(pod.shape.volumes):
+            self.volume_use.count(pod, node, by)
+
+    def _set_state(self, node: int, state: State) -> None:
+        watching = [
+            (tally, pod)
+            for pod in self.pods_on[node].values()
+            for tally in self._watchers.get(pod.shape, ())
+        ]
+        for tally, pod in watching:
+            tally.count(pod, node, -1)
+        furthest = max(state, self.states[node])
+        self.states[node] = state
+        self.is_open[node] = state is State.OPEN
+        for domains in self._domains.values():
+            if furthest >= domains.leaves_at:
+                domains.follow(node, state)
+        for tally, pod in watching:
+            tally.count(pod, node, +1)

@@ -1,0 +1,201 @@
+"""kube-scheduler's default score plugins, in its own integer arithmetic. Each gives 0 to 100."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from ebb.model.demands import Resources
+from ebb.model.markers import HOSTNAME
+from ebb.model.objects import PodShape
+from ebb.model.rules import Taint
+from ebb.model.selectors import NodeFilter
+from ebb.scheduling.checks import Incoming
+from ebb.scheduling.constraints import with_default_spread
+from ebb.scheduling.node_table import Mask, Numbers
+from ebb.scheduling.spread import eligibility
+
+_MIB = 2**20
+_LEAST_IMAGE, _MOST_IMAGE_PER_CONTAINER = 23 * _MIB, 1000 * _MIB
+_ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
+
+
+def scores(incoming: Incoming, feasible: Mask) -> Numbers:
+    """Meaningful for the feasible nodes alone, since plugins rank them against each other."""
+    total = np.zeros(len(feasible), dtype=np.int64)
+    nodes = np.flatnonzero(feasible)
+    if len(nodes):
+        for name, weight in incoming.profile.weights.items():
+            total[nodes] += weight * _PLUGINS[name](incoming, nodes)
+    return total
+
+
+def _zeros(nodes: Numbers) -> Numbers:
+    return np.zeros(len(nodes), dtype=np.int64)
+
+
+def _out_of_best(raw: Numbers) -> Numbers:
+    return raw * 100 // max(int(raw.max()), 1)
+
+
+def _taint_toleration(incoming: Incoming, nodes: Numbers) -> Numbers:
+    tolerations, taints = incoming.pod.shape.tolerations, incoming.layout.table.taints
+
+    def disliked(taint: Taint) -> bool:
+        return taint.effect == "PreferNoSchedule" and not any(
+            it.tolerates(taint) for it in tolerations
+        )
+
+    counts = np.array([sum(map(disliked, each)) for each in taints.values], dtype=np.int64)
+    return 100 - _out_of_best(counts[taints.codes[nodes]])
+
+
+def _node_affinity(incoming: Incoming, nodes: Numbers) -> Numbers:
+    raw = _zeros(nodes)
+    for weight, term in incoming.pod.shape.preferred_nodes + incoming.profile.added_preferences:
+        raw += weight * incoming.layout.table.matching(NodeFilter(terms=(term,)))[nodes]
+    return _out_of_best(raw)
+
+
+def _pod_topology_spread(incoming: Incoming, nodes: Numbers) -> Numbers:
+    layout, shape = incoming.layout, with_default_spread(incoming, hard=False)
+    constraints = [it for it in shape.spread if not it.hard]
+    needs_all_keys = bool(incoming.pod.shape.spread) or not incoming.profile.has_system_spread
+    has_key = [layout.table.label(it.topology_key).codes[nodes] >= 0 for it in constraints]
+    scored = np.all(has_key, axis=0) if needs_all_keys else np.ones(len(nodes), dtype=bool)
+    if not constraints or not scored.any():
+        return _zeros(nodes)
+    raw = np.zeros(len(nodes))
+    for constraint, is_keyed in zip(constraints, has_key, strict=True):
+        key, selector, eligible = (
+            constraint.topology_key,
+            constraint.selector,
+            eligibility(shape, constraint),
+        )
+        if key == HOSTNAME:
+            domains, size = layout.domains(None), int(scored.sum())
+        else:
+            domains = layout.domains(
+                key, eligible if needs_all_keys else eligible._replace(keys=frozenset())
+            )
+            size = len(np.unique(domains.stated[nodes][scored]))
+        counts_pods = selector is not None and selector.requirements
+        shapes = (
+            layout.cluster.shapes_matching(shape.namespace, selector)
+            if selector and counts_pods
+            else []
+        )
+        counts = layout.tally(shapes, domains, skips_terminating=True).at(nodes)
+        raw += is_keyed * (counts * math.log(size + 2) + (constraint.max_skew - 1))
+    rounded = np.floor(raw + 0.5).astype(np.int64)
+    least, most = int(rounded[scored].min()), int(rounded[scored].max())
+    return np.where(scored, 100 * (most + least - rounded) // most if most else 100, 0)
+
+
+def _inter_pod_affinity(incoming: Incoming, nodes: Numbers) -> Numbers:
+    layout, shape, profile = incoming.layout, incoming.pod.shape, incoming.profile
+    own = [(+weight, term) for weight, term in shape.preferred_affinity]
+    own += [(-weight, term) for weight, term in shape.preferred_anti_affinity]
+    raw = _zeros(nodes)
+    if profile.ignores_others_preferences and not own:
+        return raw
+    pulls = [(weight, term, [*layout.stated.matching_all((term,))]) for weight, term in own]
+    for factor, index in (
+        (profile.hard_affinity_weight, layout.stated.affinity),
+        (+1, layout.stated.preferred_affinity),
+        (-1, layout.stated.preferred_anti_affinity),
+    ):
+        pulls += [(factor * it.weight, it.term, it.carriers) for it in index.selecting(shape)]
+    for weight, term, shapes in pulls:
+        raw += weight * layout.tally(shapes, layout.domains(term.topology_key)).at(nodes).astype(
+            np.int64
+        )
+    span = int(raw.max() - raw.min())
+    return (100 * ((raw - raw.min()) / span)).astype(np.int64) if span else _zeros(nodes)
+
+
+@lru_cache(maxsize=8192)
+def _assumed_extra(shape: PodShape) -> Resources:
+    assumed = shape.sizing.requests(for_scoring=True)
+    return {name: assumed.get(name, 0) - shape.requests.get(name, 0) for name in ("cpu", "memory")}
+
+
+def _use(
+    incoming: Incoming, nodes: Numbers, resource: str, assumes: bool
+) -> tuple[Numbers, Numbers]:
+    """What would be requested of each node, and what it has. It has 0 of what is not scored."""
+    layout, shape = incoming.layout, incoming.pod.shape
+    asked = shape.requests.get(resource, 0)
+    if not asked and resource not in _ALWAYS_SCORED:
+        return _zeros(nodes), _zeros(nodes)
+    room = layout.table.allocatable(resource)[nodes]
+    used = room - layout.free(resource)[nodes] + asked
+    if assumes and resource in ("cpu", "memory"):
+        shapes = ([shape, *(pod.shape for pod in layout.pods_on[it].values())] for it in nodes)
+        used += [sum(_assumed_extra(it)[resource] for it in each) for each in shapes]
+    return np.minimum(used, room), room
+
+
+def _node_resources_fit(incoming: Incoming, nodes: Numbers) -> Numbers:
+    profile = incoming.profile
+    total, weights = _zeros(nodes), _zeros(nodes)
+    for resource, weight in profile.scored_resources:
+        used, room = _use(incoming, nodes, resource, assumes=True)
+        part = room - used if profile.strategy == "LeastAllocated" else used
+        score, counts = part * 100 // np.maximum(room, 1), room > 0
+        if profile.strategy == "RequestedToCapacityRatio":
+            score = np.array(
+                [_on_curve(profile.curve, it) for it in score.tolist()], dtype=np.int64
+            )
+            counts &= score > 0
+        total += counts * score * weight
+        weights += counts * weight
+    if profile.strategy == "RequestedToCapacityRatio":
+        total += weights // 2
+    return total // np.maximum(weights, 1)
+
+
+def _on_curve(points: tuple[tuple[int, int], ...], x: int) -> int:
+    for index, (right, high) in enumerate(points):
+        if x <= right:
+            left, low = points[index - 1] if index else (right - 1, high)
+            return low + int((high - low) * (x - left) / (right - left))
+    return points[-1][1]
+
+
+def _balanced_allocation(incoming: Incoming, nodes: Numbers) -> Numbers:
+    resources = incoming.profile.balanced_resources
+    if not any(incoming.pod.shape.requests.get(it) for it in resources):
+        return _zeros(nodes)
+    used, room = np.array([_use(incoming, nodes, it, False) for it in resources]).swapaxes(0, 1)
+    shares = np.ma.masked_where(room == 0, used / np.maximum(room, 1))
+    # For two shares the deviation is half their gap, and the scheduler rounds it as that.
+    deviation = np.where(
+        shares.count(axis=0) == 2, shares.ptp(axis=0) / 2, shares.std(axis=0).filled(0)
+    )
+    return ((1 - deviation) * 100).astype(np.int64)  # type: ignore[no-any-return]
+
+
+def _image_locality(incoming: Incoming, nodes: Numbers) -> Numbers:
+    every, containers = incoming.layout.table.nodes, incoming.pod.shape.sizing.containers
+    raw = np.zeros(len(every), dtype=np.int64)
+    for container in containers:
+        image = container.image
+        image += ":latest" if image.rfind(":") <= image.rfind("/") else ""
+        sizes = np.array([node.images.get(image, 0) for node in every], dtype=np.int64)
+        raw += (sizes * (np.count_nonzero(sizes) / len(every))).astype(np.int64)
+    most = _MOST_IMAGE_PER_CONTAINER * max(len(containers), 1)
+    clipped: Numbers = raw[nodes].clip(_LEAST_IMAGE, most)
+    return 100 * (clipped - _LEAST_IMAGE) // (most - _LEAST_IMAGE)
+
+
+_PLUGINS: dict[str, Callable[[Incoming, Numbers], Numbers]] = {
+    "TaintToleration": _taint_toleration,
+    "NodeAffinity": _node_affinity,
+    "PodTopologySpread": _pod_topology_spread,
+    "InterPodAffinity": _inter_pod_affinity,
+    "NodeResourcesFit": _node_resources_fit,
+    "NodeResourcesBalancedAllocation": _balanced_allocation,
+    "ImageLocality": _image_locality,
+}

@@ -1,0 +1,83 @@
+"""Who holds which claim, disk and attachment, on which node."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from functools import cache
+
+import numpy as np
+
+from ebb.model.cluster import Cluster
+from ebb.model.objects import Pod, PodShape
+from ebb.model.storage import (
+    MIGRATED_DRIVERS,
+    AttachLimits,
+    Attachment,
+    Claim,
+    StorageClass,
+    Volume,
+)
+from ebb.scheduling.node_table import NodeTable, Numbers
+
+Attached = tuple[str, str]
+"""A CSI driver, and its handle for a volume."""
+
+_UNLIMITED = 1 << 40
+
+
+class VolumeUse:
+    def __init__(self, cluster: Cluster, table: NodeTable) -> None:
+        self._cluster = cluster
+        self._table = table
+        self.holders: defaultdict[Hashable, Counter[int]] = defaultdict(Counter)
+        """Pods on each node, by a claim's `Ref`, an `InlineDisk` or an `Attached`."""
+        self.slots = cache(self._slots)
+        self._leftovers: set[tuple[Attached, int]] = set()
+        for attachment in cluster.every(Attachment):
+            volume, node = cluster.find(Volume, attachment.volume), attachment.node_name
+            if volume and volume.attachment and node in table.position:
+                self._leftovers.add((volume.attachment, table.position[node]))
+        for (driver, _), position in self._leftovers:
+            self.slots(driver)[position] -= 1
+
+    def attachments(self, shape: PodShape, pod_name: str | None = None) -> set[Attached]:
+        disks = shape.volumes.disks
+        found = {
+            (MIGRATED_DRIVERS[it.kind], it.identity) for it in disks if it.kind in MIGRATED_DRIVERS
+        }
+        for claim in self.claims(shape, pod_name):
+            volume = self._cluster.find(Volume, claim.volume)
+            if volume and volume.attachment:
+                found.add(volume.attachment)
+            elif not volume and (known := self._cluster.find(StorageClass, claim.storage_class)):
+                found.add((known.provisioner, str(claim.ref)))
+        return found
+
+    def claims(self, shape: PodShape, pod_name: str | None = None) -> list[Claim]:
+        names = list(shape.volumes.claims)
+        if pod_name:
+            names += (f"{pod_name}-{volume}" for volume in shape.volumes.ephemeral)
+        found = (self._cluster.find(Claim, name, shape.namespace) for name in dict.fromkeys(names))
+        return [claim for claim in found if claim]
+
+    def count(self, pod: Pod, node: int, by: int) -> None:
+        for claim in self.claims(pod.shape, pod.name):
+            self._hold(claim.ref, node, by)
+        for disk in pod.shape.volumes.disks:
+            self._hold(disk, node, by)
+        for attached in self.attachments(pod.shape, pod.name):
+            if self._hold(attached, node, by) and (attached, node) not in self._leftovers:
+                self.slots(attached[0])[node] -= by
+
+    def _hold(self, what: Hashable, node: int, by: int) -> bool:
+        """True if the node's first holder came, or its last one went."""
+        holders = self.holders[what]
+        holders[node] += by
+        if not holders[node]:
+            del holders[node]
+        return holders[node] == max(by, 0)
+
+    def _slots(self, driver: str) -> Numbers:
+        """How many more volumes each node can attach."""
+        found = (self._cluster.find(AttachLimits, node.name) for node in self._table.nodes)
+        limits = [it.by_driver.get(driver, _UNLIMITED) if it else _UNLIMITED for it in found]
+        return np.array([min(limit, _UNLIMITED) for limit in limits], dtype=np.int64)
