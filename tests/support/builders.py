@@ -16,6 +16,7 @@ HOST = "kubernetes.io/hostname"
 COST = "controller.kubernetes.io/pod-deletion-cost"
 MANAGED = "kube-ebb.io/managed-cost"
 UNTIL = "kube-ebb.io/victim-until"
+DRIVER = "disk.example.com"
 ENABLED = {"kube-ebb.io/enabled": "true"}
 OLD, YOUNG = "2020-01-01T00:00:00Z", "2020-06-01T00:00:00Z"
 NOW = parse_time("2020-06-02T00:00:00Z")
@@ -262,3 +263,45 @@ def nodes_of(victims):
 
 def codes(reasons):
     return [reason.code for reason in reasons]
+
+
+def thing(api_version, kind, name, ns=None, labels=(), annotations=(), **fields):
+    metadata = {"name": name, "labels": dict(labels), "annotations": dict(annotations)}
+    metadata |= {"namespace": ns} if ns else {}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def budget(name, labels, allowed=None, *, healthy=3, desired=2, ns="default", **spec):
+    """Without `allowed` it has no status."""
+    stated = thing(
+        "policy/v1", "PodDisruptionBudget", name, ns, spec={"selector": selector(labels), **spec}
+    )
+    counts = {"disruptionsAllowed": allowed, "currentHealthy": healthy, "desiredHealthy": desired}
+    return stated if allowed is None else {**stated, "status": counts}
+
+
+def bound_claim(name, *, zone=None, mode="ReadWriteOnce", labels=()):
+    """A volume, and the claim that is bound to it."""
+    common = {"accessModes": [mode], "storageClassName": ""}
+    spec = {
+        **common,
+        "capacity": {"storage": "1Gi"},
+        "csi": {"driver": DRIVER, "volumeHandle": name},
+    }
+    if zone:
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [node_term(ZONE, "In", zone)]}}
+    asked = {**common, "volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+    done = {"pv.kubernetes.io/bind-completed": "yes"}
+    return [
+        thing("v1", "PersistentVolume", name, labels=labels, spec=spec),
+        thing("v1", "PersistentVolumeClaim", name, "default", annotations=done, spec=asked),
+    ]
+
+
+def mount(claim):
+    return {"name": claim, "persistentVolumeClaim": {"claimName": claim}}
+
+
+def attach_limit(node_name, count):
+    driver = {"name": DRIVER, "nodeID": node_name, "allocatable": {"count": count}}
+    return thing("storage.k8s.io/v1", "CSINode", node_name, spec={"drivers": [driver]})

@@ -1,5 +1,6 @@
 """A sandbox and `ebb run` as real processes, seen through a client that shares no code with ebb."""
 
+import asyncio
 import base64
 import contextlib
 import http.client
@@ -20,12 +21,16 @@ from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from ebb.kube.client import Client
+from ebb.kube.kubeconfig import find_connection
+from ebb.sandbox.populate import populate
 from ebb.manifests.resources import BY_KIND
 from ebb.sandbox.processes import free_ports
 from tests.support import builders as b
 
 EBB = [sys.executable, "-m", "ebb"]
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+HOLD = "example.com/keeps-terminating"
 MERGE = "application/merge-patch+json"
 
 
@@ -149,17 +154,17 @@ class Api:
 
     def load(self, *parts):
         """The pods stay where the manifests put them."""
-        import asyncio
-
-        from ebb.kube.client import Client
-        from ebb.kube.kubeconfig import find_connection
-        from ebb.sandbox.populate import populate
 
         async def work():
             async with Client(find_connection(self.kubeconfig)) as client:
                 await populate(client, b.flat(*parts))
 
         asyncio.run(work())
+        for pod in (
+            it["metadata"] for it in b.flat(*parts) if "deletionTimestamp" in it["metadata"]
+        ):
+            self.patch("Pod", pod["name"], {"metadata": {"finalizers": [HOLD]}}, pod["namespace"])
+            self.call("DELETE", path_of("Pod", pod["name"], pod["namespace"]))
 
     def events(self, reason, ns="default"):
         found = self.call("GET", f"/apis/events.k8s.io/v1/namespaces/{ns}/events")["items"]
@@ -186,6 +191,12 @@ class Api:
             for resource in owners_first:
                 items = self.call("GET", resource.path())["items"]
                 items = [it for it in items if it["metadata"]["name"] != "kubernetes"]
+                for held in (
+                    it["metadata"] for it in items if HOLD in it["metadata"].get("finalizers", ())
+                ):
+                    self.patch(
+                        "Pod", held["name"], {"metadata": {"finalizers": None}}, held["namespace"]
+                    )
                 for ns in {it["metadata"]["namespace"] for it in items}:
                     found = True
                     now = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
@@ -193,7 +204,8 @@ class Api:
             return not found
 
         eventually(is_empty)
-        self.call("DELETE", path_of("Node"))
+        for kind in ("Node", "CSINode", "PersistentVolume", "StorageClass"):
+            self.call("DELETE", path_of(kind))
         self.call("DELETE", "/api/v1/namespaces/default/events")
         self.patch("Namespace", "default", {"metadata": {"labels": None, "annotations": None}})
 

@@ -9,7 +9,7 @@ def cleanup(
     namespace: Annotated[
         str | None, Option("--namespace", "-n", help="Clean only the pods of this namespace.")
     ] = None,
-    all_namespaces: Annotated[bool, Option("--all-namespaces", "-A", hidden=True)] = False,
+    all_namespaces: flags.UnusedAllNamespaces = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List it, and remove nothing.")] = False,
     output: flags.Output = flags.Form.TABLE,
     kubeconfig: flags.Kubeconfig = None,

@@ -18,7 +18,6 @@ def explain(
     Beside it stands what stock Kubernetes might leave. Nothing is changed.
     """
     from ebb.cli.reading import locate, parse_subject, read
-    from ebb.errors import InputError
     from ebb.manifests.config_file import load_config
     from ebb.manifests.resources import NEEDED_TO_STEER, ROLLOUT
     from ebb.ordering import explanation
@@ -32,12 +31,7 @@ def explain(
     reading = read(files, kubeconfig, context, now, NEEDED_TO_STEER, [ROLLOUT])
     cluster = reading.cluster
     replica_set = replica_set_for(cluster, locate(reading, kind, name, namespace, all_namespaces))
-    for noun, found in (("nodes", cluster.nodes), ("pods", cluster.pods)):
-        if files and replica_set.replicas and not found:
-            raise InputError(
-                f"the input has no {noun}. Export them too: "
-                "kubectl get nodes,namespaces,deployments,replicasets,pods -A -o json"
-            )
+    reading.require(nodes=replica_set.replicas > 0, pods=replica_set.replicas > 0)
     chooser = Chooser(cluster, replica_set, reading.now, profiles)
     choice = chooser.victims(replicas)
     print_explanation(output, explanation.explain(cluster, replica_set, replicas, chooser, choice))

@@ -49,3 +49,14 @@ Binaries = Annotated[
         help="Take etcd and the kube-* programs from here, and fetch nothing.",
     ),
 ]
+SchedulerConfig = Annotated[
+    Path | None,
+    Option(
+        envvar="EBB_SCHEDULER_CONFIG",
+        metavar="FILE",
+        help="The cluster's KubeSchedulerConfiguration, if it is not the default one.",
+    ),
+]
+# Nodes and snapshots have no namespace. As kubectl does, such commands still take the flags.
+UnusedNamespace = Annotated[str | None, Option("--namespace", "-n", hidden=True)]
+UnusedAllNamespaces = Annotated[bool, Option("--all-namespaces", "-A", hidden=True)]

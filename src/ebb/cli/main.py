@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ebb import __version__
-from ebb.cli import cleanup, demo, explain, run, sandbox, scale
+from ebb.cli import check, cleanup, demo, explain, fit, plan, run, sandbox, scale, snapshot
 from ebb.errors import EbbError
 
 app = typer.Typer(
@@ -16,7 +16,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo.demo, explain.explain, scale.scale, run.run, cleanup.cleanup, sandbox.sandbox):
+for command in (
+    demo.demo,
+    check.check,
+    explain.explain,
+    fit.fit,
+    plan.plan,
+    snapshot.snapshot,
+    scale.scale,
+    run.run,
+    cleanup.cleanup,
+    sandbox.sandbox,
+):
     app.command()(command)
 
 

@@ -1,17 +1,21 @@
 """From a reading command's flags to a cluster, and to the object that it asks about."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ebb.errors import InputError
-from ebb.manifests.files import load_cluster
-from ebb.manifests.resources import Resource, resource_named
+from ebb.errors import ClusterError, InputError
+from ebb.manifests.files import Files
+from ebb.manifests.resources import BUILT_IN, CUSTOM, Resource, resource_named
+from ebb.manifests.sources import read_sources
 from ebb.model.cluster import Cluster
 from ebb.model.costs import parse_time
+from ebb.model.progress import Progress
 from ebb.model.refs import Ref
+from ebb.report.progress import progress_bar
 
 
 class Reading(NamedTuple):
@@ -19,6 +23,25 @@ class Reading(NamedTuple):
     now: float
     namespace: str | None
     """The kubeconfig context's. Files have none."""
+    from_files: bool = False
+
+    def require(self, *, nodes: bool = True, pods: bool = False) -> None:
+        cluster = self.cluster
+        for noun, lacks in (
+            ("nodes", nodes and not cluster.nodes),
+            ("pods", pods and not cluster.pods),
+        ):
+            if lacks and self.from_files and not cluster.is_whole:
+                raise InputError(
+                    f"the input has no {noun}. Export them too (kubectl get {noun} -A -o json), "
+                    "or save all that ebb reads with `ebb snapshot`."
+                )
+
+
+def parse_now(now: str | None) -> float | None:
+    if now is not None and parse_time(now) is None:
+        raise InputError(f"--now takes an RFC 3339 time such as 2026-01-31T12:00:00Z, not {now!r}")
+    return None if now is None else parse_time(now)
 
 
 def read(
@@ -26,26 +49,45 @@ def read(
     kubeconfig: Path | None,
     context: str | None,
     now: str | None,
-    required: Sequence[Resource],
-    optional: Sequence[Resource] = (),
+    required: Sequence[Resource] = BUILT_IN,
+    optional: Sequence[Resource] = CUSTOM,
 ) -> Reading:
-    moment = time.time() if now is None else parse_time(now)
-    if moment is None:
-        raise InputError(f"--now takes an RFC 3339 time such as 2026-01-31T12:00:00Z, not {now!r}")
-    if files:
-        return Reading(load_cluster(files), moment, None)
+    moment = parse_now(now)
+    # What is read lives until the end, so looking for garbage among it is wasted time.
+    gc.disable()
+    with progress_bar() as progress:
+        if files:
+            saved = Files(read_sources(files), progress)
+            cluster = saved.cluster()
+            recorded = saved.header.time if saved.header else time.time()
+            return Reading(cluster, recorded if moment is None else moment, None, from_files=True)
+        cluster, namespace = asyncio.run(
+            _read_live(kubeconfig, context, required, optional, progress)
+        )
+        return Reading(cluster, int(time.time()) if moment is None else moment, namespace)
 
+
+async def _read_live(
+    kubeconfig: Path | None,
+    context: str | None,
+    required: Sequence[Resource],
+    optional: Sequence[Resource],
+    progress: Progress,
+) -> tuple[Cluster, str]:
     from ebb.kube.cache import Cache
     from ebb.kube.client import Client
     from ebb.kube.kubeconfig import find_connection
 
-    async def read_live() -> Reading:
-        async with Client(find_connection(kubeconfig, context)) as client:
-            cache = Cache(client, required, optional)
-            await cache.sync()
-            return Reading(cache.cluster, moment, client.connection.namespace)
-
-    return asyncio.run(read_live())
+    progress("Reading the cluster", 0, 0)
+    async with Client(find_connection(kubeconfig, context)) as client:
+        cache = Cache(client, required, optional)
+        await cache.sync()
+    if cache.undecodable:
+        raise ClusterError(
+            "some of the cluster's objects cannot be read, so no answer would be safe"
+        )
+    cache.cluster.is_whole = True
+    return cache.cluster, client.connection.namespace
 
 
 def parse_subject(words: Sequence[str]) -> tuple[str, str]:

@@ -42,11 +42,6 @@ class Cache:
     def current(self) -> bool:
         return all(it.current for it in self._followers if not it.optional)
 
-    @property
-    def unread(self) -> list[Resource]:
-        """The optional resources that are forbidden or do not exist."""
-        return [it.resource for it in self._followers if it.absent]
-
     async def sync(self) -> None:
         await all_of(follower.sync() for follower in self._followers)
 

@@ -18,7 +18,7 @@ _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.2, 10.0
 _ABSENT_RETRY_SECONDS = 300
 
 
-class Sink(Protocol):
+class ListSink(Protocol):
     def begin_list(self) -> None: ...
 
     def listed(self, item: msgspec.Raw) -> None: ...
@@ -26,6 +26,8 @@ class Sink(Protocol):
     def end_list(self) -> None:
         """Whatever was not listed is gone."""
 
+
+class Sink(ListSink, Protocol):
     def changed(self, item: msgspec.Raw) -> None: ...
 
     def deleted(self, item: msgspec.Raw) -> None: ...
@@ -44,8 +46,10 @@ class _Envelope(msgspec.Struct):
 _envelope = msgspec.json.Decoder(_Envelope)
 
 
-async def list_into(client: Client, resource: Resource, sink: Sink, namespace: str = "") -> str:
-    """Returns the list's resource version."""
+async def list_into(
+    client: Client, resource: Resource, sink: ListSink, optional: bool, namespace: str = ""
+) -> str | None:
+    """The list's resource version. None if it is optional, and forbidden or not installed."""
     tries = 0
     while True:
         sink.begin_list()
@@ -54,6 +58,9 @@ async def list_into(client: Client, resource: Resource, sink: Sink, namespace: s
                 for item in page.items:
                     sink.listed(item)
         except ApiError as error:
+            if optional and error.status in (403, 404):
+                log.debug("not reading %s", resource.plural, extra={"cause": str(error)})
+                return None
             tries += 1
             if error.status != 410 or tries == 3:
                 raise
@@ -74,22 +81,15 @@ class Follower:
         self._namespace = namespace
         self.optional = optional
         self._version: str | None = None
-        self.absent = False
+        self._absent = False
         self.current = False
         """False from a failure until the server answers again."""
 
     async def sync(self) -> None:
-        try:
-            self._version = await list_into(
-                self._client, self.resource, self._sink, self._namespace
-            )
-            self.absent = False
-        except ApiError as error:
-            if not self.optional or error.status not in (403, 404):
-                raise
-            if error.status == 403 and not self.absent:
-                log.info("not reading %s", self.resource.plural, extra={"cause": str(error)})
-            self.absent = True
+        self._version = await list_into(
+            self._client, self.resource, self._sink, self.optional, self._namespace
+        )
+        self._absent = self._version is None
         self.current = True
 
     async def run(self) -> None:
@@ -97,7 +97,7 @@ class Follower:
         while True:
             started = asyncio.get_running_loop().time()
             try:
-                if self.absent:
+                if self._absent:
                     await asyncio.sleep(_ABSENT_RETRY_SECONDS)
                 if self._version is None:
                     await self.sync()

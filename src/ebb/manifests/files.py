@@ -9,7 +9,7 @@ from ebb.errors import InputError
 from ebb.manifests.decode import Undecodable, parse, to_model
 from ebb.manifests.documents import Batch, batches
 from ebb.manifests.resources import Resource, resource_of
-from ebb.manifests.snapshot import Header, read_header
+from ebb.manifests.snapshot import Header, cut_down, read_header
 from ebb.manifests.sources import Source, read_sources
 from ebb.model.cluster import Cluster
 from ebb.model.progress import Progress, no_progress
@@ -55,6 +55,16 @@ class Files:
         self.each(lambda found: cluster.put(to_model(*found)))
         cluster.is_whole = self.header is not None and self.header.is_whole
         return cluster
+
+    def snapshot_items(self) -> list[bytes]:
+        items = {}
+
+        def keep(found: Found) -> None:
+            ref = to_model(*found).ref
+            items[ref] = cut_down(found.resource, found.parsed)
+
+        self.each(keep)
+        return list(items.values())
 
 
 def load_cluster(paths: Iterable[str]) -> Cluster:

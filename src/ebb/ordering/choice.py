@@ -79,6 +79,20 @@ class Chooser:
         order = stock_order(self.pods, ranks, self._now)[: max(0, len(self.pods) - replicas)]
         return [Victim(pod, (stock_reason(pod, ranks),)) for pod in order]
 
+    def worsened_by(self, victims: Sequence[Victim]) -> list[Reason]:
+        """The rules that deleting these pods would break, or break further."""
+        scale_down = ScaleDown(self._replica_set, self.pods, self._what_if)
+        seats = [it for it in DEFAULT_PROFILES[DEFAULT_PROFILE] if not it.plugin.volatile]
+        scorers = (voice.scorer for voice in _voices(seats, scale_down, ()))
+        worsened = []
+        for rule in (it for it in scorers if isinstance(it, Rule)):
+            before = rule.penalty()
+            for pod, _ in victims:
+                rule.shift(rule.group(pod), -1)
+            if rule.penalty() > before and (breach := rule.breach()):
+                worsened.append(breach)
+        return worsened
+
     def _choose(
         self, count: int, search: Callable[[Scoreboard, int], list[Pick]], incumbents: Sequence[str]
     ) -> Choice:

@@ -1,10 +1,10 @@
 """Results go to stdout, and all else to stderr. Names from the cluster are always plain text."""
 
-import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import msgspec
 import yaml
 from rich.console import Console, RenderableType
 from rich.table import Table
@@ -43,11 +43,9 @@ def emit(
     for_people: Callable[[], Iterable[RenderableType]],
 ) -> None:
     if form == "table":
-        out = console()
-        with out.capture() as drawn:
-            for part in for_people():
-                out.print(part)
-        print("\n".join(line.rstrip() for line in drawn.get().splitlines()), flush=True)
+        for part in for_people():
+            text = part if isinstance(part, str) else _drawn(part)
+            print("\n".join(line.rstrip() for line in text.split("\n")), flush=True)
         for warning in warnings:
             line = Text.assemble(("warning: ", "yellow"), warning.message)
             console(stderr=True).print(line, soft_wrap=True)
@@ -55,9 +53,16 @@ def emit(
     print_data(form, {**data, "warnings": reasons_data(warnings)})
 
 
+def _drawn(part: RenderableType) -> str:
+    out = console()
+    with out.capture() as drawn:
+        out.print(part)
+    return drawn.get().removesuffix("\n")
+
+
 def print_data(form: str, data: Mapping[str, Any]) -> None:
     if form == "json":
-        print(json.dumps(data, indent=2))
+        print(msgspec.json.format(msgspec.json.encode(data), indent=2).decode())
     else:
         dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
         yaml.dump(data, sys.stdout, Dumper=dumper, sort_keys=False, width=_PIPED_WIDTH)

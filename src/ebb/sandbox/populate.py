@@ -9,7 +9,7 @@ from typing import Any
 from ebb.errors import ClusterError
 from ebb.kube.client import MERGE_PATCH, ApiError, Client
 from ebb.kube.tasks import all_of
-from ebb.manifests.resources import BY_KIND, DEPLOYMENT, NAMESPACE, NODE, POD, REPLICA_SET
+from ebb.manifests.resources import BY_KIND, DEPLOYMENT, NAMESPACE, NODE, POD, REPLICA_SET, STORAGE
 from ebb.model.markers import HOSTNAME, ZONE
 from ebb.sandbox.kubelet import READY
 
@@ -53,10 +53,10 @@ async def populate(client: Client, manifests: Iterable[Manifest]) -> None:
     for manifest in manifests:
         by_kind.setdefault(manifest["kind"], []).append(_as_new(manifest))
     pods, replica_sets = by_kind.pop(POD.kind, []), by_kind.pop(REPLICA_SET.kind, [])
-    for kind in (NAMESPACE.kind, NODE.kind):
-        await _several(_create(client, it) for it in by_kind.pop(kind, []))
+    for resource in (NAMESPACE, NODE, *STORAGE):
+        await _several(_create(client, it) for it in by_kind.pop(resource.kind, []))
     await _several(_create_pod(client, pod) for pod in pods)
-    if pods:
+    if replica_sets:
         await _until_controllers_see_pods(client)
     await _several(_create_owner(client, it) for it in replica_sets)
     await _several(_create_owner(client, it) for it in by_kind.pop(DEPLOYMENT.kind, []))
@@ -97,6 +97,7 @@ async def _create(client: Client, manifest: Manifest) -> None:
     except ApiError as error:
         if error.status != 409 or manifest["kind"] != NAMESPACE.kind:
             raise
+        await client.request("PATCH", _path(manifest, named=True), manifest, MERGE_PATCH)
 
 
 async def _create_pod(client: Client, pod: Manifest) -> None:

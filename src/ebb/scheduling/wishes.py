@@ -28,7 +28,7 @@ class Wish(NamedTuple):
     """The flag says whether the pod is on each of those nodes now, and so among their counts."""
 
 
-def preferences(layout: Layout, shape: PodShape) -> Iterator[Wish]:
+def preferences(layout: Layout, shape: PodShape, only_own: bool = False) -> Iterator[Wish]:
     """The pod's own, and those of other pods that would rather not have it near."""
     for weight, node_term in shape.preferred_nodes:
         yield _on_nodes(layout, NodeFilter(terms=(node_term,)), weight, "preferred")
@@ -37,7 +37,7 @@ def preferences(layout: Layout, shape: PodShape) -> Iterator[Wish]:
     for weight, term in shape.preferred_anti_affinity:
         yield _apart(layout, shape, term, layout.stated.matching_all((term,)), weight, "preferred")
     for term, weight, carriers in layout.stated.preferred_anti_affinity.selecting(shape):
-        if shape not in carriers:
+        if shape not in carriers and not only_own:
             yield _apart(layout, shape, term, carriers, weight, "preferred", "another pod's")
     yield from (within_skew(layout, shape, it) for it in spread_groups(shape) if not it.hard)
 

@@ -1,0 +1,57 @@
+from typing import Annotated
+
+from typer import Option
+
+from ebb.cli import flags
+
+
+def snapshot(
+    files: flags.Files = None,
+    output: Annotated[flags.Form, Option("--output", "-o", help="JSON or YAML.")] = flags.Form.JSON,
+    now: flags.Now = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
+    namespace: flags.UnusedNamespace = None,
+    all_namespaces: flags.UnusedAllNamespaces = False,
+) -> None:
+    """Print all that ebb reads of a cluster, and no more.
+
+    Save it with `> cluster.json`, and pass that to any reading command with -f. It has no
+    environment values, commands or unrelated annotations.
+    """
+    import asyncio
+    import sys
+    import time
+
+    import msgspec
+
+    from ebb.cli.reading import parse_now
+    from ebb.kube.client import Client
+    from ebb.kube.kubeconfig import find_connection
+    from ebb.kube.snapshot import snapshot_items
+    from ebb.manifests.files import Files
+    from ebb.manifests.snapshot import Header, as_json, list_head
+    from ebb.manifests.sources import read_sources
+    from ebb.report.output import print_data
+    from ebb.report.progress import progress_bar
+
+    moment, header = parse_now(now), Header(time.time(), is_whole=not files)
+    with progress_bar() as progress:
+
+        async def from_cluster() -> list[bytes]:
+            async with Client(find_connection(kubeconfig, context)) as client:
+                return await snapshot_items(client, progress)
+
+        if files:
+            saved = Files(read_sources(files), progress)
+            items = saved.snapshot_items()
+            header = saved.header or header
+        else:
+            items = asyncio.run(from_cluster())
+    if moment is not None:
+        header = header._replace(time=moment)
+    if output is flags.Form.YAML:
+        print_data(output, {**list_head(header), "items": list(map(msgspec.json.decode, items))})
+    else:
+        sys.stdout.buffer.writelines(as_json(header, items))
+        sys.stdout.buffer.flush()

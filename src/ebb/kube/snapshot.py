@@ -1,0 +1,39 @@
+"""A live cluster's objects, each cut down as it arrives."""
+
+import msgspec
+
+from ebb.errors import ClusterError
+from ebb.kube.client import Client
+from ebb.kube.tasks import all_of
+from ebb.kube.watch import list_into
+from ebb.manifests.decode import Undecodable, parse, to_model
+from ebb.manifests.resources import CUSTOM, EVERYTHING, Resource
+from ebb.manifests.snapshot import cut_down
+from ebb.model.progress import Progress
+
+
+class _Items:
+    def __init__(self, resource: Resource) -> None:
+        self._resource = resource
+        self.items: list[bytes] = []
+
+    def begin_list(self) -> None:
+        self.items = []
+
+    def listed(self, item: msgspec.Raw) -> None:
+        try:
+            parsed = parse(self._resource, item)
+            to_model(self._resource, parsed, item)
+        except Undecodable as error:
+            raise ClusterError(f"the snapshot would be incomplete: {error}") from error
+        self.items.append(cut_down(self._resource, parsed))
+
+    def end_list(self) -> None:
+        """They are all in `items` by now."""
+
+
+async def snapshot_items(client: Client, progress: Progress) -> list[bytes]:
+    progress("Reading the cluster", 0, 0)
+    sinks = {resource: _Items(resource) for resource in EVERYTHING}
+    await all_of(list_into(client, it, sink, optional=it in CUSTOM) for it, sink in sinks.items())
+    return [item for sink in sinks.values() for item in sink.items]

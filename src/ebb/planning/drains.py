@@ -1,0 +1,122 @@
+"""Draining nodes in a what-if.
+
+A set of nodes can go if, with all of them tainted, empty and still there, the scheduler's filters
+accept each of their pods somewhere, one after another, and no pod that stays loses a required rule.
+`attempt` decides that. `extend` is a quick guess at it for one node more, which `attempt` must
+confirm, since a later node can undo what made an earlier move legal.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from ebb.model.reasons import Reason
+from ebb.planning.movers import Mover
+from ebb.planning.obstacles import obstacles
+from ebb.planning.packing import Packer, Places
+from ebb.planning.stays import StayRule, Stays
+from ebb.scheduling.layout import Layout, State
+
+
+class Outcome(NamedTuple):
+    places: Places
+    homeless: list[Mover]
+    breaches: list[tuple[StayRule, Reason]]
+
+    @property
+    def works(self) -> bool:
+        return not self.homeless and not self.breaches
+
+
+class Drains:
+    def __init__(
+        self,
+        layout: Layout,
+        stays: Stays,
+        movers: Mapping[int, list[Mover]],
+        waiting: Sequence[Mover],
+    ) -> None:
+        """Of the `waiting` pods, those that have a place now will keep one."""
+        self.layout = layout
+        self.packer = Packer(layout)
+        self.movers = movers
+        self._stays = stays
+        for mover in waiting:
+            layout.lift(mover.pod)
+        self._start = layout.checkpoint()
+        self.places: Places = {}
+        self.stuck = self.packer.place_all(waiting, self.places)
+        self.waiting_places = dict(self.places)
+        self._guests: dict[int, list[Mover]] = {}
+        self._index_guests()
+
+    def attempt(
+        self, nodes: Sequence[int], deleted: Collection[int], hints: Places | None = None
+    ) -> Outcome:
+        """From the start. The layout is left as the attempt leaves it."""
+        layout = self.layout
+        layout.roll_back(self._start)
+        movers = [mover for node in nodes for mover in self.movers[node]]
+        for mover in movers:
+            layout.lift(mover.pod)
+        for node in nodes:
+            layout.set_state(node, State.DELETED if node in deleted else State.DRAINED)
+        self.places = {}
+        movers = _hardest_first([*movers, *self.waiting_places])
+        homeless = self.packer.place_all(movers, self.places, hints)
+        self._index_guests()
+        # A rule may only look broken while a pod has no place.
+        return Outcome(self.places, homeless, [] if homeless else _breaches(self._stays.rules))
+
+    def extend(self, node: int, state: State, keeps: bool = True) -> list[Reason]:
+        """Why this node cannot go too. If it can, and `keeps`, it has gone."""
+        layout, guests = self.layout, self._guests.get(node, [])
+        checkpoint = layout.checkpoint()
+        movers = [*_hardest_first(self.movers[node]), *_hardest_first(guests)]
+        for mover in movers:
+            layout.lift(mover.pod)
+        layout.set_state(node, state)
+        places: Places = {}
+        if homeless := self.packer.place_all(movers, places, stops_early=True):
+            reasons = self.why_homeless(homeless[0], node)
+        else:
+            touched = self._stays.touching(mover.pod.shape for mover in movers)
+            reasons = [reason for _, reason in _breaches(touched)]
+        if reasons or not keeps:
+            layout.roll_back(checkpoint)
+            return reasons
+        self._guests.pop(node, None)
+        for mover, target in places.items():
+            self.places[mover] = target
+            self._guests.setdefault(target, []).append(mover)
+        return []
+
+    def why_homeless(self, mover: Mover, node: int) -> list[Reason]:
+        pod = mover.pod
+        if mover.source == node:
+            return list(obstacles(self.layout, mover)) or [_no_order(mover)]
+        if mover in self.waiting_places:
+            state = "is on a node that is going" if pod.node_name else "is Pending"
+            message = f"{pod.key} {state}, and needs this room. Plan again once it has a place"
+            return [Reason("pending-pod", message, (str(pod.ref),))]
+        message = (
+            f"{pod.key} needs this room when {pod.node_name} goes. Add room, or keep that node"
+        )
+        return [Reason("receives-pods", message, (str(pod.ref), f"Node/{pod.node_name}"))]
+
+    def _index_guests(self) -> None:
+        self._guests = {}
+        for mover, node in self.places.items():
+            self._guests.setdefault(node, []).append(mover)
+
+
+def _no_order(mover: Mover) -> Reason:
+    message = f"no packing was found with a place for {mover.pod.key} and for all the others"
+    return Reason("no-packing", message, (str(mover.pod.ref),))
+
+
+def _hardest_first(movers: Iterable[Mover]) -> list[Mover]:
+    return sorted(movers, key=lambda it: -it.size - it.trouble)
+
+
+def _breaches(rules: Iterable[StayRule]) -> list[tuple[StayRule, Reason]]:
+    return [(rule, reason) for rule in rules if (reason := rule.breach())]

@@ -1,0 +1,169 @@
+"""The most nodes that can go together, with a place for each pod and a reason for each that stays."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ebb.model.cluster import Cluster
+from ebb.model.objects import Pod
+from ebb.model.policies import Budget
+from ebb.model.progress import Progress, no_progress
+from ebb.model.reasons import Reason, counted, listed
+from ebb.planning.deletion import fewest_deleted, needs_deletion
+from ebb.planning.drains import Drains
+from ebb.planning.movers import Mover
+from ebb.planning.options import PlanOptions
+from ebb.planning.search import Found, Search
+from ebb.planning.survey import Survey
+from ebb.scheduling.layout import State
+
+
+class Move(NamedTuple):
+    pod: Pod
+    to: str
+    step: int
+    """The filters accept the plan's moves in this order."""
+    warnings: tuple[Reason, ...]
+
+
+class Removal(NamedTuple):
+    node: str
+    utilisation: float
+    needs_deletion: bool
+    moves: list[Move]
+
+
+class Keep(NamedTuple):
+    node: str
+    utilisation: float
+    reasons: list[Reason]
+
+
+class Plan(NamedTuple):
+    remove: list[Removal]
+    keep: list[Keep]
+    warnings: list[Reason]
+
+
+def make_plan(
+    cluster: Cluster, now: float, options: PlanOptions, progress: Progress = no_progress
+) -> Plan:
+    survey = Survey(cluster, now, options, progress)
+    found, deleted, refusals = _search(survey, options, progress)
+    drains, table = survey.drains, survey.layout.table
+    progress("Checking the plan", 0, 0)
+    found = _keep_more_preferences(drains, found, deleted)
+
+    moves: dict[int | None, list[Move]] = {node: [] for node in found.nodes}
+    for step, (mover, node) in enumerate(found.places.items(), 1):
+        if mover.source in moves:
+            warnings = (*_lost(mover, node), *_cautions(mover.pod))
+            moves[mover.source].append(Move(mover.pod, table.nodes[node].name, step, warnings))
+    remove, keep = [], []
+    for name, pins in survey.pinned.items():
+        node = table.position[name]
+        utilisation = survey.loads[node].utilisation
+        if node in moves:
+            remove.append(Removal(name, utilisation, node in deleted, moves[node]))
+        else:
+            keep.append(Keep(name, utilisation, pins or refusals[node]))
+    return Plan(remove, keep, list(_warnings(cluster, survey, found)))
+
+
+def _search(
+    survey: Survey, options: PlanOptions, progress: Progress
+) -> tuple[Found, set[int], dict[int, list[Reason]]]:
+    """What can go, which of those must be deleted for it, and why the others cannot."""
+    drains = survey.drains
+    search = Search(drains, survey.prices, survey.candidates, State.DRAINED, progress)
+    found = search.run(Found([], {}))
+    gone = set(found.nodes)
+    held_by_spread = [
+        node
+        for node, reasons in search.refusals.items()
+        if node not in gone and any(reason.code == "topology-spread" for reason in reasons)
+    ]
+    if held_by_spread and options.allow_pending:
+        wider = Search(drains, survey.prices, survey.candidates, State.DELETED, progress)
+        more = wider.run(found)
+        if len(more.nodes) > len(found.nodes):
+            return *fewest_deleted(drains, more), wider.refusals
+        places = drains.attempt(found.nodes, (), found.places).places
+        return (
+            found._replace(places=places),
+            set(),
+            {
+                **search.refusals,
+                **{it: wider.refusals[it] for it in held_by_spread if wider.refusals.get(it)},
+            },
+        )
+    for node in held_by_spread:
+        if reason := needs_deletion(drains, found, node):
+            search.refusals[node].insert(0, reason)
+    return found, set(), search.refusals
+
+
+def _keep_more_preferences(drains: Drains, found: Found, deleted: set[int]) -> Found:
+    """Gives each pod that lost a preference another look, now that the set of nodes is settled."""
+    layout, before = drains.layout, dict(found.places)
+    hints = dict(before)
+    for mover, node in before.items():
+        if weight := _lost_weight(mover, node):
+            checkpoint = layout.checkpoint()
+            layout.lift(mover.pod)
+            if (other := drains.packer.find(mover)) is not None:
+                layout.place(mover.pod, other, mover.kind.requests)
+            if other is not None and _lost_weight(mover, other) < weight:
+                hints[mover] = other
+            else:
+                layout.roll_back(checkpoint)
+    if hints == before:
+        return found
+    outcome = drains.attempt(found.nodes, deleted, hints)
+    if not outcome.works:
+        outcome = drains.attempt(found.nodes, deleted, before)
+    return Found(found.nodes, outcome.places)
+
+
+def _lost_weight(mover: Mover, node: int) -> int:
+    return sum(wish.weight for wish in mover.preferences if wish.unmet(node, True))
+
+
+def _lost(mover: Mover, node: int) -> Iterator[Reason]:
+    for wish in mover.preferences:
+        if wish.unmet(node, True):
+            yield wish.reason._replace(message=f"the move gives up {wish.reason.message}")
+
+
+def _cautions(pod: Pod) -> Iterator[Reason]:
+    if pod.owner is None:
+        yield Reason("not-recreated", "it has no controller, so nothing will start it again")
+    elif pod.owner.ref.kind == "Job":
+        yield Reason("job-restarts", "its Job starts this work again from the beginning")
+
+
+def _warnings(cluster: Cluster, survey: Survey, found: Found) -> Iterator[Reason]:
+    spent = sum((survey.prices.of_node[node].evictions for node in found.nodes), Counter())
+    for ref, count in sorted(spent.items()):
+        if count > (allowed := survey.pins.budgets.status(ref).allowed):
+            message = (
+                f"the budget {ref.name} lets {counted(count, 'pod')} leave only {allowed} at a time"
+            )
+            yield Reason("budget-paces-drain", message, (str(ref),))
+    if stuck := [mover.pod for mover in survey.drains.stuck]:
+        names = listed([pod.key for pod in stuck])
+        message = f"no room is kept for these pods, which already have nowhere to go: {names}"
+        yield Reason("unschedulable-pods", message, tuple(str(pod.ref) for pod in stuck))
+    if cluster.is_whole or not any(survey.drains.movers[node] for node in found.nodes):
+        return
+    if not cluster.every(Budget):
+        message = "the input has no disruption budgets. If the cluster has, export them too"
+        yield Reason("missing-input", f"{message}: kubectl get pdb -A -o json")
+    pods = (mover.pod for mover in found.places if mover.source is not None)
+    if kinds := {pod.owner.ref.kind for pod in pods if pod.owner and not cluster.owner_of(pod)}:
+        message = (
+            "the input lacks the moving pods' owners, which ebb takes on trust. Export them too"
+        )
+        yield Reason(
+            "missing-input", f"{message}: kubectl get {','.join(sorted(kinds)).lower()} -A -o json"
+        )

@@ -1,0 +1,58 @@
+"""What `ebb plan` prints."""
+
+from collections.abc import Iterator
+
+from ebb.model.reasons import counted
+from ebb.planning.plan import Keep, Plan, Removal
+from ebb.report.columns import columns
+from ebb.report.output import emit, reasons_data
+
+_MOST_REASONS = 4
+
+
+def print_plan(form: str, plan: Plan) -> None:
+    data = {
+        "remove": [
+            {
+                "node": it.node,
+                "utilisation": round(it.utilisation, 3),
+                "requires": ["node-deletion"] if it.needs_deletion else [],
+                "moves": [
+                    {"pod": pod.key, "to": to, "step": step, "warnings": reasons_data(warnings)}
+                    for pod, to, step, warnings in it.moves
+                ],
+            }
+            for it in plan.remove
+        ],
+        "keep": [
+            {"node": node, "utilisation": round(used, 3), "reasons": reasons_data(reasons)}
+            for node, used, reasons in plan.keep
+        ],
+    }
+    emit(form, data, plan.warnings, lambda: _for_people(plan))
+
+
+def _for_people(plan: Plan) -> Iterator[str]:
+    if plan.remove:
+        rows = [(it.node, f"{it.utilisation:.0%}", _moves(it)) for it in plan.remove]
+        yield columns(("CAN GO", "REQUESTED", "MOVES"), rows) + "\n"
+    if plan.keep:
+        rows = [(it.node, f"{it.utilisation:.0%}", _why(it)) for it in plan.keep]
+        yield columns(("STAYS", "REQUESTED", "WHY"), rows) + "\n"
+    asked = counted(len(plan.remove) + len(plan.keep), "node")
+    moves = counted(sum(len(it.moves) for it in plan.remove), "pod")
+    yield f"{len(plan.remove)} of {asked} can go, moving {moves}. Nothing was changed."
+
+
+def _moves(removal: Removal) -> str:
+    lines = ["(its pods stay Pending until the Node is deleted)"] if removal.needs_deletion else []
+    for pod, to, _, warnings in removal.moves:
+        lines.append("; ".join([f"{pod.key} to {to}", *(it.message for it in warnings)]))
+    return "\n".join(lines) or "none"
+
+
+def _why(keep: Keep) -> str:
+    lines = [reason.message for reason in keep.reasons]
+    if len(lines) > _MOST_REASONS + 1:
+        lines[_MOST_REASONS:] = [f"and {len(lines) - _MOST_REASONS} more, which -o yaml shows"]
+    return "\n".join(lines)

@@ -1,0 +1,87 @@
+import copy
+import random
+from collections import Counter
+
+import pytest
+
+from ebb.scheduling.fit import Fit, Probe
+from ebb.scheduling.layout import Layout, State
+from ebb.scheduling.newcomer import newcomer_for
+from tests.support import builders as b
+from tests.support.random_fit import random_fit_case
+from tests.support.random_plan import DRAIN
+from tests.support.slow_fit import World
+
+
+def modelled(state, manifest):
+    return state.pods["{namespace}/{name}".format(**manifest["metadata"])]
+
+
+def verdicts(layout, manifest):
+    pod = modelled(layout.cluster, manifest)
+    results = Fit(layout, newcomer_for(layout.cluster, pod), pod).nodes()
+    assert all(bool(it.reasons) == (it.verdict != "fits") for it in results)
+    return {it.node: it.verdict == "fits" for it in results}
+
+
+def test_the_fast_fit_equals_the_slow_one():
+    seen = Counter()
+    for seed in range(150):
+        manifests, probes = random_fit_case(seed, 12)
+        layout, world = Layout(b.cluster(manifests, probes)), World(manifests)
+        for probe in probes:
+            slow = {node: world.fits(probe, node) for node in world.nodes}
+            assert verdicts(layout, probe) == slow, (seed, probe["metadata"]["name"])
+            seen.update(slow.values())
+    assert min(seen[True], seen[False]) > seen.total() / 4
+
+
+def test_a_replacement_fits_as_if_its_pod_were_gone():
+    for seed in range(60):
+        manifests, _ = random_fit_case(seed, 0)
+        layout = Layout(b.cluster(manifests))
+        for pod in World(manifests).pods:
+            world = World([it for it in manifests if it is not pod])
+            slow = {node: world.fits({**pod, "status": {}}, node) for node in world.nodes}
+            assert verdicts(layout, pod) == slow, (seed, pod["metadata"]["name"])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_checks_follow_moves_and_drains_and_their_undoing(seed):
+    rng = random.Random(seed)
+    manifests, probes = random_fit_case(seed, 8)
+    state = b.cluster(manifests, probes)
+    layout, world = Layout(state), World(manifests)
+    names = list(layout.table.position)
+
+    def probe_for(manifest):
+        return Probe(layout, newcomer_for(state, modelled(state, manifest)))
+
+    def assert_agree(expected, pairs):
+        for manifest, probe in pairs:
+            slow = [
+                name not in expected.nodes or name in closed or not expected.fits(manifest, name)
+                for name in names
+            ]
+            assert probe.rejects().tolist() == slow
+            assert [bool(probe.rejects(node)) for node in range(len(names))] == slow
+
+    early, closed = [(it, probe_for(it)) for it in probes[:4]], set()
+    changed = World(copy.deepcopy(manifests))
+    with layout.what_if():
+        for manifest in rng.sample(changed.pods, len(changed.pods) // 2):
+            pod, manifest["spec"]["nodeName"] = modelled(state, manifest), rng.choice(names)
+            layout.lift(pod)
+            layout.place(pod, names.index(manifest["spec"]["nodeName"]), pod.requests)
+        drained, deleted = closed = rng.sample(names, 2)
+        changed.nodes[drained]["spec"]["taints"].append(DRAIN)
+        changed.pods = [it for it in changed.pods if it["spec"]["nodeName"] != deleted]
+        del changed.nodes[deleted]
+        for pod in list(layout.pods_on[names.index(deleted)].values()):
+            layout.lift(pod)
+        layout.set_state(names.index(drained), State.DRAINED)
+        layout.set_state(names.index(deleted), State.DELETED)
+        late = [(it, probe_for(it)) for it in probes[4:]]
+        assert_agree(changed, early + late)
+    closed = ()
+    assert_agree(world, early + late)
