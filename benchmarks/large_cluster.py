@@ -101,7 +101,8 @@ def objects(node_count):
 def write_dump(path, node_count):
     with path.open("w") as file:
         file.write('{\n    "apiVersion": "v1",\n    "items": [\n')
-        for index, item in enumerate(objects(node_count)):
+        by_kind = sorted(objects(node_count), key=lambda item: item["kind"])
+        for index, item in enumerate(by_kind):
             text = msgspec.json.format(json.dumps(item, sort_keys=True), indent=4)
             file.write((",\n" if index else "") + " " * 8 + text.replace("\n", "\n" + " " * 8))
         file.write('\n    ],\n    "kind": "List"\n}\n')

@@ -29,8 +29,8 @@ def test_tier_zero_comes_in_the_controllers_order():
         at("n1", terminating=True),
         at("n1", phase="Failed"),
     ]
-    victims = choose([nodes("n1"), workload("web", places, min_ready=30)], 0).victims
-    assert [victim.pod.name[-1] for victim in victims] == list("76543210")
+    victims = choose([nodes("n1"), workload("web", places, min_ready=30)], 1).victims
+    assert [victim.pod.name[-1] for victim in victims] == list("7654321")
     assert [victims[index].reasons[0].code for index in (0, 1, 3, 4, 5)] == [
         "unscheduled",
         "not-running",
@@ -197,3 +197,11 @@ def test_workloads_that_shrink_together_leave_each_other_a_way_to_balance():
 
     foreseen = foreseen_victims(state, replica_set, neighbours, b.NOW, DEFAULT_PROFILES, set())
     assert (breaches_after_both(set()), breaches_after_both(foreseen)) == (["over-max-skew"], [])
+
+
+def test_scaling_to_zero_warns_of_the_pods_that_it_strands():
+    choice = choose(
+        [nodes("n1"), workload("web", "n1 n1"), workload("front", "n1", near=[b.term("web")])], 0
+    )
+    assert [codes(it.reasons) for it in choice.victims] == [["scaled-to-zero"]] * 2
+    assert codes(choice.warnings) == ["affinity-unmet"]

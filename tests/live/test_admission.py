@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ebb.sandbox.processes import free_ports
 from tests.support import builders as b
 from tests.support.live import (
     WEBHOOKS,
@@ -103,7 +104,7 @@ def test_each_step_of_a_rollout_is_steered(api):
         eventually(lambda: not any(it.startswith("web-r1-") for it in names(api.pods())))
         assert per_zone(api.wait_for("web", 12)) == [4, 4, 4]
         eventually(lambda: ebb.outcomes()[0] >= 3)
-        assert ebb.outcomes()[1] == 0
+        assert (ebb.outcomes()[1], ebb.metric("ebb_scale_down_unreviewed_total")) == (0, 0)
 
 
 def test_bursts_and_workloads_that_share_a_spread(api):
@@ -248,3 +249,13 @@ def test_a_registration_that_is_not_ebbs_is_left_alone(api):
     run_ebb("cleanup", KUBECONFIG=api.kubeconfig)
     with pytest.raises(Refused, match="AlreadyExists"):
         api.call("POST", WEBHOOKS, {"metadata": {"name": "kube-ebb"}})
+
+
+def test_a_webhook_that_cannot_be_reached_is_reported(api):
+    api.load(NODES, web(), web("typo", {"kube-ebb.io/enabled": "yes"}))
+    with admission(api, "--webhook-listen", f"127.0.0.1:{free_ports(1)[0]}") as ebb:
+        assert per_zone(api.scale("web", 4)) == STOCK
+        eventually(lambda: api.events("WebhookNotCalled"))
+        assert ebb.metric("ebb_scale_down_unreviewed_total") == 1
+        assert "not 'yes'" in api.events("BadOptIn")[0]["note"]
+        assert ebb.log_records("ready")[0]["opted_in"] == 1

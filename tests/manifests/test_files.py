@@ -7,6 +7,7 @@ import yaml
 from msgspec.structs import replace
 
 from ebb.errors import InputError
+from ebb.manifests import long_list, sources
 from ebb.manifests.files import load_cluster
 from tests.support import builders as b
 
@@ -150,3 +151,20 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path):
 def test_pods_of_one_template_share_one_shape():
     first, second = b.cluster(ITEMS).pods.values()
     assert first.shape is second.shape
+
+
+KUBECTL = json.dumps(b.as_list(ITEMS, OTHER_KINDS, ITEMS[-2:] * 4), indent=4, sort_keys=True)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [KUBECTL, KUBECTL.replace("\n", "\r\n"), f"{KUBECTL}\n{KUBECTL}", "\n".join(typed_lists())],
+    ids=["one List", "CRLF", "two Lists", "typed lists"],
+)
+def test_a_long_list_is_read_in_runs_to_the_same_cluster(tmp_path, monkeypatch, content):
+    for module, name in ((long_list, "LONG"), (sources, "LONG"), (long_list, "_RUN")):
+        monkeypatch.setattr(module, name, 100)
+    assert len(list(long_list.as_long_list(KUBECTL.encode()).runs())) > 10
+    assert meaning(load(tmp_path, content)) == meaning(b.cluster(ITEMS))
+    with pytest.raises(InputError, match=r"line \d\d+: JSON is malformed"):
+        load(tmp_path, content.replace('"phase"', "@phase"))

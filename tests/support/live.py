@@ -23,8 +23,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from ebb.kube.client import Client
 from ebb.kube.kubeconfig import find_connection
-from ebb.sandbox.populate import populate
 from ebb.manifests.resources import BY_KIND
+from ebb.sandbox.populate import populate
 from ebb.sandbox.processes import free_ports
 from tests.support import builders as b
 

@@ -80,7 +80,10 @@ class Generator:
         elif self.chance(0.06):
             pod["status"]["phase"] = "Succeeded"
         elif self.chance(0.15) and "resources" not in pod["spec"]:
-            held = {"cpu": self.pick("50m", "1500m")}
+            # A resize changes requests, and neither adds nor removes one.
+            resources = pod["spec"]["containers"][0]["resources"]
+            asked = resources.get("requests", resources.get("limits"))
+            held = {**asked, "cpu": self.pick("50m", "1500m")} if "cpu" in asked else asked
             status = {"name": "main", "resources": {"requests": held}, "allocatedResources": held}
             pod["status"]["containerStatuses"] = [status]
             if self.chance(0.4):

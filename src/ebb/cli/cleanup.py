@@ -36,8 +36,9 @@ def cleanup(
         f"{counted(len(cleaned.pods), 'pod')}, and "
         f"{counted(len(cleaned.webhooks), 'webhook registration')}."
     )
+    names = [*(f"pod {it}" for it in cleaned.pods), *(f"webhook {it}" for it in cleaned.webhooks)]
     data = {"pods": cleaned.pods, "webhooks": cleaned.webhooks, "dryRun": dry_run}
     left = [Reason("left-undone", str(failure)) for failure in cleaned.failures]
-    emit(output, data, [] if output is flags.Form.TABLE else left, lambda: [summary])
+    emit(output, data, [] if output is flags.Form.TABLE else left, lambda: [*names, summary])
     if cleaned.failures:
         raise cleaned.failures[0]

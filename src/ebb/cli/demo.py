@@ -36,8 +36,6 @@ def demo(
     if observed:
         how = "The real ReplicaSet controller deleted these pods. ebb evicted none."
     else:
-        how = (
-            "Computed from a bundled snapshot. No real controller ran: stock is ebb's model of it."
-        )
+        how = "Computed from a bundled snapshot, with ebb's model of the stock controller."
     comparison = observed or compare_offline(time.time())
     emit(flags.Form.TABLE, {}, [], lambda: ["", *draw_comparison(comparison), "", how])

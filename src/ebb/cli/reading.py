@@ -59,6 +59,10 @@ def read(
         if files:
             saved = Files(read_sources(files), progress)
             cluster = saved.cluster()
+            if not cluster.version:
+                raise InputError(
+                    f"{', '.join(files)}: no Kubernetes object that ebb reads is in there"
+                )
             recorded = saved.header.time if saved.header else time.time()
             return Reading(cluster, recorded if moment is None else moment, None, from_files=True)
         cluster, namespace = asyncio.run(

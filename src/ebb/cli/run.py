@@ -20,6 +20,7 @@ class LogLevel(StrEnum):
     DEBUG = "debug"
     INFO = "info"
     WARNING = "warning"
+    ERROR = "error"
 
 
 def _flag(name: str, meaning: str, metavar: str | None = None) -> Any:
@@ -48,7 +49,9 @@ def run(
         bool, _flag("all-workloads", "Steer every workload that has not opted out.")
     ] = False,
     dry_run: Annotated[bool, _flag("dry-run", "Log the choices, and write to no pod.")] = False,
-    log_format: Annotated[LogFormat, _flag("log-format", "For stderr.")] = LogFormat.JSON,
+    log_format: Annotated[
+        LogFormat | None, _flag("log-format", "By default text on a terminal, else JSON.")
+    ] = None,
     log_level: Annotated[LogLevel, _flag("log-level", "The least to log.")] = LogLevel.INFO,
     config: flags.ConfigFile = None,
     kubeconfig: flags.Kubeconfig = None,
@@ -60,6 +63,7 @@ def run(
     kube-ebb.io/enabled=true.
     """
     import asyncio
+    import sys
 
     from ebb.cli.signals import run_until_stopped
     from ebb.controller.logs import log_to_stderr
@@ -77,7 +81,9 @@ def run(
         dry_run=dry_run,
     )
     connection = find_connection(kubeconfig, context)
-    log_to_stderr(log_format is LogFormat.JSON, log_level)
+    log_to_stderr(
+        log_format is LogFormat.JSON if log_format else not sys.stderr.isatty(), log_level
+    )
 
     async def serve() -> None:
         async with Client(connection) as client, Controller(client, options).running():

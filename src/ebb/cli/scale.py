@@ -16,7 +16,7 @@ def scale(
     context: flags.Context = None,
     files: Annotated[list[str] | None, Option("--filename", "-f", hidden=True)] = None,
 ) -> None:
-    """Scale a workload down, removing the pods that ebb chooses.
+    """Scale a workload, and choose the pods that go.
 
     It marks those pods, then scales. Nothing has to be installed in the cluster.
     """
@@ -29,9 +29,11 @@ def scale(
     from ebb.kube.kubeconfig import find_connection
     from ebb.manifests.config_file import load_config
     from ebb.manifests.resources import NEEDED_TO_STEER, ROLLOUT
+    from ebb.model.reasons import counted
     from ebb.model.refs import Ref
     from ebb.ordering.subject import check_steerable
     from ebb.report.explanation import print_explanation
+    from ebb.report.output import say
 
     if files:
         raise InputError("ebb scale acts on a live cluster. For files, use ebb explain -f.")
@@ -50,5 +52,12 @@ def scale(
         print_explanation(output, explanation)
         if shortfall:
             raise shortfall
+        if not dry_run:
+            gone = (
+                f"the {counted(len(explanation.victims), 'pod')} above"
+                if explanation.victims
+                else "no pod"
+            )
+            say(f"{ref} is scaled to {replicas}, and {gone} went.")
 
     run_interruptibly(act())

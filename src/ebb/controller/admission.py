@@ -14,6 +14,7 @@ from ebb.actions.marking import Marking
 from ebb.actions.registration import TIMEOUT_SECONDS
 from ebb.controller.parts import Parts
 from ebb.controller.review import MOST_BYTES, Review, allowed, parse_review
+from ebb.controller.unreviewed import Unreviewed
 from ebb.model.objects import Workload
 from ebb.model.refs import Ref
 from ebb.ordering.neighbours import spread_neighbours
@@ -33,6 +34,7 @@ class Admission:
         self._marking = Marking(parts.cache, parts.writer, parts.options.config)
         self._turns: WeakValueDictionary[Ref, asyncio.Lock] = WeakValueDictionary()
         self._late_until = 0.0
+        self.unreviewed = Unreviewed(parts)
 
     @property
     def is_prompt(self) -> bool:
@@ -67,6 +69,7 @@ class Admission:
             return "not-a-decrease"
         if review.dry_run:
             return "dry-run-request"
+        self.unreviewed.note_review(decrease)
         if not parts.cache.current:
             return "not-synced"
         replica_set = parts.cache.cluster.workloads.get(decrease.ref)

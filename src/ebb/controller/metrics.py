@@ -48,6 +48,7 @@ class Metrics(Collector):
         self.hits = counter("scale_down_hits", "Scale-downs that deleted the chosen pods")
         self.misses = counter("scale_down_misses", "Scale-downs that deleted other pods")
         self.unused = counter("scale_down_unused", "Choices whose scale-down never happened")
+        self.unreviewed = counter("scale_down_unreviewed", "Scale-downs with no webhook call")
         self.admissions = counter("admissions", "Admission reviews, all allowed", "result")
         self.admission_seconds = histogram("admission_seconds", "Time to answer a review")
         self.choice_seconds = histogram("choice_seconds", "Time to order one ReplicaSet's pods")

@@ -87,7 +87,11 @@ class Reporter:
 
 
 def _in_words(victims: Sequence[Victim]) -> str:
-    return "; ".join(
-        f"{pod.name} on {pod.node_name or 'no node'} ({reasons[0].message})"
-        for pod, reasons in victims[:20]
+    """By main reason, with the first pod's own words for it."""
+    by_code: dict[str, list[Victim]] = {}
+    for victim in victims:
+        by_code.setdefault(victim.reasons[0].code, []).append(victim)
+    return " ".join(
+        f"{listed([pod.name for pod, _ in alike], 8)}. First: {alike[0].reasons[0].message}."
+        for alike in by_code.values()
     )

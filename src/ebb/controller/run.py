@@ -11,16 +11,17 @@ from typing import Any
 from ebb.actions import registration
 from ebb.controller.admission import Admission
 from ebb.controller.expiry import expire_marks
+from ebb.controller.notices import tell_of_idle_opt_in
 from ebb.controller.options import Options, Webhook
 from ebb.controller.parts import Parts
 from ebb.controller.servers import serve_metrics, serve_webhook
 from ebb.controller.standing import Standing
-from ebb.controller.unsteered import tell_unsteered
 from ebb.errors import ClusterError, EbbError
 from ebb.kube.client import Client
 from ebb.kube.tasks import all_of, in_background
 from ebb.kube.tls import self_signed
 from ebb.manifests.resources import NEEDED_TO_STEER, POD
+from ebb.model.ownership import workload_ref
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ class Controller:
             await parts.cache.sync()
             # The first list lives long, and need not be scanned at each collection.
             gc.freeze()
-            self._tell_unsteered()
+            self._watch_opt_ins()
             loops = [parts.cache.follow(), parts.events.run(), parts.outcomes.run()]
             if not options.dry_run:
                 loops.append(expire_marks(parts.cache, parts.writer, parts.metrics))
@@ -73,6 +74,8 @@ class Controller:
             self._started = True
             cluster = parts.cache.cluster
             sizes = {"nodes": len(cluster.nodes), "pods": len(cluster.pods)}
+            steered = (it for it in cluster.workloads.values() if it.ref.kind == "ReplicaSet")
+            sizes["opted_in"] = len(set(map(workload_ref, filter(parts.scope.includes, steered))))
             log.info("ready", extra={"mode": options.mode, "dry_run": options.dry_run, **sizes})
             try:
                 yield
@@ -92,11 +95,12 @@ class Controller:
                 "in all namespaces"
             )
 
-    def _tell_unsteered(self) -> None:
+    def _watch_opt_ins(self) -> None:
         scope, reporter = self.parts.scope, self.parts.reporter
-        for workload in scope.cluster.workloads.values():
-            tell_unsteered(scope, reporter, workload)
-        self.parts.cache.listeners.append(lambda _, new: tell_unsteered(scope, reporter, new))
+        # A namespace's turn covers its workloads.
+        for namespace in scope.cluster.namespaces.values():
+            tell_of_idle_opt_in(scope, reporter, namespace)
+        self.parts.cache.listeners.append(lambda _, new: tell_of_idle_opt_in(scope, reporter, new))
 
     @asynccontextmanager
     async def _admitting(self, webhook: Webhook, admission: Admission) -> AsyncIterator[None]:
@@ -107,6 +111,7 @@ class Controller:
             try:
                 await registration.register(self._client, wanted)
                 await asyncio.sleep(_REGISTRATION_SETTLE_SECONDS)
+                admission.unreviewed.start()
                 async with in_background(self._stay_registered(wanted)):
                     yield
             finally:

@@ -201,6 +201,8 @@ def _cause(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientConnectorError):
         refused = isinstance(error.os_error, ConnectionRefusedError)
         return "connection refused" if refused else str(error.os_error)
+    if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
+        return "the connection was cut"
     return "no answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
 
 

@@ -23,7 +23,7 @@ class _Items:
     def listed(self, item: msgspec.Raw) -> None:
         try:
             parsed = parse(self._resource, item)
-            to_model(self._resource, parsed, item)
+            to_model(self._resource, parsed)
         except Undecodable as error:
             raise ClusterError(f"the snapshot would be incomplete: {error}") from error
         self.items.append(cut_down(self._resource, parsed))

@@ -107,7 +107,7 @@ class Follower:
                 status = error.status if isinstance(error, ApiError) else None
                 if status in (403, 404, 410, 504):
                     self._version = None
-                if self.current and status != 410:
+                if self.current and status != 410 and not self.optional:
                     log.warning(
                         "lost the watch on %s", self.resource.plural, extra={"cause": str(error)}
                     )

@@ -27,7 +27,7 @@ class Undecodable(Exception):
 
 
 def decode(resource: Resource, data: Json) -> ClusterObject:
-    return to_model(resource, parse(resource, data), data)
+    return to_model(resource, parse(resource, data))
 
 
 def parse(resource: Resource, data: Json) -> Any:
@@ -40,14 +40,14 @@ def parse(resource: Resource, data: Json) -> Any:
             # Nulls and unknown fields are rare, so they are dealt with on this slow path.
             return decoder.decode(msgspec.json.encode(_tidy(msgspec.json.decode(data))))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise _undecodable(resource, data, error) from error
+        raise _undecodable(ref_of(resource, data), error) from error
 
 
-def to_model(resource: Resource, parsed: Any, data: Json) -> ClusterObject:
+def to_model(resource: Resource, parsed: Any) -> ClusterObject:
     try:
         return _CODECS[resource.kind][1](resource, parsed)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise _undecodable(resource, data, error) from error
+        raise _undecodable(meta.ref(resource, parsed.metadata), error) from error
 
 
 def ref_of(resource: Resource, data: Json) -> Ref:
@@ -69,11 +69,11 @@ class _Named(msgspec.Struct):
     metadata: _Name
 
 
-def _undecodable(resource: Resource, data: Json, error: Exception) -> Undecodable:
+def _undecodable(ref: Ref, error: Exception) -> Undecodable:
     problem, _, path = str(error).partition(" - at ")
     field = re.sub(r"^\$\.?|\[\.\.\.\]", "", path.strip("`"))
     problem = problem[:1].lower() + problem[1:]
-    return Undecodable(": ".join(filter(None, [str(ref_of(resource, data)), field, problem])))
+    return Undecodable(": ".join(filter(None, [str(ref), field, problem])))
 
 
 def _tidy(document: Any) -> Any:

@@ -55,7 +55,7 @@ _Document = tuple[Head | list[msgspec.Raw], msgspec.Raw]
 
 
 def _documents(source: Source) -> Iterator[_Document]:
-    name, data = source.name, source.data
+    name, data = source.name, source.data[:]
     json_error = None
     if _STARTS_AS_JSON.match(data):
         try:

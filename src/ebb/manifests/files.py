@@ -6,21 +6,24 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ebb.errors import InputError
+from ebb.manifests import wire
 from ebb.manifests.decode import Undecodable, parse, to_model
 from ebb.manifests.documents import Batch, batches
-from ebb.manifests.resources import Resource, resource_of
+from ebb.manifests.long_list import as_long_list
+from ebb.manifests.resources import POD, Resource, resource_of
 from ebb.manifests.snapshot import Header, cut_down, read_header
 from ebb.manifests.sources import Source, read_sources
 from ebb.model.cluster import Cluster
 from ebb.model.progress import Progress, no_progress
 
 _MOST_LIST_DEPTH = 3
+_pods = msgspec.json.Decoder(list[wire.Pod])
+_raw_items = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 class Found(NamedTuple):
     resource: Resource
     parsed: Any
-    data: msgspec.Raw
 
 
 class _Type(msgspec.Struct, rename="camel"):
@@ -39,15 +42,40 @@ class Files:
     def each(self, use: Callable[[Found], object]) -> None:
         for source in self._sources:
             try:
-                for batch in batches(source):
-                    if batch.metadata and (header := read_header(batch.metadata, source.name)):
-                        self.header = max(header, self.header or header)
-                    for count, found in enumerate(known_objects(batch, source), 1):
-                        use(found)
-                        if not count % 1000:
-                            self._progress(f"Reading {source.name}", count, len(batch.items))
+                if not self._read_long_list(source, use):
+                    self._read(source, use)
             except Undecodable as error:
                 raise InputError(f"{source.name}: {error}") from error
+
+    def _read(self, source: Source, use: Callable[[Found], object]) -> None:
+        for batch in batches(source):
+            self._note_header(batch, source)
+            for count, found in enumerate(known_objects(batch, source), 1):
+                use(found)
+                if not count % 1000:
+                    self._progress(f"Reading {source.name}", count, len(batch.items))
+
+    def _read_long_list(self, source: Source, use: Callable[[Found], object]) -> bool:
+        """False if the text is anything else, or is broken. `_read` then says what is wrong."""
+        long_list = as_long_list(source.data)
+        if long_list is None:
+            return False
+        try:
+            [envelope] = batches(source._replace(data=long_list.envelope))
+            for run, position in long_list.runs():
+                for found in _run_of_pods(run, envelope) or known_objects(
+                    envelope._replace(items=_raw_items.decode(run)), source
+                ):
+                    use(found)
+                self._progress(f"Reading {source.name}", position, long_list.last)
+        except (InputError, ValueError, RecursionError):
+            return False
+        self._note_header(envelope, source)
+        return not envelope.items
+
+    def _note_header(self, batch: Batch, source: Source) -> None:
+        if batch.metadata and (header := read_header(batch.metadata, source.name)):
+            self.header = max(header, self.header or header)
 
     def cluster(self) -> Cluster:
         """An object that stands twice counts as it stands last."""
@@ -97,7 +125,7 @@ def known_objects(batch: Batch, source: Source) -> Iterator[Found]:
                 yield from known_objects(inner._replace(depth=batch.depth + 1), source)
         previous = resource_of(kind, stated.api_version or batch.api_version)
         if previous:
-            yield Found(previous, parse(previous, data), data)
+            yield Found(previous, parse(previous, data))
 
 
 def _parse_if(resource: Resource, batch: Batch, data: msgspec.Raw) -> Found | None:
@@ -106,4 +134,14 @@ def _parse_if(resource: Resource, batch: Batch, data: msgspec.Raw) -> Found | No
     except Undecodable:
         return None
     stated = parsed.kind or batch.kind, parsed.api_version or batch.api_version
-    return Found(resource, parsed, data) if stated == resource[:2] else None
+    return Found(resource, parsed) if stated == resource[:2] else None
+
+
+def _run_of_pods(run: bytes, envelope: Batch) -> list[Found] | None:
+    """Nearly all of a large dump is pods, which this reads in one pass and not in two."""
+    try:
+        pods = _pods.decode(run)
+    except msgspec.ValidationError:
+        return None
+    types = {(it.kind or envelope.kind, it.api_version or envelope.api_version) for it in pods}
+    return [Found(POD, pod) for pod in pods] if types == {(POD.kind, POD.api_version)} else None

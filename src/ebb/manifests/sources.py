@@ -1,8 +1,10 @@
 """Files as users have them, into UTF-8 bytes."""
 
 import codecs
+import contextlib
 import gzip
 import io
+import mmap
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -10,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ebb.errors import InputError
+from ebb.manifests.long_list import LONG, Text
 
 MOST_BYTES = 4 << 30
 MOST_INFLATION = 500
@@ -21,7 +24,7 @@ _SUFFIXES = tuple(
 
 class Source(NamedTuple):
     name: str
-    data: bytes
+    data: Text
     in_folder: bool = False
 
 
@@ -36,9 +39,19 @@ def read_sources(paths: Iterable[str]) -> Iterator[Source]:
             files = sorted(it for it in found if it.is_file() and not it.name.startswith("."))
             if not files:
                 raise InputError(f"{path}: this folder has no .json, .yaml or .yml file")
-            yield from (Source(str(file), read_file(file), True) for file in files)
+            yield from (Source(str(file), _map_or_read(file), True) for file in files)
         else:
-            yield Source(path, read_file(Path(path)))
+            yield Source(path, _map_or_read(Path(path)))
+
+
+def _map_or_read(path: Path) -> Text:
+    """A large JSON file is mapped, so that it need not all be in memory at once."""
+    with contextlib.suppress(OSError):
+        if path.is_file() and LONG <= path.stat().st_size <= MOST_BYTES:
+            with path.open("rb") as file:
+                if file.read(2) in (b"{\n", b"{\r"):
+                    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return read_file(path)
 
 
 def read_file(path: Path) -> bytes:

@@ -60,7 +60,7 @@ OPT_OUT_ANNOTATIONS = frozenset(
 
 
 def is_waived(annotations: Mapping[str, str]) -> bool:
-    """Its owner says that it may go, though it has no controller, has local data or is a system pod."""
+    """It may go, even with no controller, with local data, or as a system pod."""
     return annotations.get(SAFE_TO_EVICT) == "true" or DESCHEDULER_EVICT in annotations
 
 

@@ -29,6 +29,7 @@ class Pins:
         self._cluster = cluster
         self._now = now
         self.budgets = Budgets(cluster)
+        self._unpinned: set[object] = set()
         self._kinds = {ref.kind for ref in cluster.workloads}
 
     def of_node(self, node: Node) -> Iterator[Reason]:
@@ -52,8 +53,15 @@ class Pins:
     def of_pods_on(self, node: Node) -> Iterator[Reason]:
         pods = self._cluster.pods_by_node[node.name]
         for key in sorted(pods):
-            if not pods[key].terminating:
-                yield from self.of_pod(pods[key])
+            pod = pods[key]
+            # All that `of_pod` reads of a pod without annotations. Most of a workload's are alike.
+            like = pod.shape, pod.owner, pod.phase, pod.ready
+            if pod.terminating or (like in self._unpinned and not pod.annotations):
+                continue
+            if reasons := list(self.of_pod(pod)):
+                yield from reasons
+            elif not pod.annotations and not pod.belongs_to_node:
+                self._unpinned.add(like)
 
     def of_pod(self, pod: Pod) -> Iterator[Reason]:
         stays = pod.belongs_to_node
@@ -92,8 +100,8 @@ class Pins:
         if local := pod.shape.volumes.local:
             safe = pod.annotations.get(SAFE_LOCAL_VOLUMES, "").split(",")
             if names := ",".join(it for it in local if it not in safe):
-                said = f"has local data in {names}. If that may be lost, list it in {SAFE_LOCAL_VOLUMES}"
-                yield _pin(pod, "local-storage", said)
+                mend = f"If that may be lost, list it in {SAFE_LOCAL_VOLUMES}"
+                yield _pin(pod, "local-storage", f"has local data in {names}. {mend}")
 
     def _would_not_leave(self, pod: Pod) -> Iterator[Reason]:
         if pod.shape.tolerations and not untolerated([DRAIN], pod.shape.tolerations):
@@ -108,7 +116,7 @@ class Pins:
             is_single = claim and not {"ReadWriteMany", "ReadOnlyMany"} & {*claim.access_modes}
             # The scheduler does not check this, and the moved pod would wait for its volume.
             if is_single and self._claim_users[pod.namespace, name] > 1:
-                said = f"shares the claim {name}, which attaches to one node only. Move its users by hand"
+                said = f"shares the one-node claim {name}. Move its users together, by hand"
                 yield _pin(pod, "shared-volume", said)
 
     def _by_budget(self, pod: Pod) -> Iterator[Reason]:

@@ -21,6 +21,7 @@ from ebb.ordering.search import Pick, best_set, greedy_order
 from ebb.ordering.stock import STOCK_AGE, node_ranks, stock_order, stock_reason
 
 PLUGIN_FAILED = "plugin-failed"
+_TO_ZERO = Reason("scaled-to-zero", "every pod goes")
 _TIE_BREAKS = ("doubled-up", KEPT_ORDER.code)
 
 
@@ -61,8 +62,11 @@ class Chooser:
 
     def victims(self, replicas: int) -> Choice:
         """The pods to delete so that `replicas` remain."""
+        if not replicas:
+            everyone = [Victim(pod, (_TO_ZERO,)) for pod, _ in self.stock_victims(0)]
+            return Choice(everyone, self.worsened_by(everyone))
         choice = self._choose(len(self.pods) - replicas, best_set, ())
-        if choice.victims and replicas and (foreign := self._foreign_costs()):
+        if choice.victims and (foreign := self._foreign_costs()):
             choice.warnings.insert(0, foreign)
         return choice
 

@@ -43,7 +43,7 @@ def foreseen_victims(
     profiles: Profiles,
     reserved: Set[str],
 ) -> set[str]:
-    """The likely victims of the neighbours whose owners ask for fewer pods than are left to them."""
+    """The likely victims of the neighbours whose owners ask for fewer pods than they have."""
     if not neighbours:
         return set()
     going = marked_victims(cluster, now) | reserved

@@ -44,6 +44,7 @@ def replica_set_for(cluster: Cluster, ref: Ref) -> Workload:
         sizes = (f"rs/{it.ref.name} ({counted(it.replicas, 'replica')})" for it in in_use)
         raise InputError(
             f"{ref} is in the middle of a rollout, so its controller divides a scale-down between "
-            f"{' and '.join(sorted(sizes))}. Ask about one of them, or wait for the rollout to end."
+            f"{' and '.join(sorted(sizes))}. "
+            "`ebb explain` can be asked about each, and `ebb run` steers each."
         )
     return in_use[0] if in_use else max(children, key=newest_revision)

@@ -22,7 +22,9 @@ def stated_weights(scale_down: ScaleDown) -> tuple[Weights, Reason | None]:
         if all(sum(shares.values()) > 0 for shares in weights.values()):
             return weights, None
         problem = "each label needs a weight above 0"
-    except msgspec.DecodeError as error:
+    except msgspec.ValidationError as error:
         problem = str(error)
+    except msgspec.DecodeError:
+        problem = "it is not JSON"
     message = f"{SPREAD_WEIGHTS} is ignored: {problem}. It should look like {_EXAMPLE}"
     return {}, Reason("bad-spread-weights", message)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ebb.model.objects import Node
+from ebb.model.quantity import format_amount
 from ebb.model.reasons import Reason, counted
 from ebb.model.refs import Ref
 from ebb.nodes.budgets import Budgets
@@ -109,8 +110,8 @@ class Allowance:
             allowed, spent = prices.budgets.status(ref).allowed, self._evictions[ref]
             if spent and spent + count > allowed:
                 message = (
-                    f"the budget {ref.name} allows {counted(allowed, 'disruption')}, and other nodes "
-                    f"of this plan take {spent}. Plan again once they are gone"
+                    f"the budget {ref.name} allows {counted(allowed, 'disruption')}, and other "
+                    f"nodes of this plan take {spent}. Plan again once they are gone"
                 )
                 return Reason("budget-shared", message, (str(ref),))
         for index, resource in enumerate(SIZED):
@@ -119,10 +120,17 @@ class Allowance:
                 self._room[index] - price.room[index],
             )
             if price.slack[index] and left < 0:
-                return Reason(NO_ROOM, f"the nodes that stay would run out of {resource}. Add room")
+                return no_room(resource, -left)
             if price.slack[index] and resource != "pods" and left < options.headroom * room:
                 message = (
                     f"only {left / room:.0%} of the {resource} would be free. Lower --headroom"
                 )
                 return Reason("headroom", message)
         return None
+
+
+def no_room(resource: str, shortfall: int) -> Reason:
+    amount = format_amount(resource, shortfall)
+    return Reason(
+        NO_ROOM, f"the nodes that stay would be short of {resource} by {amount}. Add room"
+    )

@@ -24,7 +24,8 @@ def needs_deletion(drains: Drains, found: Found, node: int) -> Reason | None:
     return Reason(
         "needs-node-deletion",
         "drained, it would still be a spread domain with no pods, and the replacements would stay "
-        "Pending until its Node is deleted. Plan with --allow-pending, or set nodeTaintsPolicy: Honor",
+        "Pending until its Node is deleted. Plan with --allow-pending, "
+        "or set nodeTaintsPolicy: Honor",
     )
 
 

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ebb.model.reasons import Reason
+from ebb.planning.allowance import no_room
 from ebb.planning.movers import Mover
 from ebb.planning.obstacles import obstacles
 from ebb.planning.packing import Packer, Places
@@ -90,10 +91,25 @@ class Drains:
             self._guests.setdefault(target, []).append(mover)
         return []
 
+    def lacks_room(self, node: int) -> Reason | None:
+        """A quick no: the room that even its smallest pod could use is less than its pods need."""
+        layout, movers = self.layout, [*self.movers[node], *self._guests.get(node, ())]
+        needs = {
+            it: [mover.kind.requests.get(it, 0) for mover in movers] for it in ("cpu", "memory")
+        }
+        usable = layout.is_open.copy()
+        usable[node] = False
+        for resource, amounts in needs.items():
+            usable &= layout.free(resource) >= min(amounts, default=0)
+        for resource, amounts in needs.items():
+            if (free := int(layout.free(resource)[usable].sum(dtype=float))) < sum(amounts):
+                return no_room(resource, sum(amounts) - free)
+        return None
+
     def why_homeless(self, mover: Mover, node: int) -> list[Reason]:
         pod = mover.pod
         if mover.source == node:
-            return list(obstacles(self.layout, mover)) or [_no_order(mover)]
+            return list(obstacles(self.layout, mover))[::-1] or [_no_order(mover)]
         if mover in self.waiting_places:
             state = "is on a node that is going" if pod.node_name else "is Pending"
             message = f"{pod.key} {state}, and needs this room. Plan again once it has a place"

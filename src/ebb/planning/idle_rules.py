@@ -34,7 +34,8 @@ def idle_rules(layout: Layout, shape: PodShape) -> Iterator[str]:
 def _idle_spread(layout: Layout, shape: PodShape, constraint: SpreadConstraint) -> str | None:
     group = spread_group(shape, constraint)
     if group is None:
-        return f"has {'no' if constraint.selector is None else 'an empty'} labelSelector, and so counts no pod"
+        which = "no" if constraint.selector is None else "an empty"
+        return f"has {which} labelSelector, and so counts no pod"
     if not layout.table.label(group.topology_key).values:
         return "uses a label that no node has"
     if not layout.cluster.shapes_matching(group.namespace, group.selector):

@@ -25,7 +25,7 @@ _REMEDIES = {
 
 
 def obstacles(layout: Layout, mover: Mover) -> Iterator[Reason]:
-    """Each node counts under the first check that it fails, and what cannot change comes first."""
+    """Each node counts under the first check that it fails, so the last are the nearest misses."""
     pod, table = mover.pod, layout.table
     unexplained = layout.is_open.copy()
     if not unexplained.any():

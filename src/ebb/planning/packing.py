@@ -96,7 +96,7 @@ class Packer:
         nodes = nodes[:_SHORTLIST]
         cpu = (self._free[0][nodes] - kind.requests.get("cpu", 0)) * self._scale[0]
         memory = (self._free[1][nodes] - kind.requests.get("memory", 0)) * self._scale[1]
-        # The tightest fit that strands the least. But a pod that others follow needs room beside it.
+        # The tightest fit that strands the least. A pod that others follow needs room beside it.
         cost = -np.minimum(cpu, memory) if kind.is_sought else np.maximum(cpu, memory)
         if self.noise is not None:
             cost += self.noise[nodes]

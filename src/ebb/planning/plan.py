@@ -1,4 +1,4 @@
-"""The most nodes that can go together, with a place for each pod and a reason for each that stays."""
+"""The most nodes that can go together, where their pods go, and why the others stay."""
 
 from collections import Counter
 from collections.abc import Iterator

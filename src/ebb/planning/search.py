@@ -67,7 +67,7 @@ class Search:
             self._progress("Placing pods", done, len(self._candidates))
             if node in chosen:
                 continue
-            objection = allowance.objection(node)
+            objection = allowance.objection(node) or drains.lacks_room(node)
             if objection is None:
                 reasons = drains.extend(node, self._state)
             elif objection.code == NO_ROOM and len(self._candidates) < 200:
@@ -163,7 +163,7 @@ class Search:
         return any(kind.allowed.sum() == kind.allowed[node] for kind in kinds)
 
     def _neighbour(self, nodes: list[int], hopeful: list[int], size: int) -> list[int] | None:
-        """The same set, or one with a few nodes swapped, filled up to `size` within the allowance."""
+        """The set with a few nodes swapped, filled up to `size` within the allowance."""
         random = self._random
         leaving = random.choice([0, 1, 1, 1, 2, 3]) if random.random() < 0.95 else len(nodes)
         by_blame = sorted(nodes, key=lambda it: random.random() * (1 + 3 * self._blame[it]))

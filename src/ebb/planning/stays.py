@@ -1,4 +1,4 @@
-"""The required rules of the pods that stay. The scheduler does not protect these, so a plan must."""
+"""The required rules of the pods that stay. The scheduler ignores these, so a plan must not."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""A cluster made ready for planning: which nodes are asked about, what pins them, what must move."""
+"""Before planning: which nodes are asked about, what pins them, and what must move."""
 
 from collections.abc import Iterator
 
@@ -102,7 +102,7 @@ def _dearest_first(cluster: Cluster, loads: dict[str, Load], free_to_go: set[str
 
 
 def _seat_nominees(layout: Layout) -> list[Pod]:
-    """Puts each nominated pod on its node. Returns the other Pending pods, as the queue has them."""
+    """Puts each nominated pod on its node. Returns the other Pending pods, in queue order."""
     waiting = []
     for _, pod in sorted(layout.cluster.pods_by_node[""].items()):
         is_gated = any(it.code == "scheduling-gate" for it in pod.shape.unmodelled)

@@ -13,15 +13,23 @@ def columns(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     every = [headers, *rows]
     widths = [max(len(row[index]) for row in every) + 2 for index in range(len(headers) - 1)]
     indent = sum(widths)
-    room = shutil.get_terminal_size().columns - indent if sys.stdout.isatty() else 0
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    # Where the other columns leave too little room, the prose goes below them.
+    is_beside = width - indent >= _NARROWEST_TEXT
+    margin = indent if is_beside else 4
+    wrap = textwrap.TextWrapper(
+        max(width - margin, 20), subsequent_indent="  ", break_on_hyphens=False
+    ).wrap
     lines = []
-    for *cells, prose in every:
-        parts = prose.split("\n")
-        if room >= _NARROWEST_TEXT:
-            wrap = textwrap.TextWrapper(room, subsequent_indent="  ", break_on_hyphens=False).wrap
-            parts = [
-                line for part in parts for line in (wrap(part) if len(part) > room else [part])
-            ]
-        lines.append("".join(map(str.ljust, cells, widths)) + parts[0])
-        lines += (" " * indent + part for part in parts[1:])
+    for number, (*cells, prose) in enumerate(every):
+        parts = [
+            it
+            for part in prose.split("\n")
+            for it in (wrap(part) if len(part) > width - margin else [part])
+        ]
+        lines.append(
+            "".join(map(str.ljust, cells, widths))
+            + (parts.pop(0) if is_beside or not number else "")
+        )
+        lines += (" " * margin + part for part in parts if part)
     return "\n".join(lines)

@@ -13,6 +13,7 @@ from ebb.model.ownership import workload_ref
 from ebb.model.reasons import counted
 from ebb.ordering.choice import Victim
 from ebb.ordering.explanation import Explanation
+from ebb.report.columns import columns
 from ebb.report.output import emit, reasons_data, table
 
 _NONE = "<none>"
@@ -68,13 +69,16 @@ def _for_people(explanation: Explanation) -> Iterator[RenderableType]:
     title = f"{workload_ref(explanation.replica_set)}: {pods} to {explanation.replicas}"
     yield Text(title, style="bold")
     if explanation.victims:
-        victims = table("GOES", "NODE", "ZONE", "WHY")
-        for column in victims.columns[:3]:
-            column.no_wrap = True
-        for pod, reasons in explanation.victims:
-            why = "\n".join(reason.message for reason in reasons)
-            victims.add_row(pod.name, pod.node_name or _NONE, zone(pod) or _NONE, why)
-        yield from ("", victims)
+        rows = [
+            (
+                pod.name,
+                pod.node_name or _NONE,
+                zone(pod) or _NONE,
+                "\n".join(it.message for it in why),
+            )
+            for pod, why in explanation.victims
+        ]
+        yield from ("", columns(("GOES", "NODE", "ZONE", "WHY"), rows))
     if any(explanation.zone_of_node.values()):
         yield from ("", _remaining_table("zone", _remaining(explanation, "zone", zone)))
     if explanation.pods:

@@ -26,6 +26,9 @@ _CLIENT_FLAGS = (
     "--kube-api-burst=2000",
 )
 
+# These two otherwise take up to 15 s to act.
+_BRISK = ("--pvclaimbinder-sync-period=1s", "--horizontal-pod-autoscaler-sync-period=2s")
+
 
 class Sandbox(NamedTuple):
     kubeconfig: Path
@@ -115,7 +118,7 @@ def _start_controllers(processes: Processes, kubeconfig: Path) -> None:
     common = [f"--kubeconfig={kubeconfig}", *_CLIENT_FLAGS]
     # Nodes send no heartbeats, and that controller would take them for dead.
     controllers = "--controllers=*,-node-lifecycle-controller"
-    processes.start("kube-controller-manager", [*common, controllers])
+    processes.start("kube-controller-manager", [*common, controllers, *_BRISK])
     processes.start("kube-scheduler", common)
 
 

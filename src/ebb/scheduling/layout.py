@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ class Domains:
 class Tally:
     """Some pods, counted by domain. The last count stays 0, for the nodes that have no domain."""
 
-    __slots__ = ("counts", "domains", "shapes", "skips_terminating", "total")
+    __slots__ = ("_codes", "_counts", "counts", "domains", "shapes", "skips_terminating", "total")
 
     def __init__(
         self, shapes: frozenset[PodShape], domains: Domains, skips_terminating: bool
@@ -90,6 +91,8 @@ class Tally:
             len(domains.names) + 1, dtype=np.int16 if is_fine else np.int32
         )
         self.total = 0
+        # A memoryview reads and writes one number several times as fast as NumPy does.
+        self._codes, self._counts = domains.codes.data, self.counts.data
 
     def at(self, nodes: Nodes) -> Numbers:
         """The count in each node's domain."""
@@ -101,9 +104,9 @@ class Tally:
         return int((self.counts + self.domains.padding).min())
 
     def count(self, pod: Pod, node: int, by: int) -> None:
-        code = self.domains.codes[node]
+        code = self._codes[node]
         if code >= 0 and not (pod.terminating and self.skips_terminating):
-            self.counts[code] += by
+            self._counts[code] += by
             self.total += by
 
 
@@ -120,6 +123,7 @@ class Layout:
         self.is_open: Mask = self.table.every()
         self._moved: dict[str, tuple[int, Resources] | None] = {}
         self._free: dict[str, Numbers] = {}
+        self._free_views: dict[str, memoryview] = {}
         self._domains: dict[tuple[str | None, Eligibility], Domains] = {}
         self._tallies: dict[Hashable, Tally] = {}
         self._watchers: defaultdict[PodShape, list[Tally]] = defaultdict(list)
@@ -142,12 +146,13 @@ class Layout:
             if resource == "pods":
                 used = list(map(len, self.pods_on))
             else:
-                held = self.requests_of
+                held = self.requests_of if self._moved else attrgetter("requests")
                 used = [
                     sum([held(it).get(resource, 0) for it in on.values()]) for on in self.pods_on
                 ]
             capped = np.array([min(it, 1 << 60) for it in used], dtype=np.int64)
             self._free[resource] = self.table.allocatable(resource) - capped
+            self._free_views[resource] = self._free[resource].data
         return self._free[resource]
 
     def domains(self, key: str | None, eligibility: Eligibility = ANYWHERE) -> Domains:
@@ -185,14 +190,14 @@ class Layout:
         return use
 
     def lift(self, pod: Pod) -> None:
-        node = self.node_of(pod)
-        if node is not None:
-            self._undo.append(partial(self._put, pod, node, self.requests_of(pod)))
-            self._take(pod)
+        if (node := self.node_of(pod)) is not None:
+            requests = self.requests_of(pod)
+            self._undo.append(partial(self._put, pod, node, requests))
+            self._take(pod, node, requests)
 
     def place(self, pod: Pod, node: int, requests: Resources) -> None:
         """The pod must be on no node."""
-        self._undo.append(partial(self._take, pod))
+        self._undo.append(partial(self._take, pod, node, requests))
         self._put(pod, node, requests)
 
     def set_state(self, node: int, state: State) -> None:
@@ -219,24 +224,20 @@ class Layout:
         self.pods_on[node][pod.key] = pod
         self._count(pod, node, requests, +1)
 
-    def _take(self, pod: Pod) -> None:
-        node, requests = self._moved.get(pod.key) or (
-            self.table.position[pod.node_name],
-            pod.requests,
-        )
+    def _take(self, pod: Pod, node: int, requests: Resources) -> None:
         self._moved[pod.key] = None
         del self.pods_on[node][pod.key]
         self._count(pod, node, requests, -1)
 
     def _count(self, pod: Pod, node: int, requests: Resources, by: int) -> None:
-        free = self._free
+        free = self._free_views
         free["pods"][node] -= by
         for resource, amount in requests.items():
             if resource in free:
                 free[resource][node] -= by * amount
         for tally in self._watchers.get(pod.shape, ()):
             tally.count(pod, node, by)
-        if "volume_use" in self.__dict__ and any(pod.shape.volumes):
+        if any(pod.shape.volumes) and "volume_use" in self.__dict__:
             self.volume_use.count(pod, node, by)
 
     def _set_state(self, node: int, state: State) -> None:

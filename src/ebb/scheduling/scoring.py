@@ -121,19 +121,24 @@ def _assumed_extra(shape: PodShape) -> Resources:
     return {name: assumed.get(name, 0) - shape.requests.get(name, 0) for name in ("cpu", "memory")}
 
 
+def _asked(shape: PodShape, assumes: bool) -> Resources:
+    """On Kubernetes 1.34, NodeResourcesFit scores the incoming pod without pod-level requests."""
+    return shape.sizing._replace(pod_level=()).requests(True) if assumes else shape.requests
+
+
 def _use(
     incoming: Incoming, nodes: Numbers, resource: str, assumes: bool
 ) -> tuple[Numbers, Numbers]:
     """What would be requested of each node, and what it has. It has 0 of what is not scored."""
-    layout, shape = incoming.layout, incoming.pod.shape
-    asked = shape.requests.get(resource, 0)
+    layout = incoming.layout
+    asked = _asked(incoming.pod.shape, assumes).get(resource, 0)
     if not asked and resource not in _ALWAYS_SCORED:
         return _zeros(nodes), _zeros(nodes)
     room = layout.table.allocatable(resource)[nodes]
     used = room - layout.free(resource)[nodes] + asked
     if assumes and resource in ("cpu", "memory"):
-        shapes = ([shape, *(pod.shape for pod in layout.pods_on[it].values())] for it in nodes)
-        used += [sum(_assumed_extra(it)[resource] for it in each) for each in shapes]
+        residents = (layout.pods_on[node].values() for node in nodes)
+        used += [sum(_assumed_extra(pod.shape)[resource] for pod in pods) for pods in residents]
     return np.minimum(used, room), room
 
 
@@ -166,7 +171,7 @@ def _on_curve(points: tuple[tuple[int, int], ...], x: int) -> int:
 
 def _balanced_allocation(incoming: Incoming, nodes: Numbers) -> Numbers:
     resources = incoming.profile.balanced_resources
-    if not any(incoming.pod.shape.requests.get(it) for it in resources):
+    if not any(map(incoming.pod.shape.requests.get, resources)):
         return _zeros(nodes)
     used, room = np.array([_use(incoming, nodes, it, False) for it in resources]).swapaxes(0, 1)
     shares = np.ma.masked_where(room == 0, used / np.maximum(room, 1))

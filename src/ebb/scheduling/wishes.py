@@ -95,7 +95,8 @@ def _apart(
     whose: str = "its",
 ) -> Wish:
     tally = layout.tally(others, layout.domains(term.topology_key), skips_terminating=True)
-    message = f"{whose} {force} anti-affinity to pods with {term.selector} in the same {term.topology_key}"
+    pods = f"pods with {term.selector} in the same {term.topology_key}"
+    message = f"{whose} {force} anti-affinity to {pods}"
     reason = Reason(_code(force, "pod-anti-affinity"), message)
     is_counted = shape in tally.shapes
     return Wish(reason, weight, lambda nodes, is_there: tally.at(nodes) > (is_there and is_counted))
@@ -109,5 +110,6 @@ def within_skew(layout: Layout, shape: PodShape, group: SpreadGroup) -> Wish:
         return tally.at(nodes) > limit - (is_counted and not is_there)
 
     code, kind = ("topology-spread", "hard") if group.hard else ("soft-topology-spread", "soft")
-    message = f"the {kind} spread of {group.selector} over {group.topology_key} (maxSkew {group.max_skew})"
+    over = f"{group.topology_key} (maxSkew {group.max_skew})"
+    message = f"the {kind} spread of {group.selector} over {over}"
     return Wish(Reason(code, message), _FULL_WEIGHT, unmet)

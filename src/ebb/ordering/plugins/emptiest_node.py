@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ebb.model.objects import Pod
-from ebb.model.reasons import Reason
+from ebb.model.reasons import Reason, counted
 from ebb.ordering.framework import Plugin, ScaleDown, Scorer
 
 
@@ -27,9 +27,9 @@ class PodsLeft(Scorer[str]):
     def reason(self, group: str) -> Reason:
         left = self._left[group] - 1
         outcome = (
-            f"brings {group} nearer to empty ({left} left)" if left > 0 else f"empties {group}"
+            f"leaves just {counted(left, 'pod')} of any workload on" if left > 0 else "empties"
         )
-        return Reason("emptiest-node", f"removing it {outcome}", (f"Node/{group}",))
+        return Reason("emptiest-node", f"removing it {outcome} {group}", (f"Node/{group}",))
 
 
 class EmptiestNode(Plugin):

@@ -75,7 +75,9 @@ class Skew(Rule[str | None]):
         have = f"{key}={group} has {counted(self._counts[group], 'matching pod')}"
         if self._counts[group] > self._limit:
             return Reason(code, f"{have}, over maxSkew {skew} (the fewest is {self._min})")
-        return Reason(code, f"{have}; taking one where there are {self._min} breaks maxSkew {skew}")
+        return Reason(
+            code, f"{have}; a domain with only {self._min} cannot spare one (maxSkew {skew})"
+        )
 
     def breach(self) -> Reason:
         spread = self._spread

@@ -1,0 +1,45 @@
+"""Notices scale-downs that the API server never asked about.
+
+The webhook fails open, so a wrong address or a firewall would otherwise show nowhere.
+"""
+
+import time
+
+from ebb.controller.parts import Parts
+from ebb.controller.review import Decrease
+from ebb.model.objects import ClusterObject, Workload
+from ebb.model.refs import Ref
+
+_REMEMBERED_SECONDS = 60
+
+
+class Unreviewed:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._asked: dict[tuple[Ref, int], float] = {}
+
+    def start(self) -> None:
+        """Call it once the webhook is registered."""
+        self._parts.cache.listeners.append(self._note_change)
+
+    def note_review(self, decrease: Decrease) -> None:
+        now, asked = time.monotonic(), self._asked
+        asked.pop((decrease.ref, decrease.replicas), None)
+        asked[decrease.ref, decrease.replicas] = now
+        while asked[oldest := next(iter(asked))] < now - _REMEMBERED_SECONDS:
+            del asked[oldest]
+
+    def _note_change(self, old: ClusterObject | None, new: ClusterObject | None) -> None:
+        if not (isinstance(old, Workload) and isinstance(new, Workload) and old.uid == new.uid):
+            return
+        if new.ref.kind != "ReplicaSet" or new.replicas >= old.replicas:
+            return
+        was_asked = self._asked.pop((new.ref, new.replicas), None) is not None
+        if not was_asked and self._parts.scope.includes(new):
+            self._parts.metrics.unreviewed.inc()
+            self._parts.reporter.warn_once(
+                new,
+                "WebhookNotCalled",
+                "A scale-down went through without a call to ebb, and was not steered. Check that "
+                "the API server can reach the webhook's address.",
+            )
