@@ -280,3 +280,12 @@ def test_random_plans_are_sound_and_do_not_depend_on_the_inputs_order(seed, monk
     assert all(it.reasons for it in result.keep)
     shuffled = random.Random(seed).sample(manifests, len(manifests))
     assert plan(shuffled, allow_pending=allow_pending) == result
+
+
+def test_what_happens_on_a_going_node_holds_no_other_node_back():
+    going = node("n3", taints=[b.taint("karpenter.sh/disrupted")])
+    pair = [workload("cache", "n3"), workload("front", "n3", near=[term("cache")])]
+    stuck = workload(
+        "web", "n2 n3", cpu="3", spreads=[spread("web", b.HOST)], nodeSelector={"old": "1"}
+    )
+    assert why_n1_stays(going, pair, stuck, x()) == ""

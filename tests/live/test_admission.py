@@ -259,3 +259,25 @@ def test_a_webhook_that_cannot_be_reached_is_reported(api):
         assert ebb.metric("ebb_scale_down_unreviewed_total") == 1
         assert "not 'yes'" in api.events("BadOptIn")[0]["note"]
         assert ebb.log_records("ready")[0]["opted_in"] == 1
+
+
+def test_the_opt_in_is_read_from_a_rollout(api):
+    definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": "argoproj.io",
+        "scope": "Namespaced",
+        "names": {"kind": "Rollout", "plural": "rollouts"},
+        "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}],
+    }
+    api.call("POST", definitions, {"metadata": {"name": "rollouts.argoproj.io"}, "spec": spec})
+    eventually(lambda: "argoproj.io" in api.raw("GET", "/apis"))
+    [rollout] = api.create(b.thing("argoproj.io/v1alpha1", "Rollout", "web", "default", b.ENABLED))
+    _, replica_set, *pods = web()
+    api.load(NODES, replica_set, pods)
+    api.patch("ReplicaSet", "web-r1", {"metadata": {"ownerReferences": b.owned_by(rollout)}})
+    with admission(api):
+        api.set_replicas("web-r1", 3, "ReplicaSet")
+        assert per_zone(api.wait_for("web", 3)) == [1, 1, 1]
+        assert eventually(lambda: api.events("Steered"))[0]["regarding"]["kind"] == "Rollout"
+    api.call("DELETE", f"{definitions}/rollouts.argoproj.io")

@@ -6,7 +6,7 @@ import pytest
 from ebb.sandbox.processes import free_ports
 from tests.support import builders as b
 from tests.support.explain_cases import CASES
-from tests.support.live import annotations, marked, names, per_zone, run_ebb
+from tests.support.live import Refused, annotations, eventually, marked, names, per_zone, run_ebb
 
 LARGE_STEP = CASES["one survivor in each zone after a large step"].manifests
 EXPLAIN = ("explain", "deploy/web", "--replicas", 3)
@@ -114,3 +114,46 @@ def test_a_failing_exec_plugin_is_quoted(control_plane, tmp_path):
     user = exec_plugin("raise SystemExit('your SSO login has expired')")
     done = run_ebb(*EXPLAIN, KUBECONFIG=control_plane.kubeconfig_with(tmp_path / "k", user=user))
     assert (done.returncode, "your SSO login has expired" in done.stderr) == (3, True)
+
+
+def test_a_scale_that_is_refused_after_marking_takes_its_marks_back(api):
+    api.load(LARGE_STEP)
+    path = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
+    rule = {
+        "apiGroups": ["apps"],
+        "apiVersions": ["v1"],
+        "operations": ["UPDATE"],
+        "resources": ["deployments/scale"],
+    }
+    policy = {
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": "request.dryRun", "message": "frozen"}],
+    }
+    metadata = {"name": "freeze"}
+    api.call("POST", f"{path}ies", {"metadata": metadata, "spec": policy})
+    binding = {"policyName": "freeze", "validationActions": ["Deny"]}
+    api.call("POST", f"{path}ybindings", {"metadata": metadata, "spec": binding})
+
+    def is_frozen():
+        try:
+            api.set_replicas("web", 9)
+        except Refused:
+            return True
+        return False
+
+    try:
+        eventually(is_frozen)
+        writes = api.pod_writes()
+        done = run_ebb("scale", *EXPLAIN[1:], KUBECONFIG=api.kubeconfig)
+    finally:
+        api.call("DELETE", f"{path}ybindings/freeze")
+        eventually(lambda: not is_frozen())
+    assert (done.returncode, "frozen" in done.stderr) == (3, True)
+    assert (api.pod_writes() - writes, len(api.pods()), marked(api.pods())) == (12, 9, [])
+
+
+def test_a_token_file_is_used_as_a_pod_would(api, tmp_path):
+    api.load(LARGE_STEP)
+    (tmp_path / "token").write_text(f"{api.token}\n")
+    path = api.kubeconfig_with(tmp_path / "k", user={"tokenFile": "token"})
+    assert len(victims(run_ebb(*EXPLAIN, "-ojson", KUBECONFIG=path))) == 6

@@ -52,6 +52,7 @@ def test_a_snapshot_keeps_secrets_in_and_gives_the_live_answers(api, tmp_path):
         ["fit", "pod/small-r1-0"],
         ["plan"],
         ["check", "-A"],
+        ["check"],
     ):
         live = run_ebb(*command, "-ojson", KUBECONFIG=api.kubeconfig)
         assert json.loads(live.stdout), live.stderr

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from ebb.config.settings import Settings
 from ebb.errors import EbbError
 from ebb.kube.client import JSON_PATCH, ApiError, Client
@@ -100,6 +102,10 @@ class CostWriter:
                 raise
             return None
         return pod if isinstance(pod, Pod) else None
+
+
+def as_written(pod: Pod, mark: Mark) -> Pod:
+    return replace(pod, annotations={**pod.annotations, **_wanted(pod, mark)}, has_annotations=True)
 
 
 def _stated(pod: Pod) -> Mapping[str, str]:

@@ -3,16 +3,15 @@
 import asyncio
 import contextlib
 
-from ebb.actions.cost_writer import Batch, CostWriter
+from ebb.actions.cost_writer import Batch, CostWriter, as_written
 from ebb.actions.marking import Marking, Step
-from ebb.errors import ClusterError, EbbError, InputError, LeftUndone
+from ebb.errors import ClusterError, InputError, LeftUndone
 from ebb.kube.cache import Cache
 from ebb.kube.client import MERGE_PATCH, Client
 from ebb.kube.tasks import in_background
 from ebb.manifests.config_file import Config
-from ebb.manifests.resources import BY_KIND
+from ebb.manifests.resources import BY_KIND, POD
 from ebb.model.cluster import Cluster
-from ebb.model.costs import own_mark
 from ebb.model.markers import ENABLED
 from ebb.model.objects import Workload
 from ebb.model.ownership import opt_in
@@ -43,6 +42,7 @@ async def scale(
 
     # A refusal should come before any pod is touched.
     await set_replicas(dryRun="All")
+    await client.require([("watch", POD), ("get", POD), ("patch", POD)], ref.namespace)
     if dry_run:
         explanation.warnings.append(Reason("dry-run", "nothing was changed"))
         return explanation, None
@@ -55,7 +55,7 @@ async def scale(
                     await cache.until(lambda: len(cluster.active_pods(replica_set)) <= replicas)
             return explanation, _shortfall(cluster, step)
         finally:
-            await _unmark(cache, writer, step)
+            await _unmark(cluster, writer, step)
 
 
 def _target(cluster: Cluster, ref: Ref, replica_set: Workload) -> Workload:
@@ -99,16 +99,15 @@ def _shortfall(cluster: Cluster, step: Step) -> LeftUndone | None:
     )
 
 
-async def _unmark(cache: Cache, writer: CostWriter, step: Step) -> None:
-    """No controller may be there to expire the marks."""
-    cluster = cache.cluster
-    ours = {pod.key: mark for pod, mark in step.batch.changes if mark}
-    if len(step.batch.written) < len(ours):
-        # A write that was cut short may still have landed.
+async def _unmark(cluster: Cluster, writer: CostWriter, step: Step) -> None:
+    """No controller may be there to expire the marks. The cache may not even show them yet."""
+    alive = {pod.uid for pod in cluster.active_pods(step.replica_set)}
+    marked = [
+        as_written(pod, mark) for pod, mark in step.batch.changes if mark and pod.uid in alive
+    ]
+    if marked and len(step.batch.written) < len(step.batch.changes):
+        # A write that was cut short may yet land.
         await asyncio.sleep(0.3)
-    with contextlib.suppress(TimeoutError, EbbError):
+    with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_WATCH_SECONDS):
-            await cache.until(lambda: step.batch.shows_in(cluster))
-            pods = cluster.active_pods(step.replica_set)
-            left = [pod for pod in pods if pod.key in ours and own_mark(pod) == ours[pod.key]]
-            await writer.write(Batch([(pod, None) for pod in left]))
+            await writer.write(Batch([(pod, None) for pod in marked]))

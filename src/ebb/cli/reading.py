@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ebb.errors import ClusterError, InputError
 from ebb.manifests.files import Files
 from ebb.manifests.resources import BUILT_IN, CUSTOM, Resource, resource_named
+from ebb.manifests.snapshot import Header
 from ebb.manifests.sources import read_sources
 from ebb.model.cluster import Cluster
 from ebb.model.costs import parse_time
@@ -22,7 +23,7 @@ class Reading(NamedTuple):
     cluster: Cluster
     now: float
     namespace: str | None
-    """The kubeconfig context's. Files have none."""
+    """The kubeconfig context's. Of files, only a snapshot has one."""
     from_files: bool = False
 
     def require(self, *, nodes: bool = True, pods: bool = False) -> None:
@@ -63,8 +64,13 @@ def read(
                 raise InputError(
                     f"{', '.join(files)}: no Kubernetes object that ebb reads is in there"
                 )
-            recorded = saved.header.time if saved.header else time.time()
-            return Reading(cluster, recorded if moment is None else moment, None, from_files=True)
+            header = saved.header or Header(time.time(), is_whole=False)
+            return Reading(
+                cluster,
+                header.time if moment is None else moment,
+                header.namespace or None,
+                from_files=True,
+            )
         cluster, namespace = asyncio.run(
             _read_live(kubeconfig, context, required, optional, progress)
         )

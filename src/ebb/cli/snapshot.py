@@ -26,7 +26,6 @@ def snapshot(
     import msgspec
 
     from ebb.cli.reading import parse_now
-    from ebb.kube.client import Client
     from ebb.kube.kubeconfig import find_connection
     from ebb.kube.snapshot import snapshot_items
     from ebb.manifests.files import Files
@@ -37,17 +36,15 @@ def snapshot(
 
     moment, header = parse_now(now), Header(time.time(), is_whole=not files)
     with progress_bar() as progress:
-
-        async def from_cluster() -> list[bytes]:
-            async with Client(find_connection(kubeconfig, context)) as client:
-                return await snapshot_items(client, progress)
-
         if files:
             saved = Files(read_sources(files), progress)
-            items = saved.snapshot_items()
-            header = saved.header or header
+            items, header = saved.snapshot_items(), saved.header or header
         else:
-            items = asyncio.run(from_cluster())
+            connection = find_connection(kubeconfig, context)
+            items = asyncio.run(snapshot_items(connection, progress))
+            header = header._replace(namespace=connection.namespace)
+    if namespace or all_namespaces:
+        header = header._replace(namespace="" if all_namespaces else namespace or "")
     if moment is not None:
         header = header._replace(time=moment)
     if output is flags.Form.YAML:

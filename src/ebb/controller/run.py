@@ -16,9 +16,9 @@ from ebb.controller.options import Options, Webhook
 from ebb.controller.parts import Parts
 from ebb.controller.servers import serve_metrics, serve_webhook
 from ebb.controller.standing import Standing
-from ebb.errors import ClusterError, EbbError
+from ebb.errors import EbbError
 from ebb.kube.client import Client
-from ebb.kube.tasks import all_of, in_background
+from ebb.kube.tasks import in_background
 from ebb.kube.tls import self_signed
 from ebb.manifests.resources import NEEDED_TO_STEER, POD
 from ebb.model.ownership import workload_ref
@@ -87,13 +87,7 @@ class Controller:
         needs = [(verb, it) for it in NEEDED_TO_STEER for verb in ("list", "watch")]
         if not self._options.dry_run:
             needs += [("get", POD), ("patch", POD)]
-        answers = await all_of(self._client.is_allowed(*need) for need in needs)
-        pairs = zip(needs, answers, strict=True)
-        if missing := [f"{verb} {it.plural}" for (verb, it), allowed in pairs if not allowed]:
-            raise ClusterError(
-                f"a permission is missing: ebb must be allowed to {', '.join(missing)} "
-                "in all namespaces"
-            )
+        await self._client.require(needs)
 
     def _watch_opt_ins(self) -> None:
         scope, reporter = self.parts.scope, self.parts.reporter

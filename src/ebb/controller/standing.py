@@ -54,7 +54,10 @@ class Standing:
             had_work = False
             for ref in refs:
                 if replica_set := self._cluster.workloads.get(ref):
-                    had_work |= await self._reconcile(replica_set)
+                    try:
+                        had_work |= await self._reconcile(replica_set)
+                    except Exception:  # one workload's trouble must not stop the others
+                        log.exception("cannot order", extra={"replica_set": str(ref)})
                     await asyncio.sleep(0)
             if had_work:
                 self._parts.metrics.standing_passes.inc()

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
@@ -15,6 +15,7 @@ from ebb import __version__
 from ebb.errors import ClusterError
 from ebb.kube.credentials import Credentials
 from ebb.kube.kubeconfig import Connection
+from ebb.kube.tasks import all_of
 from ebb.manifests.resources import Resource
 
 MERGE_PATCH = "application/merge-patch+json"
@@ -123,7 +124,17 @@ class Client:
                     pending = bytearray(rest)
                     yield [self._decode(line, WatchEvent) for line in lines if line.strip()]
 
-    async def is_allowed(self, verb: str, resource: Resource, namespace: str = "") -> bool:
+    async def require(self, needs: Sequence[tuple[str, Resource]], namespace: str = "") -> None:
+        """Fails now if one of these verbs would be refused later."""
+        answers = await all_of(self._is_allowed(*need, namespace) for need in needs)
+        pairs = zip(needs, answers, strict=True)
+        if missing := [f"{verb} {it.plural}" for (verb, it), allowed in pairs if not allowed]:
+            where = f"namespace {namespace}" if namespace else "all namespaces"
+            raise ClusterError(
+                f"a permission is missing: ebb must be allowed to {', '.join(missing)} in {where}"
+            )
+
+    async def _is_allowed(self, verb: str, resource: Resource, namespace: str = "") -> bool:
         asked = {"verb": verb, "group": resource.group, "resource": resource.plural}
         review = await self.create(
             "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",

@@ -4,6 +4,7 @@ import msgspec
 
 from ebb.errors import ClusterError
 from ebb.kube.client import Client
+from ebb.kube.kubeconfig import Connection
 from ebb.kube.tasks import all_of
 from ebb.kube.watch import list_into
 from ebb.manifests.decode import Undecodable, parse, to_model
@@ -32,8 +33,9 @@ class _Items:
         """They are all in `items` by now."""
 
 
-async def snapshot_items(client: Client, progress: Progress) -> list[bytes]:
+async def snapshot_items(connection: Connection, progress: Progress) -> list[bytes]:
     progress("Reading the cluster", 0, 0)
     sinks = {resource: _Items(resource) for resource in EVERYTHING}
-    await all_of(list_into(client, it, sink, optional=it in CUSTOM) for it, sink in sinks.items())
+    async with Client(connection) as client:
+        await all_of(list_into(client, it, sink, it in CUSTOM) for it, sink in sinks.items())
     return [item for sink in sinks.values() for item in sink.items]

@@ -17,6 +17,7 @@ VERSION = 1
 _VERSION_KEY = "kube-ebb.io/snapshot-version"
 _TIME_KEY = "kube-ebb.io/snapshot-time"
 _WHOLE_KEY = "kube-ebb.io/snapshot-whole"
+_NAMESPACE_KEY = "kube-ebb.io/snapshot-namespace"
 _READ_CONDITIONS = ("Ready", "PodResizePending", "PodResizeInProgress")
 
 
@@ -24,6 +25,8 @@ class Header(NamedTuple):
     time: float
     is_whole: bool
     """Taken from a cluster, and not from files that may lack some kinds."""
+    namespace: str = ""
+    """The context's, so that a command without -n is about the same objects as it was live."""
 
 
 class _ListMetadata(msgspec.Struct):
@@ -42,7 +45,7 @@ def read_header(metadata: msgspec.Raw, source: str) -> Header | None:
     time = parse_time(notes.get(_TIME_KEY, ""))
     if time is None:
         raise InputError(f"{source}: metadata.annotations: {_TIME_KEY} is not an RFC 3339 time")
-    return Header(time, notes.get(_WHOLE_KEY) == "true")
+    return Header(time, notes.get(_WHOLE_KEY) == "true", notes.get(_NAMESPACE_KEY, ""))
 
 
 def list_head(header: Header) -> dict[str, Any]:
@@ -50,6 +53,7 @@ def list_head(header: Header) -> dict[str, Any]:
         _VERSION_KEY: str(VERSION),
         _TIME_KEY: format_time(header.time),
         _WHOLE_KEY: str(header.is_whole).lower(),
+        _NAMESPACE_KEY: header.namespace,
     }
     return {"apiVersion": "v1", "kind": "List", "metadata": {"annotations": notes}}
 

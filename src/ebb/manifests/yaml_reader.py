@@ -16,7 +16,6 @@ _CHARACTERS_PER_VALUE = 64
 # Kubernetes has only strings here, so an unquoted 1.10, no or True stays as it was typed.
 _HOLDS_STRINGS = frozenset(
     {"labels", "annotations", "matchLabels", "nodeSelector", "values", "namespaces"}
-    | {"requests", "limits", "allocatable", "capacity", "overhead", "allocatedResources"}
 )
 _IS_STRING = frozenset({"name", "namespace", "nodeName", "uid", "key", "value", "status"})
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})

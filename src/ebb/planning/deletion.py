@@ -42,9 +42,15 @@ def fewest_deleted(drains: Drains, found: Found) -> tuple[Found, set[int]]:
         codes = spread_tally(layout, group).domains.codes
         lasting = {-1, *codes[layout.is_open].tolist()}
         deleted |= {node for node in nodes if codes[node] not in lasting}
-    if not drains.attempt(nodes, deleted, places).works:
-        deleted = set(nodes)
-    for node in sorted(deleted) if len(nodes) <= _FEW else ():
-        if drains.attempt(nodes, deleted - {node}, places).works:
-            deleted.remove(node)
-    return Found(nodes, drains.attempt(nodes, deleted, places).places), deleted
+    needed = set(nodes)
+
+    def try_with(fewer: set[int]) -> None:
+        nonlocal needed, places
+        if (outcome := drains.attempt(nodes, fewer, places)).works:
+            needed, places = fewer, outcome.places
+
+    try_with(deleted)
+    for node in sorted(needed) if len(nodes) <= _FEW else ():
+        try_with(needed - {node})
+    drains.restore(nodes, needed, places)
+    return Found(nodes, places), needed

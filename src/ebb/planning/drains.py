@@ -47,6 +47,7 @@ class Drains:
         self.places: Places = {}
         self.stuck = self.packer.place_all(waiting, self.places)
         self.waiting_places = dict(self.places)
+        stays.accept_as_it_is()
         self._guests: dict[int, list[Mover]] = {}
         self._index_guests()
 
@@ -54,19 +55,18 @@ class Drains:
         self, nodes: Sequence[int], deleted: Collection[int], hints: Places | None = None
     ) -> Outcome:
         """From the start. The layout is left as the attempt leaves it."""
-        layout = self.layout
-        layout.roll_back(self._start)
-        movers = [mover for node in nodes for mover in self.movers[node]]
-        for mover in movers:
-            layout.lift(mover.pod)
-        for node in nodes:
-            layout.set_state(node, State.DELETED if node in deleted else State.DRAINED)
-        self.places = {}
-        movers = _hardest_first([*movers, *self.waiting_places])
+        movers = _hardest_first([*self._empty(nodes, deleted), *self.waiting_places])
         homeless = self.packer.place_all(movers, self.places, hints)
         self._index_guests()
         # A rule may only look broken while a pod has no place.
         return Outcome(self.places, homeless, [] if homeless else _breaches(self._stays.rules))
+
+    def restore(self, nodes: Sequence[int], deleted: Collection[int], places: Places) -> None:
+        """Back to what an attempt that worked has left."""
+        self._empty(nodes, deleted)
+        for mover, node in places.items():
+            self.packer.put(mover, node, self.places)
+        self._index_guests()
 
     def extend(self, node: int, state: State, keeps: bool = True) -> list[Reason]:
         """Why this node cannot go too. If it can, and `keeps`, it has gone."""
@@ -118,6 +118,17 @@ class Drains:
             f"{pod.key} needs this room when {pod.node_name} goes. Add room, or keep that node"
         )
         return [Reason("receives-pods", message, (str(pod.ref), f"Node/{pod.node_name}"))]
+
+    def _empty(self, nodes: Sequence[int], deleted: Collection[int]) -> list[Mover]:
+        layout = self.layout
+        layout.roll_back(self._start)
+        movers = [mover for node in nodes for mover in self.movers[node]]
+        for mover in movers:
+            layout.lift(mover.pod)
+        for node in nodes:
+            layout.set_state(node, State.DELETED if node in deleted else State.DRAINED)
+        self.places = {}
+        return movers
 
     def _index_guests(self) -> None:
         self._guests = {}

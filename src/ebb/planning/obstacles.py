@@ -35,7 +35,7 @@ def obstacles(layout: Layout, mover: Mover) -> Iterator[Reason]:
     for check in sorted(mover.kind.probe.checks, key=lambda it: not it.is_fixed):
         if not check.is_fixed and (unfit := np.flatnonzero(unexplained & ~mover.kind.allowed)).size:
             unexplained[unfit] = False
-            message = f"{pod.key} cannot go to {_some(layout, unfit)}: not Ready, or going"
+            message = f"{pod.key} cannot go to {_some(layout, unfit)}: it is not Ready"
             yield Reason("node-unavailable", message, (str(pod.ref),))
         nodes = np.flatnonzero(unexplained & check.rejects(ALL))
         if len(nodes):

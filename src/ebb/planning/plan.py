@@ -17,6 +17,8 @@ from ebb.planning.search import Found, Search
 from ebb.planning.survey import Survey
 from ebb.scheduling.layout import State
 
+_NO_PACKING = Reason("no-packing", "no packing was found in which it goes beside the others")
+
 
 class Move(NamedTuple):
     pod: Pod
@@ -66,7 +68,7 @@ def make_plan(
         if node in moves:
             remove.append(Removal(name, utilisation, node in deleted, moves[node]))
         else:
-            keep.append(Keep(name, utilisation, pins or refusals[node]))
+            keep.append(Keep(name, utilisation, pins or refusals.get(node) or [_NO_PACKING]))
     return Plan(remove, keep, list(_warnings(cluster, survey, found)))
 
 
@@ -88,15 +90,10 @@ def _search(
         more = wider.run(found)
         if len(more.nodes) > len(found.nodes):
             return *fewest_deleted(drains, more), wider.refusals
-        places = drains.attempt(found.nodes, (), found.places).places
-        return (
-            found._replace(places=places),
-            set(),
-            {
-                **search.refusals,
-                **{it: wider.refusals[it] for it in held_by_spread if wider.refusals.get(it)},
-            },
-        )
+        drains.restore(found.nodes, (), found.places)
+        # Deletion was allowed and did not help, so what stood in its way is the reason.
+        refusals = {node: wider.refusals.get(node) or it for node, it in search.refusals.items()}
+        return found, set(), refusals
     for node in held_by_spread:
         if reason := needs_deletion(drains, found, node):
             search.refusals[node].insert(0, reason)
@@ -120,9 +117,10 @@ def _keep_more_preferences(drains: Drains, found: Found, deleted: set[int]) -> F
     if hints == before:
         return found
     outcome = drains.attempt(found.nodes, deleted, hints)
-    if not outcome.works:
-        outcome = drains.attempt(found.nodes, deleted, before)
-    return Found(found.nodes, outcome.places)
+    if outcome.works:
+        return Found(found.nodes, outcome.places)
+    drains.restore(found.nodes, deleted, before)
+    return found
 
 
 def _lost_weight(mover: Mover, node: int) -> int:

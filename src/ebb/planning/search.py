@@ -54,10 +54,10 @@ class Search:
         best = self._grow(self._confirm(start))
         pods = sum(len(self._drains.movers[node]) for node in self._candidates)
         if len(best.nodes) < len(self._candidates) and pods <= _MOST_PODS_TO_REPACK:
-            best = self._confirm(self._improve(best))
+            best = self._restore(self._improve(best))
             # Once more, so that each refusal is about the final plan.
             grown = self._grow(best)
-            best = grown if len(grown.nodes) >= len(best.nodes) else self._confirm(best)
+            best = grown if len(grown.nodes) >= len(best.nodes) else self._restore(best)
         return best
 
     def _grow(self, found: Found) -> Found:
@@ -88,16 +88,24 @@ class Search:
         while True:
             self._progress("Checking the plan", 0, 0)
             outcome = self._attempt(nodes, hints)
-            if outcome.works or not nodes:
-                return Found(nodes, outcome.places)
+            if outcome.works:
+                return Found(nodes, dict(outcome.places))
+            if not nodes:
+                return self._restore(Found([], self._drains.waiting_places))
             culprits = self._culprits(nodes, outcome)
             self.refusals.update(culprits)
             nodes = [node for node in nodes if node not in culprits]
             hints = {**hints, **outcome.places} if nodes else self._drains.waiting_places
 
     def _attempt(self, nodes: Sequence[int], hints: Places | None = None) -> Outcome:
-        deleted = set(nodes) if self._state is State.DELETED else ()
-        return self._drains.attempt(nodes, deleted, hints)
+        return self._drains.attempt(nodes, self._deleted(nodes), hints)
+
+    def _restore(self, found: Found) -> Found:
+        self._drains.restore(found.nodes, self._deleted(found.nodes), found.places)
+        return found
+
+    def _deleted(self, nodes: Sequence[int]) -> set[int]:
+        return set(nodes) if self._state is State.DELETED else set()
 
     def _culprits(self, nodes: list[int], outcome: Outcome) -> dict[int, list[Reason]]:
         culprits: dict[int, list[Reason]] = {}

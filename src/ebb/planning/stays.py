@@ -27,6 +27,8 @@ class StayRule(NamedTuple):
     """Only if the layout is now worse than it was at first."""
     wish_of: Callable[[PodShape], Wish | None]
     """Steers a moving pod to where it keeps the rule."""
+    accept: Callable[[], None]
+    """Makes the present layout the one to compare with."""
 
 
 class Stays:
@@ -42,6 +44,11 @@ class Stays:
             for shape in rule.counts:
                 self._by_shape[shape].append(index)
 
+    def accept_as_it_is(self) -> None:
+        """What the pods that are moving anyway do to the rules is no plan's fault."""
+        for rule in self.rules:
+            rule.accept()
+
     def touching(self, shapes: Iterable[PodShape]) -> list[StayRule]:
         indexes = {index for shape in shapes for index in self._by_shape.get(shape, ())}
         return [self.rules[index] for index in sorted(indexes)]
@@ -54,7 +61,11 @@ def _spread(layout: Layout, group: SpreadGroup) -> StayRule:
         over = tally.counts - min(tally.least(group.min_domains) + group.max_skew, tally.total)
         return int(over[over > 0].sum())
 
-    before = excess()
+    before = 0
+
+    def accept() -> None:
+        nonlocal before
+        before = excess()
 
     def breach() -> Reason | None:
         if excess() <= before:
@@ -72,7 +83,7 @@ def _spread(layout: Layout, group: SpreadGroup) -> StayRule:
             return None
         return within_skew(layout, shape, group)._replace(weight=_WEIGHT)
 
-    return StayRule(tally.shapes, breach, wish_of)
+    return StayRule(tally.shapes, breach, wish_of, accept)
 
 
 def _partners(layout: Layout, dependent: PodShape) -> StayRule:
@@ -84,8 +95,11 @@ def _partners(layout: Layout, dependent: PodShape) -> StayRule:
         if (node := layout.node_of(pod)) is not None
     }
     served = np.array(sorted(places), dtype=np.int64)
-    served = served[~need.unmet(served, True)]
     domains = [layout.domains(term.topology_key).stated for term in dependent.affinity]
+
+    def accept() -> None:
+        nonlocal served
+        served = served[~need.unmet(served, True)]
 
     def stranded() -> Numbers:
         return served[need.unmet(served, True) & layout.is_open[served]]
@@ -103,5 +117,6 @@ def _partners(layout: Layout, dependent: PodShape) -> StayRule:
             return layout.table.positions[nodes] < 0
         return ~reduce(or_, (np.isin(it[nodes], it[waiting]) for it in domains))
 
+    accept()
     partners = layout.stated.matching_all(dependent.affinity)
-    return StayRule(partners, breach, lambda _: need._replace(unmet=helps_none))
+    return StayRule(partners, breach, lambda _: need._replace(unmet=helps_none), accept)

@@ -18,7 +18,7 @@ from ebb.planning.loads import Load, load_of, size_of
 from ebb.planning.movers import Mover, Movers
 from ebb.planning.options import PlanOptions
 from ebb.planning.stays import Stays
-from ebb.scheduling.layout import Layout
+from ebb.scheduling.layout import Layout, State
 
 
 class Survey:
@@ -71,6 +71,8 @@ class Survey:
                 )
         self.candidates = [node for node in asked if not self.pinned[nodes[node].name]]
         """Cheapest first."""
+        for position in np.flatnonzero(going).tolist():
+            layout.set_state(position, State.DRAINED)
         self.drains = Drains(layout, stays, by_node, movers.of(waiting))
         placed = size_of([mover.pod for mover in self.drains.waiting_places])
         takes_pods = (targets & ~layout.table.cordoned).tolist()
