@@ -45,7 +45,7 @@ def load_and_fit(path, snapshot):
     cluster, loaded_mib = reading.cluster, peak_mib()
     layout, indexing = timed(lambda: Layout(cluster))
     pods = list(cluster.pods.values())[:: len(cluster.pods) // 149]
-    fits = [timed(lambda: Fit(layout, newcomer_for(cluster, it), it))[1] for it in pods]  # noqa: B023
+    fits = [timed(lambda: Fit(layout, newcomer_for(cluster, it), [it]))[1] for it in pods]  # noqa: B023
     with snapshot.open("wb") as file:
         subprocess.run(
             [sys.executable, "-m", "ebb", "snapshot", "-f", path], stdout=file, check=True

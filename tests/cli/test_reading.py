@@ -98,3 +98,32 @@ def test_a_version_1_snapshot_still_opens_and_answers_as_of_its_own_time():
     assert (stays(), stays("--now", "2020-01-01T02:00:00Z")) == (["opted-out"], [])
     newer = STORED.read_text().replace('version":"1"', 'version":"2"')
     assert "needs a newer ebb" in run_ebb("plan", "-f", "-", stdin=newer.encode()).stderr
+
+
+def test_a_manifest_without_a_namespace_is_in_that_of_n():
+    new = b.deployment("new", 1, apart=[b.term("web")])
+    del new["metadata"]["namespace"]
+    done = ebb(
+        [b.nodes("n1 n2"), b.workload("web", "n1", ns="shop"), new],
+        "fit",
+        "deploy/new",
+        "-nshop",
+        "-ojson",
+    )
+    assert json.loads(done.stdout)["likely"] == ["n2"]
+
+
+def test_a_daemon_set_is_not_in_its_own_way():
+    spec = b.pod_spec(cpu="3")
+    owner = b.controller("DaemonSet", "agent", None, {"app": "agent"}, spec)
+    daemon = b.pod("d", "n1", spec=spec, owner=owner, labels={"app": "agent"})
+    result = json.loads(
+        ebb([b.node("n1", unschedulable=True), owner, daemon], "fit", "ds/agent", "-ojson").stdout
+    )
+    assert (result["nodes"][0]["verdict"], result["likely"]) == ("fits", [])
+
+
+def test_output_is_utf_8_in_any_locale():
+    stdin = json.dumps(b.as_list(b.node("nö"), b.pod("p"))).encode()
+    done = run_ebb("fit", "pod/p", "-f-", "-ojson", stdin=stdin, PYTHONIOENCODING="ascii")
+    assert json.loads(done.stdout)["likely"] == ["nö"]

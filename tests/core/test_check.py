@@ -82,3 +82,9 @@ def test_a_pod_pins_a_node_only_if_the_node_could_otherwise_go():
     assert (finding.code, finding.objects) == ("pins-node", ("Node/a1", "Pod/default/web-r1-0"))
     assert findings(web([pinned], nodeSelector={b.HOST: "a1"})) == []
     assert findings(web([pinned]), namespace="other") == []
+
+
+def test_a_manifest_without_pods_is_checked_for_idle_rules():
+    sound = b.deployment("web", 3, spreads=[spread("web")], apart=[term("web")])
+    [finding] = findings(sound, b.deployment("api", 3, spreads=[spread("aip")]))
+    assert (finding.workload.name, finding.code) == ("api", "rule-does-nothing")

@@ -17,8 +17,8 @@ def fit(parts, name="p", kind="Pod", schedulers=DEFAULT_SCHEDULERS, whole=False)
     state.is_whole = whole
     found = state.get(Ref(kind, "default", name))
     if isinstance(found, Pod):
-        return Fit(Layout(state), newcomer_for(state, found), found, schedulers).nodes()
-    return Fit(Layout(state), one_more(state, found), None, schedulers).nodes()
+        return Fit(Layout(state), newcomer_for(state, found), [found], schedulers).nodes()
+    return Fit(Layout(state), one_more(state, found), (), schedulers).nodes()
 
 
 def verdicts(*arguments, **options):
@@ -48,11 +48,11 @@ def test_requests(fields, millicores):
 @pytest.mark.parametrize(
     ("change", "needs"),
     [
-        pytest.param({"extra": container("proxy", "500m")}, "1500m", id="an injected sidecar"),
-        pytest.param({"cpu": "2"}, "2", id="a request that admission raised"),
-        pytest.param({"cpu": "2", "generation": 2}, "1", id="a resize up is lost"),
-        pytest.param({"cpu": "200m", "generation": 2}, "1", id="a resize down is lost"),
-        pytest.param({"cpu": "2", "generation": 2, "vpa": True}, "2", id="the VPA sets it again"),
+        pytest.param({"extra": container("proxy", "500m")}, 1500, id="an injected sidecar"),
+        pytest.param({"cpu": "2"}, 2000, id="a request that admission raised"),
+        pytest.param({"cpu": "2", "generation": 2}, 1000, id="a resize up is lost"),
+        pytest.param({"cpu": "200m", "generation": 2}, 1000, id="a resize down is lost"),
+        pytest.param({"cpu": "2", "generation": 2, "vpa": True}, 2000, id="the VPA sets it again"),
     ],
 )
 def test_a_replacement_is_the_template_with_what_admission_added(change, needs):
@@ -63,7 +63,7 @@ def test_a_replacement_is_the_template_with_what_admission_added(change, needs):
     old["metadata"]["annotations"] = {"vpaUpdates": "x"} if "vpa" in change else {}
     parts = [node("n1"), node("n2", cpu="100m"), owners, old]
     for subject in (("web-r1-0", "Pod"), ("web", "Deployment")):
-        assert f"it needs {needs} of cpu" in fit(parts, *subject)[1].reasons[0].message
+        assert f"it needs {needs}m of cpu" in fit(parts, *subject)[1].reasons[0].message
 
 
 def test_a_workload_is_one_more_pod_and_a_bound_pod_frees_its_own_place():
@@ -82,11 +82,14 @@ def test_a_manifest_that_is_not_applied_yet_is_a_new_revision():
 
 
 def test_daemon_pods_share_a_shape_and_keep_to_their_nodes():
-    owner = b.controller("DaemonSet", "agent", None, {"app": "agent"}, pod_spec())
+    anywhere = pod_spec(on=[b.node_term(b.HOST, "Exists")])
+    owner = b.controller("DaemonSet", "agent", None, {"app": "agent"}, anywhere)
 
     def daemon(name):
         own = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
-        return pod(f"on-{name}", name, spec=pod_spec(on=[own]), owner=owner)
+        return pod(
+            f"on-{name}", name, spec=pod_spec(on=[own]), owner=owner, labels={"app": "agent"}
+        )
 
     parts = [nodes("n1 n2"), owner, daemon("n1"), daemon("n2")]
     assert len(list(b.cluster(parts).pods_by_shape)) == 1
@@ -213,3 +216,44 @@ def test_another_scheduler_is_known_only_as_far_as_its_file_says(tmp_path, text,
 def test_a_bad_scheduler_file_names_the_plugin(tmp_path):
     with pytest.raises(InputError, match="NodeResourcesFit: Invalid enum value 'Fullest'"):
         configured(tmp_path, with_args("NodeResourcesFit", "{scoringStrategy: {type: Fullest}}"))
+
+
+@pytest.mark.parametrize("stated", ["defaultRequest", "default", "max"])
+def test_a_limit_range_gives_new_pods_their_missing_requests(stated):
+    limits = {"limits": [{"type": "Container", stated: {"cpu": 6, "memory": "99Gi"}}]}
+    parts = [
+        node("n1"),
+        node("n2", cpu="8"),
+        b.thing("v1", "LimitRange", "x", "default", spec=limits),
+    ]
+    parts += [workload("web", "n1", cpu=None), b.deployment("new", 0, cpu=None)]
+    for subject in (("web-r1-0", "Pod"), ("new", "Deployment")):
+        assert verdicts(parts, *subject) == ["no insufficient-resource", "fits"]
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "want"),
+    [
+        ({}, {"nodeSelector": {b.ZONE: "b"}}, ["no node-affinity", "unknown template-changed"]),
+        ({}, {"apart": [b.term("other")]}, ["unknown template-changed"] * 2),
+        pytest.param(
+            {"nodeSelector": {b.ZONE: "a"}}, {}, ["fits", "no node-affinity"], id="admission"
+        ),
+    ],
+)
+def test_a_pod_whose_template_has_new_rules_is_not_vouched_for(was, now, want):
+    owner = b.controller("StatefulSet", "db", 1, {"app": "db"}, pod_spec(**now))
+    old = pod("p", "a1", spec=pod_spec(**was), labels={"app": "db"}, owner=owner)
+    assert verdicts([nodes("a1 b1"), owner, old]) == want
+
+
+def test_an_edited_manifest_counts_and_keeps_the_injected_sidecar():
+    running = workload("web", "n1")
+    running[2]["spec"]["containers"].append(container("proxy", "500m"))
+    [result] = fit([node("n1"), running, b.deployment("web", 1, cpu="8")], "web", "Deployment")
+    assert "it needs 8500m of cpu" in result.reasons[0].message
+
+
+def test_a_misspelt_request_is_not_taken_for_none():
+    misspelt = pod_spec(containers=[{"name": "a", "resources": {"request": {"cpu": 64}}}])
+    assert verdicts([node("n1"), pod("p", spec=misspelt)]) == ["unknown unknown-field"]

@@ -19,7 +19,7 @@ def modelled(state, manifest):
 
 def verdicts(layout, manifest):
     pod = modelled(layout.cluster, manifest)
-    results = Fit(layout, newcomer_for(layout.cluster, pod), pod).nodes()
+    results = Fit(layout, newcomer_for(layout.cluster, pod), [pod]).nodes()
     assert all(bool(it.reasons) == (it.verdict != "fits") for it in results)
     return {it.node: it.verdict == "fits" for it in results}
 

@@ -36,6 +36,11 @@ def x(**state):
     return workload("x", [at("n1", **state)], **rules)
 
 
+def job(**fields):
+    owner = b.controller("Job", "once", None, {}, pod_spec(), **fields) | {"apiVersion": "batch/v1"}
+    return [owner, pod("p", "n1", owner=owner)]
+
+
 AGENT = b.controller("DaemonSet", "agent", None, {"app": "agent"}, pod_spec())
 MIRROR = {"kubernetes.io/config.mirror": "1"}
 SCRATCH = [{"name": "tmp", "emptyDir": {}}]
@@ -81,6 +86,9 @@ CASES = {
     "unowned and finished": (pod("p", "n1", phase="Succeeded"), ""),
     "unowned and terminating": (pod("p", "n1", terminating=True), ""),
     "its owner is gone": ([x()[2], workload("y", [])], "unowned-pod"),
+    "a Job with retries": (job(backoffLimit=1), ""),
+    "a Job without": (job(backoffLimit=0), "job-would-fail"),
+    "a Job that may ignore evictions": (job(backoffLimit=0, podFailurePolicy={"rules": []}), ""),
     "static": (pod("etcd-n1", "n1", annotations=MIRROR), "static-pod"),
     "static on every node": (
         [pod(f"proxy-{it}", it, annotations=MIRROR) for it in ("n1", "n2")],
@@ -289,3 +297,18 @@ def test_what_happens_on_a_going_node_holds_no_other_node_back():
         "web", "n2 n3", cpu="3", spreads=[spread("web", b.HOST)], nodeSelector={"old": "1"}
     )
     assert why_n1_stays(going, pair, stuck, x()) == ""
+
+
+def test_an_export_that_looks_partial_is_warned_of():
+    real = node("n1")
+    real["metadata"]["uid"] = "from-a-cluster"
+    [warning] = plan(real, workload("x", "n1", ns="shop")).warnings
+    assert "only in shop. If it was exported without -A" in warning.message
+    assert (
+        plan(real, workload("x", "n1", ns="shop"), workload("dns", "n1", ns="kube-system")).warnings
+        == []
+    )
+    assert (
+        "nodes that the input lacks: n2"
+        in plan(node("n1"), workload("x", "n2")).warnings[0].message
+    )

@@ -37,6 +37,7 @@ def check(
     from ebb.manifests.config_file import load_config
     from ebb.manifests.scheduler_file import load_schedulers
     from ebb.planning import check as checking
+    from ebb.planning.gaps import gaps_in
     from ebb.planning.options import PlanOptions
     from ebb.report.findings import print_findings
     from ebb.report.progress import progress_bar
@@ -48,7 +49,7 @@ def check(
     failing |= {"warning"} if "info" in failing else set()
     profiles = load_config(config).profiles
     options = PlanOptions(schedulers=load_schedulers(scheduler_config))
-    reading = read(files, kubeconfig, context, now)
+    reading = read(files, kubeconfig, context, now, namespace)
     reading.require(pods=True)
     cluster, scope = reading.cluster, None if all_namespaces else namespace or reading.namespace
     if (
@@ -59,8 +60,7 @@ def check(
         raise InputError(f"there is no namespace {scope!r}")
     with progress_bar() as progress:
         findings = checking.check(cluster, reading.now, scope, profiles, options, progress)
-    print_findings(
-        output, findings, f"namespace {scope} (-A checks all)" if scope else "all namespaces"
-    )
+    where = f"namespace {scope} (-A checks all)" if scope else "all namespaces"
+    print_findings(output, findings, where, list(gaps_in(cluster)))
     if "never" not in failing and any({it.severity, it.code} & failing for it in findings):
         raise Exit(1)

@@ -28,7 +28,7 @@ def explain(
     kind, name = parse_subject(workload)
     check_steerable(kind)
     profiles = load_config(config).profiles
-    reading = read(files, kubeconfig, context, now, NEEDED_TO_STEER, [ROLLOUT])
+    reading = read(files, kubeconfig, context, now, namespace, NEEDED_TO_STEER, [ROLLOUT])
     cluster = reading.cluster
     replica_set = replica_set_for(cluster, locate(reading, kind, name, namespace, all_namespaces))
     reading.require(nodes=replica_set.replicas > 0, pods=replica_set.replicas > 0)

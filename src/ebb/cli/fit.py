@@ -30,6 +30,7 @@ def fit(
     from ebb.manifests.scheduler_file import load_schedulers
     from ebb.model.objects import Pod, Workload
     from ebb.ordering.subject import not_found
+    from ebb.planning.gaps import gaps_in
     from ebb.report.fit import print_fit
     from ebb.scheduling.fit import Fit
     from ebb.scheduling.layout import Layout
@@ -39,17 +40,21 @@ def fit(
     if kind not in (it.kind for it in (POD, *WORKLOADS)):
         raise InputError(f"name a pod or a workload, such as pod/NAME or deploy/NAME, not a {kind}")
     schedulers = load_schedulers(scheduler_config)
-    reading = read(files, kubeconfig, context, now)
+    reading = read(files, kubeconfig, context, now, namespace)
     reading.require()
     cluster = reading.cluster
     ref = locate(reading, kind, name, namespace, all_namespaces)
     found, layout = cluster.get(ref), Layout(cluster)
     if isinstance(found, Pod):
-        result = Fit(layout, newcomer_for(cluster, found), found, schedulers)
+        result = Fit(layout, newcomer_for(cluster, found), [found], schedulers)
         what = f"A replacement for {ref}" if found.node_name else str(ref)
+    elif isinstance(found, Workload) and kind == "DaemonSet":
+        result = Fit(layout, one_more(cluster, found), cluster.active_pods(found), schedulers)
+        what = f"The pod of {ref}"
     elif isinstance(found, Workload):
-        result = Fit(layout, one_more(cluster, found), None, schedulers)
+        result = Fit(layout, one_more(cluster, found), (), schedulers)
         what = f"One more pod of {ref}"
     else:
         raise not_found(cluster, ref)
-    print_fit(output, what, result.nodes())
+    nodes = [it._replace(score=None) if kind == "DaemonSet" else it for it in result.nodes()]
+    print_fit(output, what, nodes, list(gaps_in(cluster)))

@@ -1,5 +1,6 @@
 """The `ebb` command."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -50,6 +51,9 @@ def ebb(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Whatever the locale, as kubectl does.
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app()
     except EbbError as error:

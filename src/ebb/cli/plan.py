@@ -68,7 +68,7 @@ def plan(
         allow_pending=allow_pending,
         schedulers=load_schedulers(scheduler_config),
     )
-    reading = read(files, kubeconfig, context, now)
+    reading = read(files, kubeconfig, context, now, namespace)
     # Without its pods, every node would look free to go.
     reading.require(pods=True)
     with progress_bar() as progress:

@@ -50,6 +50,7 @@ def read(
     kubeconfig: Path | None,
     context: str | None,
     now: str | None,
+    namespace: str | None = None,
     required: Sequence[Resource] = BUILT_IN,
     optional: Sequence[Resource] = CUSTOM,
 ) -> Reading:
@@ -58,7 +59,7 @@ def read(
     gc.disable()
     with progress_bar() as progress:
         if files:
-            saved = Files(read_sources(files), progress)
+            saved = Files(read_sources(files), progress, namespace)
             cluster = saved.cluster()
             if not cluster.version:
                 raise InputError(

@@ -3,10 +3,10 @@
 from msgspec import field
 
 from ebb.manifests import metadata as meta
-from ebb.manifests.demands import disks
+from ebb.manifests.demands import amounts, disks
 from ebb.manifests.resources import Resource
 from ebb.manifests.shapes import node_term, selector
-from ebb.manifests.wire import Disks, LabelSelector, NodeSelector, Object, Wire
+from ebb.manifests.wire import Disks, LabelSelector, NodeSelector, Object, Quantities, Wire
 from ebb.model import policies, storage
 from ebb.model.markers import BIND_COMPLETED
 from ebb.model.refs import Ref
@@ -67,6 +67,33 @@ def to_service(resource: Resource, service: Service) -> policies.Service:
     labels = service.spec.selector
     selected = Selector.equal_to(labels) if labels else None
     return policies.Service(meta.ref(resource, service.metadata), selected)
+
+
+class _Limits(Wire):
+    type: str = ""
+    min: Quantities = field(default_factory=dict)
+    max: Quantities = field(default_factory=dict)
+    default: Quantities = field(default_factory=dict)
+    default_request: Quantities = field(default_factory=dict)
+
+
+class _LimitRangeSpec(Wire):
+    limits: tuple[_Limits, ...] = ()
+
+
+class LimitRange(Object, kw_only=True):
+    spec: _LimitRangeSpec = field(default_factory=_LimitRangeSpec)
+
+
+def to_default_requests(resource: Resource, stated: LimitRange) -> policies.DefaultRequests:
+    requests: Quantities = {}
+    for it in stated.spec.limits:
+        if it.type == "Container":
+            # The API server fills each of these in from the one before it.
+            requests |= it.min | it.max | it.default | it.default_request
+    return policies.DefaultRequests(
+        meta.ref(resource, stated.metadata), amounts(requests, "spec.limits")
+    )
 
 
 class _Target(Wire):

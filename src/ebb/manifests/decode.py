@@ -133,7 +133,14 @@ def _workload(resource: Resource, workload: wire.Workload | wire.ReplicationCont
         min_ready_seconds=spec.min_ready_seconds,
         template=None if is_retired and metadata.owner_references else _template(ref, spec),
         template_node=spec.template.spec.node_name if spec.template.spec else "",
+        is_out_of_retries=isinstance(workload, wire.Job) and _is_out_of_retries(workload),
     )
+
+
+def _is_out_of_retries(job: wire.Job) -> bool:
+    # A failure policy may ignore evictions, and an indexed limit counts in another way.
+    is_plain = job.spec.pod_failure_policy is None and job.spec.backoff_limit_per_index is None
+    return is_plain and job.status.failed >= job.spec.backoff_limit
 
 
 def _template(ref: Ref, spec: wire.Replicated) -> PodShape | None:
@@ -163,6 +170,8 @@ _TYPES: dict[str, tuple[type, _Converter]] = {
     "Service": (accessories.Service, accessories.to_service),
     "PodDisruptionBudget": (accessories.Budget, accessories.to_budget),
     "HorizontalPodAutoscaler": (accessories.Autoscaler, accessories.to_autoscaler),
+    "LimitRange": (accessories.LimitRange, accessories.to_default_requests),
+    "Job": (wire.Job, _workload),
     "PersistentVolumeClaim": (accessories.Claim, accessories.to_claim),
     "PersistentVolume": (accessories.Volume, accessories.to_volume),
     "StorageClass": (accessories.StorageClass, accessories.to_storage_class),

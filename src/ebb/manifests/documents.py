@@ -76,7 +76,7 @@ def _documents(source: Source) -> Iterator[_Document]:
         limit = f"{MOST_YAML_BYTES >> 20} MiB"
         raise InputError(f"{name}: more than the limit of {limit} of YAML. Export it with -o json.")
     try:
-        for number, document in enumerate(yaml_documents(data, name), 1):
+        for number, document in enumerate(yaml_documents(_without_logs(data), name), 1):
             if isinstance(document, dict | list):
                 yield _from_values(document, f"{name}: document {number}")
             elif document is not None and not source.in_folder:
@@ -92,9 +92,14 @@ def _json_documents(data: bytes) -> list[_Document]:
     except msgspec.ValidationError:
         raise
     except msgspec.DecodeError:
-        if b"==== START logs for " in data:
-            data = _LOGS.sub(b"", data)
-        return [(_heads.decode(whole), whole) for whole in _raws.decode_lines(data)]
+        return [(_heads.decode(whole), whole) for whole in _raws.decode_lines(_without_logs(data))]
+
+
+def _without_logs(data: bytes) -> bytes:
+    """Their line breaks stay, so that an error's line number is still right."""
+    if b"==== START logs for " not in data:
+        return data
+    return _LOGS.sub(lambda logs: b"\n" * logs[0].count(b"\n"), data)
 
 
 def _from_values(document: Any, where: str) -> _Document:

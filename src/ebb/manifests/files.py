@@ -10,13 +10,14 @@ from ebb.manifests import wire
 from ebb.manifests.decode import Undecodable, parse, to_model
 from ebb.manifests.documents import Batch, batches
 from ebb.manifests.long_list import as_long_list
-from ebb.manifests.resources import POD, Resource, resource_of
+from ebb.manifests.resources import BY_KIND, POD, Resource, resource_of
 from ebb.manifests.snapshot import Header, cut_down, read_header
 from ebb.manifests.sources import Source, read_sources
 from ebb.model.cluster import Cluster
 from ebb.model.progress import Progress, no_progress
 
 _MOST_LIST_DEPTH = 3
+_SPELLING = {kind.lower(): kind for kind in BY_KIND}
 _pods = msgspec.json.Decoder(list[wire.Pod])
 _raw_items = msgspec.json.Decoder(list[msgspec.Raw])
 
@@ -34,16 +35,28 @@ class _Type(msgspec.Struct, rename="camel"):
 class Files:
     """The objects in some files. `header` is set once a snapshot among them has been read."""
 
-    def __init__(self, sources: Iterable[Source], progress: Progress = no_progress) -> None:
+    def __init__(
+        self,
+        sources: Iterable[Source],
+        progress: Progress = no_progress,
+        namespace: str | None = None,
+    ) -> None:
+        """As with kubectl's -n, objects that state no namespace are in `namespace`."""
+        self._namespace = namespace
         self._sources = sources
         self._progress = progress
         self.header: Header | None = None
 
     def each(self, use: Callable[[Found], object]) -> None:
+        def in_namespace(found: Found) -> None:
+            found.parsed.metadata.namespace = found.parsed.metadata.namespace or self._namespace
+            use(found)
+
+        take = in_namespace if self._namespace else use
         for source in self._sources:
             try:
-                if not self._read_long_list(source, use):
-                    self._read(source, use)
+                if not self._read_long_list(source, take):
+                    self._read(source, take)
             except Undecodable as error:
                 raise InputError(f"{source.name}: {error}") from error
 
@@ -123,6 +136,10 @@ def known_objects(batch: Batch, source: Source) -> Iterator[Found]:
         if kind.endswith("List") and batch.depth < _MOST_LIST_DEPTH:
             for inner in batches(source._replace(data=bytes(data))):
                 yield from known_objects(inner._replace(depth=batch.depth + 1), source)
+        if _SPELLING.get(kind.lower(), kind) != kind:
+            raise InputError(
+                f"{where}: there is no kind {kind!r}. Did you mean {_SPELLING[kind.lower()]}?"
+            )
         previous = resource_of(kind, stated.api_version or batch.api_version)
         if previous:
             yield Found(previous, parse(previous, data))

@@ -40,6 +40,7 @@ CLONE_SET = Resource("CloneSet", "apps.kruise.io/v1alpha1", "clonesets", short_n
 SERVICE = Resource("Service", "v1", "services")
 BUDGET = Resource("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
 AUTOSCALER = Resource("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers")
+LIMIT_RANGE = Resource("LimitRange", "v1", "limitranges")
 CLAIM = Resource("PersistentVolumeClaim", "v1", "persistentvolumeclaims")
 VOLUME = Resource("PersistentVolume", "v1", "persistentvolumes", False)
 STORAGE_CLASS = Resource("StorageClass", "storage.k8s.io/v1", "storageclasses", False)
@@ -60,7 +61,7 @@ UNSTEERED_WORKLOADS = (STATEFUL_SET, DAEMON_SET, JOB, CRON_JOB, REPLICATION_CONT
 WORKLOADS = (DEPLOYMENT, REPLICA_SET, ROLLOUT, *UNSTEERED_WORKLOADS)
 CUSTOM = (ROLLOUT, CLONE_SET)
 STORAGE = (STORAGE_CLASS, VOLUME, CLAIM, CSI_NODE, ATTACHMENT)
-EVERYTHING = (NAMESPACE, NODE, *STORAGE, SERVICE, BUDGET, AUTOSCALER, *WORKLOADS, POD)
+EVERYTHING = (NAMESPACE, NODE, *STORAGE, SERVICE, BUDGET, LIMIT_RANGE, AUTOSCALER, *WORKLOADS, POD)
 BUILT_IN = tuple(resource for resource in EVERYTHING if resource not in CUSTOM)
 BY_KIND = {resource.kind: resource for resource in EVERYTHING}
 

@@ -21,7 +21,12 @@ _KNOWN_VALUES: dict[tuple[type, str], tuple[str, ...]] = {
 def unknown_in_rules(document: dict[str, Any], rules: wire.Rules) -> list[str]:
     """Paths below `spec`."""
     stated = {key: document[key] for key in _RULE_FIELDS if key in document}
-    return [path.removeprefix(".") for path in _unknown(stated, rules, "")]
+    paths = [path.removeprefix(".") for path in _unknown(stated, rules, "")]
+    for field in ("containers", "initContainers"):
+        for index, container in enumerate(document.get(field, ())):
+            others = container.get("resources", {}).keys() - {"requests", "limits", "claims"}
+            paths += (f"{field}[{index}].resources.{key}" for key in others)
+    return paths
 
 
 def unmodelled(rules: wire.Rules, is_template: bool) -> Iterator[Unmodelled]:

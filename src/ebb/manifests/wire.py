@@ -359,6 +359,21 @@ class Workload(Object, kw_only=True):
     spec: WorkloadSpec = field(default_factory=WorkloadSpec)
 
 
+class JobSpec(WorkloadSpec):
+    backoff_limit: int = 6
+    backoff_limit_per_index: int | None = None
+    pod_failure_policy: Nothing | None = None
+
+
+class JobStatus(Wire):
+    failed: int = 0
+
+
+class Job(Workload, kw_only=True):
+    spec: JobSpec = field(default_factory=JobSpec)
+    status: JobStatus = field(default_factory=JobStatus)
+
+
 class ReplicationControllerSpec(Replicated):
     selector: dict[str, str] | None = None
 

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from ebb.model.markers import VICTIM_UNTIL
 from ebb.model.objects import Accessory, ClusterObject, Namespace, Node, Pod, PodShape, Workload
-from ebb.model.policies import Autoscaler, Budget, Service
+from ebb.model.policies import Autoscaler, Budget, DefaultRequests, Service
 from ebb.model.refs import Owner, Ref
 from ebb.model.rules import PodTerm
 from ebb.model.selectors import Labels, Selector
@@ -21,6 +21,7 @@ _KIND_OF: dict[type, str] = {
     Budget: "PodDisruptionBudget",
     Service: "Service",
     Autoscaler: "HorizontalPodAutoscaler",
+    DefaultRequests: "LimitRange",
     Claim: "PersistentVolumeClaim",
     Volume: "PersistentVolume",
     StorageClass: "StorageClass",
@@ -92,10 +93,13 @@ class Cluster:
     def find(self, kind: type[A], name: str, namespace: str = "") -> A | None:
         return cast(A | None, self.get(Ref(_KIND_OF[kind], namespace, name)))
 
-    def every(self, kind: type[A]) -> list[A]:
+    def every(self, kind: type[A], namespace: str | None = None) -> list[A]:
         """In the order of their names, so that no answer depends on the order of the input."""
         table = self._accessories.get(_KIND_OF[kind], {})
-        return [cast(A, table[ref]) for ref in sorted(table)]
+        return [
+            cast(A, table[ref])
+            for ref in sorted(it for it in table if namespace in (None, it.namespace))
+        ]
 
     def refs(self, kind: str) -> list[Ref]:
         table, _ = self._place(Ref(kind, "", ""))

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ebb.model import markers
 from ebb.model.demands import HostPort, Resources, Sizing, Unmodelled, Volumes
-from ebb.model.policies import Autoscaler, Budget, Service
+from ebb.model.policies import Autoscaler, Budget, DefaultRequests, Service
 from ebb.model.refs import Owner, Ref
 from ebb.model.rules import PodTerm, SpreadConstraint, Taint, Toleration, WeightedTerm
 from ebb.model.selectors import ANY_NODE, Labels, NodeFilter, NodeTerm, Selector
@@ -149,9 +149,19 @@ class Workload(Struct, frozen=True):
     """None for a ReplicaSet that is scaled to 0."""
     template_node: str
     """A template that names a node bypasses the scheduler."""
+    is_out_of_retries: bool
+    """A Job that one more lost pod would fail."""
 
 
 Accessory = (
-    Budget | Service | Autoscaler | Claim | Volume | StorageClass | AttachLimits | Attachment
+    Budget
+    | Service
+    | DefaultRequests
+    | Autoscaler
+    | Claim
+    | Volume
+    | StorageClass
+    | AttachLimits
+    | Attachment
 )
 ClusterObject = Pod | Node | Namespace | Workload | Accessory

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from ebb.model.demands import Amounts
 from ebb.model.refs import Ref
 from ebb.model.selectors import Selector
 
@@ -39,3 +40,10 @@ class Autoscaler(Struct, frozen=True):
     ref: Ref
     target: Ref
     min_replicas: int
+
+
+class DefaultRequests(Struct, frozen=True):
+    """What a LimitRange gives each new container that does not ask for it."""
+
+    ref: Ref
+    requests: Amounts

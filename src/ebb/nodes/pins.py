@@ -1,7 +1,7 @@
 """What keeps a node, whatever room there is elsewhere. Each reason says what would unpin it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from ebb.model import markers
@@ -45,7 +45,7 @@ class Pins:
             yield Reason("joining", "it is still joining the cluster", about)
         for opt_out in OPT_OUTS:
             if opt_out.on is On.NODE and opt_out.applies(node.annotations):
-                yield _opted_out("the node", opt_out, about)
+                yield _opted_out("the node", opt_out, node.annotations, about)
         for pod in self._nominees.get(node.name, ()):
             message = f"its room is promised to {pod.key}, which is about to start there"
             yield Reason("nominated-pod", message, (str(pod.ref),))
@@ -69,7 +69,7 @@ class Pins:
             age = None if pod.started is None else self._now - pod.started
             counts = opt_out.on is On.ANY_POD or (opt_out.on is On.POD and not stays)
             if counts and opt_out.applies(pod.annotations, age):
-                yield _opted_out(pod.key, opt_out, (str(pod.ref),))
+                yield _opted_out(pod.key, opt_out, pod.annotations, (str(pod.ref),))
         if stays:
             if _is_static(pod) and not self._runs_everywhere(pod):
                 yield _pin(pod, "static-pod", "is a static pod. Move its manifest to another node")
@@ -93,6 +93,10 @@ class Pins:
         ):
             said = f"belongs to {owner}, which cannot be found. Delete the pod, or export its owner"
             yield _pin(pod, "unowned-pod", said)
+        elif (job := self._cluster.owner_of(pod)) and job.is_out_of_retries:
+            yield _pin(
+                pod, "job-would-fail", "belongs to a Job with no retries left. Let it finish"
+            )
         if pod.namespace == "kube-system" and not self.budgets.covering(pod.shape):
             yield _pin(
                 pod, "system-pod", f"is a system pod. Give it a disruption budget, or {_WAIVE}"
@@ -178,6 +182,9 @@ def _pin(pod: Pod, code: str, said: str, *others: str) -> Reason:
     return Reason(code, f"{pod.key} {said}", (str(pod.ref), *others))
 
 
-def _opted_out(who: str, opt_out: OptOut, objects: tuple[str, ...]) -> Reason:
-    message = f"{who} has {opt_out.key} ({opt_out.tool}). Remove that annotation to let it go"
+def _opted_out(
+    who: str, opt_out: OptOut, annotations: Mapping[str, str], objects: tuple[str, ...]
+) -> Reason:
+    stated = f'{opt_out.key}: "{annotations[opt_out.key]}"'
+    message = f"{who} has {stated} ({opt_out.tool}). Remove that annotation to let it go"
     return Reason("opted-out", message, objects)

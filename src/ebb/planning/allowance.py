@@ -93,7 +93,7 @@ class Allowance:
         prices, options = self._prices, self._prices.options
         price = prices.of_node[node]
         if options.most_nodes is not None and self._count >= options.most_nodes:
-            return Reason("max-nodes", f"the plan has the {options.most_nodes} of --max-nodes")
+            return Reason("max-nodes", f"the plan is full: --max-nodes is {options.most_nodes}")
         for group, fewest in zip(
             price.groups, (options.fewest_per_pool, options.fewest_per_zone), strict=True
         ):
@@ -110,8 +110,9 @@ class Allowance:
             allowed, spent = prices.budgets.status(ref).allowed, self._evictions[ref]
             if spent and spent + count > allowed:
                 message = (
-                    f"the budget {ref.name} allows {counted(allowed, 'disruption')}, and other "
-                    f"nodes of this plan take {spent}. Plan again once they are gone"
+                    f"it needs {counted(count, 'disruption')} of the budget "
+                    f"{ref.namespace}/{ref.name}, which allows {allowed}, and other nodes of this "
+                    f"plan take {spent}. Plan again once they are gone"
                 )
                 return Reason("budget-shared", message, (str(ref),))
         for index, resource in enumerate(SIZED):

@@ -1,6 +1,6 @@
 """What is broken now, what a stock scale-down would break, and what does nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -73,8 +73,15 @@ def check(
         progress("Checking workloads", done, len(pods_of))
         findings += _broken_now(layout, ref, pods)
         findings += _at_risk(cluster, now, profiles, ref, minimums.get(ref))
-        idle = (message for shape in pods for message in idle_rules(layout, shape))
-        findings += (Finding(_IDLE, Severity.WARNING, ref, it) for it in dict.fromkeys(idle))
+        findings += _idle(layout, ref, pods)
+    for ref, workload in cluster.workloads.items():
+        if (
+            workload.template
+            and not workload.owner
+            and ref not in pods_of
+            and namespace in (None, ref.namespace)
+        ):
+            findings += _idle(layout, ref, [workload.template])
     findings += _pins(cluster, now, namespace, options, progress)
     return sorted(
         findings, key=lambda it: (list(Severity).index(it.severity), it.workload, it.code)
@@ -84,6 +91,11 @@ def check(
 def _workload(cluster: Cluster, pod: Pod) -> Ref:
     owner = cluster.owner_of(pod)
     return workload_ref(owner) if owner else pod.owner.ref if pod.owner else pod.ref
+
+
+def _idle(layout: Layout, ref: Ref, shapes: Iterable[PodShape]) -> list[Finding]:
+    messages = dict.fromkeys(it for shape in shapes for it in idle_rules(layout, shape))
+    return [Finding(_IDLE, Severity.WARNING, ref, message) for message in messages]
 
 
 def _broken_now(layout: Layout, ref: Ref, by_shape: dict[PodShape, list[Pod]]) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from ebb.scheduling.spread import spread_group
 
 
 def idle_rules(layout: Layout, shape: PodShape) -> Iterator[str]:
+    """The shape may be a template's, with no pod yet."""
     for constraint in shape.spread:
         if problem := _idle_spread(layout, shape, constraint):
             yield f"its spread over {constraint.topology_key} {problem}"
@@ -22,7 +23,9 @@ def idle_rules(layout: Layout, shape: PodShape) -> Iterator[str]:
         for term in terms:
             if term.selector is None:
                 yield f"its {name} has no labelSelector, and so matches no pod"
-            elif not layout.stated.matching_all((term,)):
+            elif not (
+                layout.stated.matching_all((term,)) or layout.cluster.term_matches(term, shape)
+            ):
                 yield f"its {name} selects {term.selector}, which matches no pod"
             elif not layout.table.label(term.topology_key).values:
                 yield f"its {name} is over {term.topology_key}, a label that no node has"
@@ -38,10 +41,10 @@ def _idle_spread(layout: Layout, shape: PodShape, constraint: SpreadConstraint) 
         return f"has {which} labelSelector, and so counts no pod"
     if not layout.table.label(group.topology_key).values:
         return "uses a label that no node has"
-    if not layout.cluster.shapes_matching(group.namespace, group.selector):
-        return f"selects {group.selector}, which matches no pod"
     if not group.selects(shape):
-        return f"selects {group.selector}, which does not match its own pods"
+        has_pods = layout.cluster.shapes_matching(group.namespace, group.selector)
+        which = "does not match its own pods" if has_pods else "matches no pod"
+        return f"selects {group.selector}, which {which}"
     if layout.domains(group.topology_key, group.eligibility).size == 1 == group.min_domains:
         return "has only one domain to spread across"
     return None

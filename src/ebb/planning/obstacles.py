@@ -32,7 +32,9 @@ def obstacles(layout: Layout, mover: Mover) -> Iterator[Reason]:
         yield Reason(
             "no-other-node", f"{pod.key} needs a node, and no other stays", (str(pod.ref),)
         )
-    for check in sorted(mover.kind.probe.checks, key=lambda it: not it.is_fixed):
+    for check in sorted(
+        mover.kind.probe.checks, key=lambda it: (not it.is_fixed, it.code in ("cordoned", "taint"))
+    ):
         if not check.is_fixed and (unfit := np.flatnonzero(unexplained & ~mover.kind.allowed)).size:
             unexplained[unfit] = False
             message = f"{pod.key} cannot go to {_some(layout, unfit)}: it is not Ready"

@@ -11,6 +11,7 @@ from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Reason, counted, listed
 from ebb.planning.deletion import fewest_deleted, needs_deletion
 from ebb.planning.drains import Drains
+from ebb.planning.gaps import MISSING_INPUT, gaps_in
 from ebb.planning.movers import Mover
 from ebb.planning.options import PlanOptions
 from ebb.planning.search import Found, Search
@@ -69,7 +70,11 @@ def make_plan(
             remove.append(Removal(name, utilisation, node in deleted, moves[node]))
         else:
             keep.append(Keep(name, utilisation, pins or refusals.get(node) or [_NO_PACKING]))
-    return Plan(remove, keep, list(_warnings(cluster, survey, found)))
+    return Plan(
+        remove,
+        keep,
+        [*gaps_in(cluster), *_idle_options(cluster, options), *_warnings(cluster, survey, found)],
+    )
 
 
 def _search(
@@ -137,7 +142,20 @@ def _cautions(pod: Pod) -> Iterator[Reason]:
     if pod.owner is None:
         yield Reason("not-recreated", "it has no controller, so nothing will start it again")
     elif pod.owner.ref.kind == "Job":
-        yield Reason("job-restarts", "its Job starts this work again from the beginning")
+        yield Reason("job-restarts", "its Job loses this work, and may spend a retry on it")
+
+
+def _idle_options(cluster: Cluster, options: PlanOptions) -> Iterator[Reason]:
+    labels = [node.labels for node in cluster.nodes.values()]
+    if options.selector.requirements and not any(map(options.selector.matches, labels)):
+        yield Reason("option-does-nothing", f"no node has {options.selector}")
+    if options.fewest_per_pool and not any(
+        key in it for it in labels for key in options.pool_labels
+    ):
+        message = (
+            "no node has a pool label, so all count as one pool. Name the label with --pool-label"
+        )
+        yield Reason("option-does-nothing", message)
 
 
 def _warnings(cluster: Cluster, survey: Survey, found: Found) -> Iterator[Reason]:
@@ -156,12 +174,12 @@ def _warnings(cluster: Cluster, survey: Survey, found: Found) -> Iterator[Reason
         return
     if not cluster.every(Budget):
         message = "the input has no disruption budgets. If the cluster has, export them too"
-        yield Reason("missing-input", f"{message}: kubectl get pdb -A -o json")
+        yield Reason(MISSING_INPUT, f"{message}: kubectl get pdb -A -o json")
     pods = (mover.pod for mover in found.places if mover.source is not None)
     if kinds := {pod.owner.ref.kind for pod in pods if pod.owner and not cluster.owner_of(pod)}:
         message = (
             "the input lacks the moving pods' owners, which ebb takes on trust. Export them too"
         )
         yield Reason(
-            "missing-input", f"{message}: kubectl get {','.join(sorted(kinds)).lower()} -A -o json"
+            MISSING_INPUT, f"{message}: kubectl get {','.join(sorted(kinds)).lower()} -A -o json"
         )

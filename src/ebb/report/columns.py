@@ -18,7 +18,10 @@ def columns(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     is_beside = width - indent >= _NARROWEST_TEXT
     margin = indent if is_beside else 4
     wrap = textwrap.TextWrapper(
-        max(width - margin, 20), subsequent_indent="  ", break_on_hyphens=False
+        max(width - margin, 20),
+        subsequent_indent="  ",
+        break_on_hyphens=False,
+        break_long_words=False,
     ).wrap
     lines = []
     for number, (*cells, prose) in enumerate(every):

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ebb.model.reasons import counted
+from ebb.model.reasons import Reason, counted
 from ebb.planning.check import Finding, Severity
 from ebb.report.columns import columns
 from ebb.report.output import emit
 
 
-def print_findings(form: str, findings: list[Finding], scope: str) -> None:
+def print_findings(form: str, findings: list[Finding], scope: str, warnings: list[Reason]) -> None:
     data = [
         {
             "code": it.code,
@@ -21,7 +21,7 @@ def print_findings(form: str, findings: list[Finding], scope: str) -> None:
         }
         for it in findings
     ]
-    emit(form, {"findings": data}, [], lambda: _for_people(findings, scope))
+    emit(form, {"findings": data}, warnings, lambda: _for_people(findings, scope))
 
 
 def _for_people(findings: list[Finding], scope: str) -> Iterator[str]:

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ebb.model.reasons import counted, listed
+from ebb.model.reasons import Reason, counted, listed
+from ebb.planning.gaps import MISSING_INPUT
 from ebb.report.columns import columns
 from ebb.report.output import emit, reasons_data
 from ebb.scheduling.fit import NodeFit, Verdict
@@ -11,7 +12,7 @@ from ebb.scheduling.fit import NodeFit, Verdict
 _ORDER = (Verdict.FITS, Verdict.UNKNOWN, Verdict.NO)
 
 
-def print_fit(form: str, subject: str, results: list[NodeFit]) -> None:
+def print_fit(form: str, subject: str, results: list[NodeFit], warnings: list[Reason]) -> None:
     top = max((it.score for it in results if it.score is not None), default=None)
     likely = [it.node for it in results if top is not None and it.score == top]
     data = {
@@ -27,8 +28,8 @@ def print_fit(form: str, subject: str, results: list[NodeFit]) -> None:
         ],
         "likely": likely,
     }
-    gaps = dict.fromkeys(r for it in results for r in it.reasons if r.code == "missing-input")
-    emit(form, data, list(gaps), lambda: _for_people(subject, results, likely))
+    gaps = dict.fromkeys(r for it in results for r in it.reasons if r.code == MISSING_INPUT)
+    emit(form, data, [*warnings, *gaps], lambda: _for_people(subject, results, likely))
 
 
 def _for_people(subject: str, results: list[NodeFit], likely: list[str]) -> Iterator[str]:
@@ -37,7 +38,7 @@ def _for_people(subject: str, results: list[NodeFit], likely: list[str]) -> Iter
     if counts[Verdict.UNKNOWN]:
         summary += f", and ebb cannot tell for {counts[Verdict.UNKNOWN]}"
     if likely:
-        summary += f". The scheduler would pick {'one of ' if likely[1:] else ''}{listed(likely)}"
+        summary += f".\nThe scheduler would pick {'one of ' if likely[1:] else ''}{listed(likely)}"
     yield f"{summary}.\n"
     ordered = sorted(results, key=lambda it: (_ORDER.index(it.verdict), -(it.score or 0)))
     rows = [

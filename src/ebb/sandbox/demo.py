@@ -48,7 +48,7 @@ async def compare_live(binaries: Path, say: Callable[[str], None]) -> Comparison
     """Each side gets a control plane of its own, with the same pods on the same nodes."""
     sides = []
     for name, with_ebb in (("stock Kubernetes", False), ("with ebb", True)):
-        say(f"{name}: starting etcd, the API server, the controllers and the scheduler")
+        say(f"{name}: starting a real control plane")
         async with sandbox(binaries) as running, AsyncExitStack() as stack:
             await populate(running.client, json.loads(_snapshot())["items"])
             if with_ebb:

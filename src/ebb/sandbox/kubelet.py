@@ -30,7 +30,13 @@ class _Metadata(Struct, rename="camel"):
     deletion_timestamp: str | None = None
 
 
+class _Container(Struct):
+    name: str
+    image: str = ""
+
+
 class _Spec(Struct, rename="camel"):
+    containers: list[_Container]
     node_name: str = ""
 
 
@@ -107,6 +113,15 @@ class Kubelet:
             "phase": "Running",
             "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": now}],
         }
+        running = {
+            "ready": ready == "True",
+            "restartCount": 0,
+            "imageID": "",
+            "state": {"running": {"startedAt": now}},
+        }
+        status["containerStatuses"] = [
+            {"name": it.name, "image": it.image, **running} for it in pod.spec.containers
+        ]
         if pod.status.phase != "Running":
             status["startTime"] = now
         patch = {"metadata": {"resourceVersion": metadata.resource_version}, "status": status}

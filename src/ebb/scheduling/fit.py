@@ -1,6 +1,6 @@
 """Would the scheduler accept this pod on that node."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -82,13 +82,13 @@ class Probe:
 
 
 class Fit:
-    """`replaced` counts as gone. Verdicts are computed at once, and reasons when asked for."""
+    """The `replaced` pods count as gone. Verdicts come at once, and reasons when asked for."""
 
     def __init__(
         self,
         layout: Layout,
         pod: Newcomer,
-        replaced: Pod | None = None,
+        replaced: Sequence[Pod] = (),
         schedulers: Schedulers = DEFAULT_SCHEDULERS,
     ) -> None:
         self._layout = layout
@@ -101,7 +101,6 @@ class Fit:
             self._ask_with_nominees(pod)
         if any(doubt.may_relax for doubt in probe.doubts):
             self.rejected[:] = False
-        self.is_certain = not probe.doubts
 
     def nodes(self) -> list[NodeFit]:
         layout, probe = self._layout, self._probe
@@ -125,8 +124,8 @@ class Fit:
         return results
 
     def _lift(self) -> None:
-        if self._replaced:
-            self._layout.lift(self._replaced)
+        for pod in self._replaced:
+            self._layout.lift(pod)
 
     def _ask_with_nominees(self, pod: Newcomer) -> None:
         """A node must also fit with the pods that preemption has promised it to."""
@@ -135,7 +134,7 @@ class Fit:
         for other in layout.cluster.pods_by_node[""].values():
             node = layout.table.position.get(other.nominated_node)
             outranks = other.shape.priority >= pod.shape.priority
-            if node is not None and outranks and other is not self._replaced:
+            if node is not None and outranks and other not in self._replaced:
                 nominees.setdefault(node, []).append(other)
         for node, others in nominees.items():
             with layout.what_if():

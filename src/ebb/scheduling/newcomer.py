@@ -6,17 +6,26 @@ from typing import NamedTuple
 
 from ebb.errors import InputError
 from ebb.model.cluster import Cluster
-from ebb.model.demands import Sizing, largest
+from ebb.model.demands import Amounts, Sizing, Unmodelled, largest
 from ebb.model.markers import VPA_MANAGED
 from ebb.model.objects import Pod, PodShape, Workload
 from ebb.model.ownership import newest_revision
+from ebb.model.policies import DefaultRequests
 from ebb.model.rules import Toleration
 from ebb.model.selectors import Selector
+from ebb.scheduling.revisions import lacks_rules_of, says_the_same
 
-# Admission adds these to every pod.
+# Admission adds the first two to every pod, and the DaemonSet controller adds the rest to its own.
 _DEFAULT_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{it}", "Exists", "", "NoExecute")
     for it in ("not-ready", "unreachable")
+)
+_DAEMON_TOLERATIONS = tuple(
+    Toleration(f"node.kubernetes.io/{it}", "Exists", "", "NoSchedule")
+    for it in ("unschedulable", "disk-pressure", "memory-pressure", "pid-pressure")
+)
+_TEMPLATE_CHANGED = Unmodelled(
+    "template-changed", "its template has rules that it lacks, so its replacement will differ"
 )
 
 
@@ -37,30 +46,69 @@ def newcomer_for(cluster: Cluster, pod: Pod) -> Newcomer:
         return Newcomer(pod.shape, _selector(owner), name=pod.name)
     shape = pod.shape
     if owner and owner.template:
+        if owner.ref.kind == "DaemonSet":
+            # Its controller swaps these rules for the node's name, after applying them itself.
+            shape = replace(shape, node_filter=owner.template.node_filter)
         reverts = pod.was_resized and VPA_MANAGED not in pod.annotations
         shape = _replacement(shape, owner.template, reverts)
     only_node = pod.node_name if pod.belongs_to_node else owner.template_node if owner else ""
-    return Newcomer(shape, _selector(owner), only_node)
+    return Newcomer(_with_limit_ranges(cluster, shape), _selector(owner), only_node)
 
 
 def one_more(cluster: Cluster, workload: Workload) -> Newcomer:
     """The pod that scaling the workload up would make."""
     children = [it for it in cluster.replica_sets_of(workload.ref) if it.template]
-    maker = max(children, key=newest_revision, default=workload)
-    # Only a pod shows what admission adds. These two kinds make each pod differently.
-    if maker.ref.kind not in ("StatefulSet", "DaemonSet"):
-        pods = [pod for pod in cluster.active_pods(maker) if pod.node_name]
-        if pods:
-            return newcomer_for(cluster, max(pods, key=lambda it: (it.created or 0, it.key)))
-    if maker.template is None:
+    current = max(children, key=newest_revision, default=workload)
+    # Only a pod shows what admission adds.
+    pods = (pod for pod in cluster.active_pods(current) if pod.node_name)
+    example = max(pods, key=lambda it: (it.created or 0, it.key), default=None)
+    old, new = current.template, workload.template
+    maker = workload if old and new and not says_the_same(old, new) else current
+    # These two kinds make each pod differently.
+    if example and maker is current and maker.ref.kind not in ("StatefulSet", "DaemonSet"):
+        return newcomer_for(cluster, example)
+    shape = maker.template
+    if shape is None:
         raise InputError(f"{workload.ref} has no pod, and no template that ebb reads. Name a pod.")
-    shape = replace(maker.template, tolerations=maker.template.tolerations + _DEFAULT_TOLERATIONS)
-    return Newcomer(shape, _selector(maker), maker.template_node)
+    if example and old:
+        stated = {it.name for it in old.sizing.containers + shape.sizing.containers}
+        injected = tuple(it for it in example.shape.sizing.containers if it.name not in stated)
+        shape = _resized(
+            shape, shape.sizing._replace(containers=shape.sizing.containers + injected)
+        )
+    added = _DEFAULT_TOLERATIONS + (_DAEMON_TOLERATIONS if maker.ref.kind == "DaemonSet" else ())
+    shape = replace(shape, tolerations=shape.tolerations + added)
+    return Newcomer(_with_limit_ranges(cluster, shape), _selector(maker), maker.template_node)
 
 
 def _selector(owner: Workload | None) -> Selector | None:
     counts = owner and owner.ref.kind in ("ReplicaSet", "StatefulSet", "ReplicationController")
     return owner.selector if owner and counts else None
+
+
+def _resized(shape: PodShape, sizing: Sizing) -> PodShape:
+    sizing = sizing._replace(
+        containers=tuple(sorted(sizing.containers, key=lambda it: not it.is_init))
+    )
+    return (
+        shape
+        if sizing == shape.sizing
+        else replace(shape, sizing=sizing, requests=sizing.requests())
+    )
+
+
+def _with_limit_ranges(cluster: Cluster, shape: PodShape) -> PodShape:
+    ranges = cluster.every(DefaultRequests, shape.namespace)
+    return _with_defaults(shape, largest(*(it.requests for it in ranges))) if ranges else shape
+
+
+@lru_cache(maxsize=8192)
+def _with_defaults(shape: PodShape, defaults: Amounts) -> PodShape:
+    containers = tuple(
+        it._replace(requests=largest((dict(defaults) | dict(it.requests)).items()))
+        for it in shape.sizing.containers
+    )
+    return _resized(shape, shape.sizing._replace(containers=containers))
 
 
 @lru_cache(maxsize=8192)
@@ -76,12 +124,13 @@ def _replacement(old: PodShape, template: PodShape, reverts: bool) -> PodShape:
         asked = stated.pop(container.name, container).requests
         kept = dict(container.requests) | dict(asked) if reverts else dict(container.requests)
         containers.append(container._replace(requests=largest(kept.items(), asked)))
-    containers = sorted([*containers, *stated.values()], key=lambda it: not it.is_init)
     pod_level = largest(old.sizing.pod_level, template.sizing.pod_level)
-    sizing = Sizing(tuple(containers), pod_level, old.sizing.overhead)
-    gates = tuple(it for it in template.unmodelled if it.code == "scheduling-gate")
-    if sizing == old.sizing and not gates:
-        return old
-    return replace(
-        old, sizing=sizing, requests=sizing.requests(), unmodelled=old.unmodelled + gates
-    )
+    sizing = Sizing((*containers, *stated.values()), pod_level, old.sizing.overhead)
+    if lacks_rules_of(old, template):
+        # Which of the old pod's rules came from admission, and so will be back, cannot be told.
+        doubts = (*old.unmodelled, _TEMPLATE_CHANGED)
+        tolerations = old.tolerations + template.tolerations
+        return _resized(replace(template, tolerations=tolerations, unmodelled=doubts), sizing)
+    if gates := tuple(it for it in template.unmodelled if it.code == "scheduling-gate"):
+        old = replace(old, unmodelled=old.unmodelled + gates)
+    return _resized(old, sizing)

@@ -29,7 +29,11 @@ def _check(layout: Layout, resource: str, amount: int) -> Check:
     free = layout.free(resource)
 
     def why(node: int) -> Reason:
-        needed, left = (format_amount(resource, it) for it in (amount, max(0, int(free[node]))))
+        amounts = amount, max(0, int(free[node]))
+        in_millicores = resource == "cpu" and any(it % 1000 for it in amounts)
+        needed, left = (
+            f"{it}m" if in_millicores else format_amount(resource, it) for it in amounts
+        )
         return Reason(INSUFFICIENT, f"it needs {needed} of {resource}, and {left} is free")
 
     return Check(f"{INSUFFICIENT}:{resource}", lambda nodes: free[nodes] < amount, why)
