@@ -1,5 +1,6 @@
 """The quality and speed of the choice of victims. Needs no cluster."""
 
+import gc
 import random
 from unittest import mock
 
@@ -26,6 +27,7 @@ def seconds_to_halve(pods, pods_per_node):
     web = b.workload("web", places, spreads=spreads)
     others = b.workload("fill", rng.choices(names, k=pods))
     state = b.cluster([b.node(name) for name in names], web, others)
+    gc.freeze()  # as the controller does after its first list
     return best_of(7, lambda: b.chooser(state).victims(pods // 2))
 
 

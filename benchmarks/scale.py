@@ -6,7 +6,7 @@ Each figure comes from a fresh process. It needs about 8 GB of memory, for json.
 import gc
 import json
 import multiprocessing
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -30,7 +30,8 @@ def timed(work):
 
 
 def peak_mib():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    """Not ru_maxrss, which a process inherits from its parent."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def json_load(path, collects):

@@ -31,7 +31,9 @@ class Kind:
                 self.room_checks.append(check.rejects)
             else:
                 self.rule_checks.append(check.rejects)
-        self.size_class = (*self.requests.items(), hash(self.allowed.tobytes()))
+        self.checks = self.room_checks + self.rule_checks
+        self.size_class = hash((*self.requests.items(), self.allowed.tobytes()))
+        """Only a hint depends on it, so a collision is harmless."""
         self.preferences = list(preferences(layout, shape))
         self.duties = [wish for rule in stays.touching([shape]) if (wish := rule.wish_of(shape))]
         self.is_sought = bool(layout.stated.affinity.selecting(shape))

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from ebb.scheduling.constraints import spread_tally
 from ebb.scheduling.layout import Layout, Tally
 from ebb.scheduling.node_table import ALL, Numbers
 from ebb.scheduling.spread import spread_groups
+from ebb.scheduling.wishes import Wish
 
 # Most pods fit on one of the first few nodes with room, so a move need not look at every node.
 _SHORTLIST = 64
@@ -28,6 +31,7 @@ class Packer:
         """Added to each node's cost, to vary the packing."""
         self.heeds_preferences = True
         self._shortlists: dict[Hashable, Numbers] = {}
+        self._last: dict[Hashable, int] = {}
         self._free = [layout.free(it) for it in ("cpu", "memory")]
         self._scale = [
             1 / max(float(layout.table.allocatable(it).mean()), 1) for it in ("cpu", "memory")
@@ -66,13 +70,21 @@ class Packer:
         self.work += 1
         kind = mover.kind
         if (shortlist := self._shortlists.get(kind.size_class)) is not None:
+            # The node that was tightest for this size last time is tighter still, if it has room.
+            last = self._last.get(kind.size_class)
+            if last is not None and not kind.is_sought and self._suits(mover, last):
+                return last
             node, lost = self._best(mover, shortlist[self._has_room(kind, shortlist)])
             if node is not None and not lost:
+                self._last[kind.size_class] = node
                 return node
         roomy = np.flatnonzero(self._has_room(kind, ALL))
         if len(roomy) > _SHORTLIST:
             self._shortlists[kind.size_class] = roomy[:_SHORTLIST]
         return self._best(mover, roomy)[0]
+
+    def _wishes(self, mover: Mover) -> list[Wish]:
+        return [*mover.kind.duties, *(mover.preferences if self.heeds_preferences else ())]
 
     def _has_room(self, kind: Kind, nodes: Numbers | slice) -> np.ndarray:
         has_room = kind.allowed[nodes] & self._layout.is_open[nodes]
@@ -88,9 +100,8 @@ class Packer:
         if not len(nodes):
             return None, 0
         lost = 0
-        wishes = [*kind.duties, *(mover.preferences if self.heeds_preferences else ())]
-        if wishes:
-            losses = np.sum([wish.weight * wish.unmet(nodes, False) for wish in wishes], axis=0)
+        if wishes := self._wishes(mover):
+            losses = reduce(add, (wish.weight * wish.unmet(nodes, False) for wish in wishes))
             lost = int(losses.min())
             nodes = nodes[losses == lost]
         nodes = nodes[:_SHORTLIST]
@@ -117,10 +128,17 @@ class Packer:
                 return failed
             waiting = failed
 
+    def _suits(self, mover: Mover, node: int) -> bool:
+        wishes = self._wishes(mover)
+        return self._accepts(mover.kind, node) and not any(it.unmet(node, False) for it in wishes)
+
     def _accepts(self, kind: Kind, node: int) -> bool:
         if not (kind.allowed[node] and self._layout.is_open[node]):
             return False
-        return not any(rejects(node) for rejects in kind.room_checks + kind.rule_checks)
+        for rejects in kind.checks:  # noqa: SIM110 (a generator is twice as slow here)
+            if rejects(node):
+                return False
+        return True
 
     def _in_replay_order(self, movers: list[Mover], hints: Mapping[Mover, int]) -> list[Mover]:
         """A spread admits pods to its emptiest domains first, so this order saves retries."""

@@ -58,8 +58,8 @@ def _spread(layout: Layout, group: SpreadGroup) -> StayRule:
     tally = spread_tally(layout, group)
 
     def excess() -> int:
-        over = tally.counts - min(tally.least(group.min_domains) + group.max_skew, tally.total)
-        return int(over[over > 0].sum())
+        limit = tally.least(group.min_domains) + group.max_skew
+        return int((tally.counts - limit).clip(0).sum()) if int(tally.counts.max()) > limit else 0
 
     before = 0
 
