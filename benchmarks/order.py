@@ -17,7 +17,7 @@ def share_at_minimum(mix, cases, **size):
     return sum(chosen == least for chosen, least in results) / cases
 
 
-def seconds_to_halve(pods, pods_per_node):
+def halving(pods, pods_per_node):
     rng = random.Random(pods)
     names = [f"{'abc'[index % 3]}{index}" for index in range(pods // pods_per_node)]
     places = names * (pods_per_node - 1) + rng.choices(
@@ -28,13 +28,16 @@ def seconds_to_halve(pods, pods_per_node):
     others = b.workload("fill", rng.choices(names, k=pods))
     state = b.cluster([b.node(name) for name in names], web, others)
     gc.freeze()  # as the controller does after its first list
-    return best_of(7, lambda: b.chooser(state).victims(pods // 2))
+    return lambda: b.chooser(state).victims(pods // 2)
 
 
 def main():
     print("Half of the pods, under zone and hostname spread")
     for pods_per_node in (1, 3, 10, 50):
-        small, large = (seconds_to_halve(pods, pods_per_node) for pods in (1000, 10_000))
+        # In turns, so that a slow spell of the machine falls on both.
+        sizes = [halving(pods, pods_per_node) for pods in (1000, 10_000)]
+        rounds = [[best_of(1, work) for work in sizes] for _ in range(12)]
+        small, large = map(min, zip(*rounds, strict=True))
         print(
             f"  {pods_per_node:2} a node: 1,000 pods {small * 1000:.0f} ms, "
             f"10,000 pods {large * 1000:.0f} ms, ratio {large / small:.1f}"

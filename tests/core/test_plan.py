@@ -231,6 +231,24 @@ def test_a_lost_preference_is_avoided_or_flagged():
     assert (flagged.to, b.codes(flagged.warnings)) == ("n2", ["preferred-pod-anti-affinity"])
 
 
+def test_a_node_whose_pods_lose_nothing_goes_in_place_of_one_whose_do():
+    parts = [x(rather_on=[(1, b.node_term(b.HOST, "In", "n1"))]), workload("y", "n2", cpu="1")]
+    [removal] = plan(nodes("n1 n2"), parts).remove
+    assert (removal.node, removal.moves[0].warnings) == ("n2", ())
+
+
+def test_the_preference_of_a_pod_that_stays_counts_too():
+    parts = [
+        workload("x", "a1"),
+        workload("y", "a2", cpu="4", rather_near=[(1, term("x", b.ZONE))]),
+    ]
+    parts.append(workload("fill", "b1", cpu="3"))
+    [avoided] = plan(nodes("a1 a2 a3 b1"), parts, nodes=("a1",)).remove[0].moves
+    [flagged] = plan(nodes("a1 a2 b1"), parts, nodes=("a1",)).remove[0].moves
+    assert (avoided.to, avoided.warnings) == ("a3", ())
+    assert (flagged.to, b.codes(flagged.warnings)) == ("b1", ["preferred-pod-affinity"])
+
+
 def test_a_preference_that_was_unmet_is_not_lost():
     parts = [x(rather_apart=[(1, term("y"))]), workload("y", "n1 n2")]
     moves = plan(nodes("n1 n2"), parts, nodes=("n1",)).remove[0].moves

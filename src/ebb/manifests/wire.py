@@ -195,22 +195,9 @@ class PodVolume(Disks):
     host_path: Nothing | None = None
 
 
-class PodSpec(Wire, forbid_unknown_fields=True):
-    """Most of it stays raw, to be parsed as `Rules` once for each template and not for each pod.
-
-    It lists every field up to Kubernetes 1.36, so that a newer one is noticed.
-    """
-
+class _SimpleFields(Wire):
     node_name: str = ""
-    containers: tuple[RawContainer, ...] = ()
-    init_containers: tuple[RawContainer, ...] = ()
     volumes: tuple[PodVolume, ...] = ()
-    node_selector: Raw = ABSENT
-    affinity: Raw = ABSENT
-    tolerations: Raw = ABSENT
-    topology_spread_constraints: Raw = ABSENT
-    resources: Raw = ABSENT
-    overhead: Raw = ABSENT
     host_network: bool = False
     scheduler_name: str = ""
     priority: int = 0
@@ -221,6 +208,22 @@ class PodSpec(Wire, forbid_unknown_fields=True):
     scheduling_group: Nothing | None = None
     unknown_fields: tuple[str, ...] = field(default=(), name=UNKNOWN_FIELDS)
     """Not Kubernetes' own: the names of the fields that ebb found here and does not know."""
+
+
+class PodSpec(_SimpleFields, forbid_unknown_fields=True):
+    """Most of it stays raw, to be parsed as `Rules` once for each template and not for each pod.
+
+    It lists every field up to Kubernetes 1.36, so that a newer one is noticed.
+    """
+
+    containers: tuple[RawContainer, ...] = ()
+    init_containers: tuple[RawContainer, ...] = ()
+    node_selector: Raw = ABSENT
+    affinity: Raw = ABSENT
+    tolerations: Raw = ABSENT
+    topology_spread_constraints: Raw = ABSENT
+    resources: Raw = ABSENT
+    overhead: Raw = ABSENT
 
     # These play no part in scheduling.
     active_deadline_seconds: Raw = ABSENT
@@ -250,28 +253,17 @@ class PodSpec(Wire, forbid_unknown_fields=True):
     termination_grace_period_seconds: Raw = ABSENT
 
 
-class Rules(Wire):
+class Rules(_SimpleFields):
     """The fields of a pod's spec that ebb reads, parsed."""
 
-    node_name: str = ""
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
-    volumes: tuple[PodVolume, ...] = ()
     node_selector: dict[str, str] = {}
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     resources: Requirements | None = None
     overhead: Quantities = {}
-    host_network: bool = False
-    scheduler_name: str = ""
-    priority: int = 0
-    runtime_class_name: str = ""
-    scheduling_gates: tuple[NamedOnly, ...] = ()
-    resource_claims: tuple[NamedOnly, ...] = ()
-    workload_ref: Nothing | None = None
-    scheduling_group: Nothing | None = None
-    unknown_fields: tuple[str, ...] = field(default=(), name=UNKNOWN_FIELDS)
 
 
 class Condition(Wire):

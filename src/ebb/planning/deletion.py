@@ -5,8 +5,7 @@ the replacements stay Pending.
 """
 
 from ebb.model.reasons import Reason
-from ebb.planning.drains import Drains
-from ebb.planning.search import Found
+from ebb.planning.drains import Drains, Found
 from ebb.scheduling.constraints import spread_tally
 from ebb.scheduling.layout import State
 from ebb.scheduling.spread import spread_groups

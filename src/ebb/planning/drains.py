@@ -18,6 +18,11 @@ from ebb.planning.stays import StayRule, Stays
 from ebb.scheduling.layout import Layout, State
 
 
+class Found(NamedTuple):
+    nodes: list[int]
+    places: Places
+
+
 class Outcome(NamedTuple):
     places: Places
     homeless: list[Mover]

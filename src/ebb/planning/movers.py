@@ -13,7 +13,7 @@ from ebb.scheduling.layout import Layout
 from ebb.scheduling.newcomer import Newcomer, newcomer_for
 from ebb.scheduling.node_table import Mask
 from ebb.scheduling.profile import Schedulers
-from ebb.scheduling.wishes import Wish, preferences
+from ebb.scheduling.wishes import Wish, preferences, staying_near
 
 
 class Kind:
@@ -36,6 +36,7 @@ class Kind:
         """Only a hint depends on it, so a collision is harmless."""
         self.preferences = list(preferences(layout, shape))
         self.duties = [wish for rule in stays.touching([shape]) if (wish := rule.wish_of(shape))]
+        self.followers = layout.stated.preferred_affinity.selecting(shape)
         self.is_sought = bool(layout.stated.affinity.selecting(shape))
 
 
@@ -50,6 +51,10 @@ class Mover:
     """Those that are met where it is now. It cannot lose the others."""
     trouble: float = 0
     """Grows each time it finds no place, so that it is placed earlier next time."""
+
+    def lost(self, node: int) -> list[Wish]:
+        """Ask it with the pod on that node."""
+        return [wish for wish in self.preferences if wish.unmet(node, True)]
 
 
 class Movers:
@@ -87,6 +92,10 @@ class Movers:
                     if any(flags)
                     else kind.preferences
                 )
+        for mover in movers:
+            if mover.kind.followers and mover.source is not None:
+                kept = (staying_near(layout, it, mover.source) for it in mover.kind.followers)
+                mover.preferences = [*mover.preferences, *filter(None, kept)]
         return movers
 
     def _kind(self, pod: Pod) -> tuple[Kind, float]:

@@ -10,11 +10,12 @@ from ebb.model.policies import Budget
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Reason, counted, listed
 from ebb.planning.deletion import fewest_deleted, needs_deletion
-from ebb.planning.drains import Drains
+from ebb.planning.drains import Found
 from ebb.planning.gaps import MISSING_INPUT, gaps_in
 from ebb.planning.movers import Mover
 from ebb.planning.options import PlanOptions
-from ebb.planning.search import Found, Search
+from ebb.planning.preferences import with_better_places
+from ebb.planning.search import Search
 from ebb.planning.survey import Survey
 from ebb.scheduling.layout import State
 
@@ -55,7 +56,7 @@ def make_plan(
     found, deleted, refusals = _search(survey, options, progress)
     drains, table = survey.drains, survey.layout.table
     progress("Checking the plan", 0, 0)
-    found = _keep_more_preferences(drains, found, deleted)
+    found = with_better_places(drains, found, deleted)
 
     moves: dict[int | None, list[Move]] = {node: [] for node in found.nodes}
     for step, (mover, node) in enumerate(found.places.items(), 1):
@@ -105,37 +106,9 @@ def _search(
     return found, set(), search.refusals
 
 
-def _keep_more_preferences(drains: Drains, found: Found, deleted: set[int]) -> Found:
-    """Gives each pod that lost a preference another look, now that the set of nodes is settled."""
-    layout, before = drains.layout, dict(found.places)
-    hints = dict(before)
-    for mover, node in before.items():
-        if weight := _lost_weight(mover, node):
-            checkpoint = layout.checkpoint()
-            layout.lift(mover.pod)
-            if (other := drains.packer.find(mover)) is not None:
-                layout.place(mover.pod, other, mover.kind.requests)
-            if other is not None and _lost_weight(mover, other) < weight:
-                hints[mover] = other
-            else:
-                layout.roll_back(checkpoint)
-    if hints == before:
-        return found
-    outcome = drains.attempt(found.nodes, deleted, hints)
-    if outcome.works:
-        return Found(found.nodes, outcome.places)
-    drains.restore(found.nodes, deleted, before)
-    return found
-
-
-def _lost_weight(mover: Mover, node: int) -> int:
-    return sum(wish.weight for wish in mover.preferences if wish.unmet(node, True))
-
-
 def _lost(mover: Mover, node: int) -> Iterator[Reason]:
-    for wish in mover.preferences:
-        if wish.unmet(node, True):
-            yield wish.reason._replace(message=f"the move gives up {wish.reason.message}")
+    for wish in mover.lost(node):
+        yield wish.reason._replace(message=f"the move gives up {wish.reason.message}")
 
 
 def _cautions(pod: Pod) -> Iterator[Reason]:

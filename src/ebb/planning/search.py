@@ -8,26 +8,21 @@ cluster always gets the same plan.
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ebb.model.progress import Progress
 from ebb.model.reasons import Reason
 from ebb.planning.allowance import NO_ROOM, Allowance, Prices
-from ebb.planning.drains import Drains, Outcome
+from ebb.planning.drains import Drains, Found, Outcome
 from ebb.planning.movers import Mover
 from ebb.planning.packing import Places
+from ebb.planning.preferences import with_better_nodes
 from ebb.scheduling.layout import State
 
 _WORK = 60_000
 _MOST_ATTEMPTS = 1500
 _MOST_PODS_TO_REPACK = 2000
-
-
-class Found(NamedTuple):
-    nodes: list[int]
-    places: Places
 
 
 class Search:
@@ -55,6 +50,9 @@ class Search:
         pods = sum(len(self._drains.movers[node]) for node in self._candidates)
         if len(best.nodes) < len(self._candidates) and pods <= _MOST_PODS_TO_REPACK:
             best = self._restore(self._improve(best))
+            best = with_better_nodes(
+                self._drains, self._prices, best, self._candidates, self._state
+            )
             # Once more, so that each refusal is about the final plan.
             grown = self._grow(best)
             best = grown if len(grown.nodes) >= len(best.nodes) else self._restore(best)

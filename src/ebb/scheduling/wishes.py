@@ -16,6 +16,7 @@ from ebb.scheduling.constraints import spread_tally
 from ebb.scheduling.layout import Layout
 from ebb.scheduling.node_table import Mask, Nodes
 from ebb.scheduling.spread import SpreadGroup, spread_groups
+from ebb.scheduling.stated import Stated
 
 _FULL_WEIGHT = 100
 
@@ -83,6 +84,22 @@ def near(
     wanted = " and ".join(dict.fromkeys(str(term.selector or "nothing") for term in terms))
     message = f"its {force} affinity for a pod with {wanted} in the same {' and '.join(keys)}"
     return Wish(Reason(_code(force, "pod-affinity"), message), weight, unmet)
+
+
+def staying_near(layout: Layout, preference: Stated, source: int) -> Wish | None:
+    """Not to leave a domain as the last partner of pods that prefer to have one there."""
+    term, weight, carriers = preference
+    domains = layout.domains(term.topology_key)
+    followers = layout.tally(carriers, domains, skips_terminating=True)
+    partners = layout.tally(layout.stated.matching_all((term,)), domains, skips_terminating=True)
+
+    def unmet(nodes: Nodes, _: bool) -> Mask:
+        leaves: Mask = domains.stated[nodes] != domains.stated[source]
+        return leaves & bool(followers.at(source) and not partners.at(source))
+
+    pods = f"a pod with {term.selector} in the same {term.topology_key}"
+    reason = Reason("preferred-pod-affinity", f"another pod's preferred affinity for {pods}")
+    return Wish(reason, weight, unmet) if followers.at(source) else None
 
 
 def _apart(
