@@ -305,3 +305,31 @@ def mount(claim):
 def attach_limit(node_name, count):
     driver = {"name": DRIVER, "nodeID": node_name, "allocatable": {"count": count}}
     return thing("storage.k8s.io/v1", "CSINode", node_name, spec={"drivers": [driver]})
+
+
+def autoscaler(name, least, most=100):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
+    spec = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}
+    return thing("autoscaling/v2", "HorizontalPodAutoscaler", name, "default", spec=spec)
+
+
+def node_claim(node_name, *conditions, created=OLD, life="Never"):
+    status = {
+        "nodeName": node_name,
+        "conditions": [{"type": it, "status": "True"} for it in conditions],
+    }
+    claim = thing(
+        "karpenter.sh/v1",
+        "NodeClaim",
+        f"claim-{node_name}",
+        spec={"expireAfter": life},
+        status=status,
+    )
+    claim["metadata"]["creationTimestamp"] = created
+    return claim
+
+
+def ebbing_state(*node_names):
+    data = {"ebbing": json.dumps({"version": 1, "nodes": dict.fromkeys(node_names, OLD)})}
+    labels = {"app.kubernetes.io/managed-by": "kube-ebb"}
+    return thing("v1", "ConfigMap", "kube-ebb", "kube-system", labels, data=data)

@@ -30,6 +30,7 @@ from tests.support import builders as b
 
 EBB = [sys.executable, "-m", "ebb"]
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 HOLD = "example.com/keeps-terminating"
 MERGE = "application/merge-patch+json"
 
@@ -182,6 +183,7 @@ class Api:
     def wipe(self):
         self.call("DELETE", WEBHOOKS)
         namespaced = [it for it in BY_KIND.values() if it.namespaced and "." not in it.group]
+        namespaced.remove(BY_KIND["ConfigMap"])
         owners_first = sorted(
             namespaced, key=lambda it: (it.kind == "Pod", it.kind == "ReplicaSet")
         )
@@ -207,6 +209,10 @@ class Api:
         for kind in ("Node", "CSINode", "PersistentVolume", "StorageClass"):
             self.call("DELETE", path_of(kind))
         self.call("DELETE", "/api/v1/namespaces/default/events")
+        ours = "labelSelector=app.kubernetes.io/managed-by%3Dkube-ebb"
+        for path in (LEASES, path_of("ConfigMap", ns="kube-system")):
+            self.call("DELETE", f"{path}?{ours}")
+        self.annotate("Namespace", "kube-system", None)
         self.patch("Namespace", "default", {"metadata": {"labels": None, "annotations": None}})
 
     def kubeconfig_with(self, path, *, user=None, **cluster):

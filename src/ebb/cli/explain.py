@@ -19,7 +19,7 @@ def explain(
     """
     from ebb.cli.reading import locate, parse_subject, read
     from ebb.manifests.config_file import load_config
-    from ebb.manifests.resources import NEEDED_TO_STEER, ROLLOUT
+    from ebb.manifests.resources import HELPS_TO_STEER, NEEDED_TO_STEER
     from ebb.ordering import explanation
     from ebb.ordering.choice import Chooser
     from ebb.ordering.subject import check_steerable, replica_set_for
@@ -28,7 +28,7 @@ def explain(
     kind, name = parse_subject(workload)
     check_steerable(kind)
     profiles = load_config(config).profiles
-    reading = read(files, kubeconfig, context, now, namespace, NEEDED_TO_STEER, [ROLLOUT])
+    reading = read(files, kubeconfig, context, now, namespace, NEEDED_TO_STEER, HELPS_TO_STEER)
     cluster = reading.cluster
     replica_set = replica_set_for(cluster, locate(reading, kind, name, namespace, all_namespaces))
     reading.require(nodes=replica_set.replicas > 0, pods=replica_set.replicas > 0)

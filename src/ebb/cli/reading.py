@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ebb.errors import ClusterError, InputError
 from ebb.manifests.files import Files
-from ebb.manifests.resources import BUILT_IN, CUSTOM, Resource, resource_named
+from ebb.manifests.resources import BUILT_IN, OPTIONAL, Resource, resource_named
 from ebb.manifests.snapshot import Header
 from ebb.manifests.sources import read_sources
 from ebb.model.cluster import Cluster
@@ -52,7 +52,7 @@ def read(
     now: str | None,
     namespace: str | None = None,
     required: Sequence[Resource] = BUILT_IN,
-    optional: Sequence[Resource] = CUSTOM,
+    optional: Sequence[Resource] = OPTIONAL,
 ) -> Reading:
     moment = parse_now(now)
     # What is read lives until the end, so looking for garbage among it is wasted time.

@@ -28,7 +28,7 @@ def scale(
     from ebb.kube.client import Client
     from ebb.kube.kubeconfig import find_connection
     from ebb.manifests.config_file import load_config
-    from ebb.manifests.resources import NEEDED_TO_STEER, ROLLOUT
+    from ebb.manifests.resources import HELPS_TO_STEER, NEEDED_TO_STEER
     from ebb.model.reasons import counted
     from ebb.model.refs import Ref
     from ebb.ordering.subject import check_steerable
@@ -44,7 +44,7 @@ def scale(
 
     async def act() -> None:
         async with Client(connection) as client:
-            cache = Cache(client, NEEDED_TO_STEER, [ROLLOUT])
+            cache = Cache(client, NEEDED_TO_STEER, HELPS_TO_STEER)
             await cache.sync()
             explanation, shortfall = await action.scale(
                 client, cache, loaded, ref, replicas, dry_run

@@ -13,7 +13,7 @@ from ebb.controller.scope import Scope
 from ebb.kube.cache import Cache
 from ebb.kube.client import Client
 from ebb.kube.events import Events
-from ebb.manifests.resources import NEEDED_TO_STEER, ROLLOUT, UNSTEERED_WORKLOADS
+from ebb.manifests.resources import HELPS_TO_STEER, NEEDED_TO_STEER
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Parts:
         if options.webhook and options.webhook.address.namespace:
             left_out.add(options.webhook.address.namespace)
         settings = options.config.settings
-        cache = Cache(client, NEEDED_TO_STEER, (ROLLOUT, *UNSTEERED_WORKLOADS))
+        cache = Cache(client, NEEDED_TO_STEER, HELPS_TO_STEER)
         scope = Scope(cache.cluster, options.all_workloads, frozenset(left_out))
         writer = CostWriter(client, settings)
         events = Events(client, enabled=not options.dry_run)

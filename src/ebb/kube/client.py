@@ -89,11 +89,10 @@ class Client:
 
     async def pages(self, resource: Resource, namespace: str = "") -> AsyncIterator[Page]:
         """One consistent list. A 410 on the way means that the caller must start over."""
-        query = {"limit": str(_PAGE)}
+        path, query = self._collection(resource, namespace)
+        query["limit"] = str(_PAGE)
         while True:
-            page = self._decode(
-                await self.request("GET", resource.path(namespace), query=query), _List
-            )
+            page = self._decode(await self.request("GET", path, query=query), _List)
             yield Page(page.items or [], page.metadata.resource_version)
             if not page.metadata.next_page:
                 return
@@ -104,7 +103,8 @@ class Client:
     ) -> AsyncGenerator[list[WatchEvent], None]:
         """Events in the batches in which they arrive. An empty first one says the watch is open."""
         seconds = random.randint(300, 600)
-        query = {
+        path, query = self._collection(resource, namespace)
+        query |= {
             "watch": "true",
             "resourceVersion": since,
             "allowWatchBookmarks": "true",
@@ -112,9 +112,7 @@ class Client:
         }
         # Bookmarks come about once a minute, so a longer silence is a dead connection.
         timeout = aiohttp.ClientTimeout(total=seconds + 30, connect=10, sock_read=90)
-        async with self._open(
-            "GET", resource.path(namespace), None, "", query, timeout
-        ) as response:
+        async with self._open("GET", path, None, "", query, timeout) as response:
             yield []
             pending = bytearray()
             async for chunk in response.content.iter_any():
@@ -134,8 +132,16 @@ class Client:
                 f"a permission is missing: ebb must be allowed to {', '.join(missing)} in {where}"
             )
 
+    def _collection(self, resource: Resource, namespace: str) -> tuple[str, dict[str, str]]:
+        if not resource.only_name:
+            return resource.path(namespace), {}
+        path = resource.path(self.connection.state_namespace)
+        return path, {"fieldSelector": f"metadata.name={resource.only_name}"}
+
     async def _is_allowed(self, verb: str, resource: Resource, namespace: str = "") -> bool:
-        asked = {"verb": verb, "group": resource.group, "resource": resource.plural}
+        plural, _, subresource = resource.plural.partition("/")
+        asked = {"verb": verb, "group": resource.group, "resource": plural}
+        asked |= {"subresource": subresource, "name": resource.only_name}
         review = await self.create(
             "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
             {"spec": {"resourceAttributes": asked | {"namespace": namespace}}},

@@ -44,6 +44,10 @@ class Connection:
     exec_plugin: ExecPlugin | None = field(default=None, repr=False)
     exec_cluster_config: Any = None
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    state_namespace: str = field(
+        default_factory=lambda: os.environ.get("EBB_STATE_NAMESPACE") or "kube-system"
+    )
+    """Where the controller and every CLI find the same ConfigMap and Leases."""
 
 
 class _Cluster(Struct, rename="kebab"):

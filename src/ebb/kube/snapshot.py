@@ -8,7 +8,7 @@ from ebb.kube.kubeconfig import Connection
 from ebb.kube.tasks import all_of
 from ebb.kube.watch import list_into
 from ebb.manifests.decode import Undecodable, parse, to_model
-from ebb.manifests.resources import CUSTOM, EVERYTHING, Resource
+from ebb.manifests.resources import EVERYTHING, OPTIONAL, Resource
 from ebb.manifests.snapshot import cut_down
 from ebb.model.progress import Progress
 
@@ -37,5 +37,5 @@ async def snapshot_items(connection: Connection, progress: Progress) -> list[byt
     progress("Reading the cluster", 0, 0)
     sinks = {resource: _Items(resource) for resource in EVERYTHING}
     async with Client(connection) as client:
-        await all_of(list_into(client, it, sink, it in CUSTOM) for it, sink in sinks.items())
+        await all_of(list_into(client, it, sink, it in OPTIONAL) for it, sink in sinks.items())
     return [item for sink in sinks.values() for item in sink.items]

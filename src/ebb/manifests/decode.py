@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ebb.manifests import accessories, resources, wire
+from ebb.manifests import accessories, node_state, resources, wire
 from ebb.manifests import metadata as meta
 from ebb.manifests.demands import amounts
 from ebb.manifests.pods import to_pod
@@ -56,8 +56,7 @@ def ref_of(resource: Resource, data: Json) -> Ref:
         metadata = msgspec.json.decode(data, type=_Named).metadata
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         metadata = _Name()
-    namespace = (metadata.namespace or "default") if resource.namespaced else ""
-    return Ref(resource.kind, namespace, metadata.name or "(no name)")
+    return meta.ref(resource, wire.Metadata(metadata.name or "(no name)", metadata.namespace or ""))
 
 
 class _Name(msgspec.Struct):
@@ -177,6 +176,8 @@ _TYPES: dict[str, tuple[type, _Converter]] = {
     "StorageClass": (accessories.StorageClass, accessories.to_storage_class),
     "CSINode": (accessories.CsiNode, accessories.to_attach_limits),
     "VolumeAttachment": (accessories.Attachment, accessories.to_attachment),
+    "NodeClaim": (node_state.NodeClaim, node_state.to_node_claim),
+    "ConfigMap": (node_state.State, node_state.to_ebbing_set),
 }
 _CODECS: dict[str, tuple[msgspec.json.Decoder[Any], _Converter]] = {
     kind: (msgspec.json.Decoder(shape), convert) for kind, (shape, convert) in _TYPES.items()

@@ -7,7 +7,7 @@ import msgspec
 
 from ebb.errors import InputError
 from ebb.manifests import wire
-from ebb.manifests.decode import Undecodable, parse, to_model
+from ebb.manifests.decode import Undecodable, parse, ref_of, to_model
 from ebb.manifests.documents import Batch, batches
 from ebb.manifests.long_list import as_long_list
 from ebb.manifests.resources import BY_KIND, POD, Resource, resource_of
@@ -141,7 +141,11 @@ def known_objects(batch: Batch, source: Source) -> Iterator[Found]:
                 f"{where}: there is no kind {kind!r}. Did you mean {_SPELLING[kind.lower()]}?"
             )
         previous = resource_of(kind, stated.api_version or batch.api_version)
-        if previous:
+        if previous and previous.only_name:
+            if ref_of(previous, data).name == previous.only_name:
+                yield Found(previous, parse(previous, data))
+            previous = None
+        elif previous:
             yield Found(previous, parse(previous, data))
 
 

@@ -15,7 +15,8 @@ _NOTHING: Mapping[str, str] = MappingProxyType({})
 
 
 def ref(resource: Resource, metadata: wire.Metadata) -> Ref:
-    namespace = intern(metadata.namespace or "default") if resource.namespaced else ""
+    is_placed = resource.namespaced and not resource.only_name
+    namespace = intern(metadata.namespace or "default") if is_placed else ""
     return Ref(resource.kind, namespace, metadata.name)
 
 

@@ -25,6 +25,7 @@ def to_pod(_: Resource, pod: wire.Pod) -> Pod:
     shape = shape_of(namespace, metadata.labels or {}, spec, is_daemon=is_daemon)
 
     ready, ready_since, is_resizing, is_infeasible = False, None, False, False
+    unschedulable = False
     for condition in status.conditions:
         if condition.type == "Ready":
             if condition.status == "True":
@@ -32,6 +33,8 @@ def to_pod(_: Resource, pod: wire.Pod) -> Pod:
         elif condition.type in ("PodResizePending", "PodResizeInProgress"):
             is_resizing = True
             is_infeasible |= condition.reason == "Infeasible"
+        elif condition.reason == "Unschedulable":
+            unschedulable = not spec.node_name
 
     restarts, granted = 0, []
     for container in status.container_statuses:
@@ -65,6 +68,7 @@ def to_pod(_: Resource, pod: wire.Pod) -> Pod:
         is_resizing or metadata.generation > 1 or requests is not shape.requests,
         meta.seconds(status.start_time),
         status.nominated_node_name,
+        unschedulable,
     )
 
 

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 from urllib.parse import quote
 
+from ebb.model.node_state import EBBING_REF
+
 
 class Resource(NamedTuple):
     kind: str
@@ -10,6 +12,8 @@ class Resource(NamedTuple):
     plural: str
     namespaced: bool = True
     short_names: tuple[str, ...] = ()
+    only_name: str = ""
+    """Of this kind ebb reads one object, its own, in the namespace that holds its state."""
 
     @property
     def group(self) -> str:
@@ -46,8 +50,11 @@ VOLUME = Resource("PersistentVolume", "v1", "persistentvolumes", False)
 STORAGE_CLASS = Resource("StorageClass", "storage.k8s.io/v1", "storageclasses", False)
 CSI_NODE = Resource("CSINode", "storage.k8s.io/v1", "csinodes", False)
 ATTACHMENT = Resource("VolumeAttachment", "storage.k8s.io/v1", "volumeattachments", False)
+NODE_CLAIM = Resource("NodeClaim", "karpenter.sh/v1", "nodeclaims", False)
+STATE = Resource("ConfigMap", "v1", "configmaps", only_name=EBBING_REF.name)
 
 # Written, and never read into the model.
+LEASE = Resource("Lease", "coordination.k8s.io/v1", "leases")
 EVENT = Resource("Event", "events.k8s.io/v1", "events")
 WEBHOOKS = Resource(
     "ValidatingWebhookConfiguration",
@@ -59,10 +66,12 @@ WEBHOOKS = Resource(
 NEEDED_TO_STEER = (NAMESPACE, NODE, DEPLOYMENT, REPLICA_SET, POD)
 UNSTEERED_WORKLOADS = (STATEFUL_SET, DAEMON_SET, JOB, CRON_JOB, REPLICATION_CONTROLLER, CLONE_SET)
 WORKLOADS = (DEPLOYMENT, REPLICA_SET, ROLLOUT, *UNSTEERED_WORKLOADS)
-CUSTOM = (ROLLOUT, CLONE_SET)
+OPTIONAL = (ROLLOUT, CLONE_SET, NODE_CLAIM, STATE)
+HELPS_TO_STEER = (*OPTIONAL, *UNSTEERED_WORKLOADS[:-1], AUTOSCALER, BUDGET)
 STORAGE = (STORAGE_CLASS, VOLUME, CLAIM, CSI_NODE, ATTACHMENT)
-EVERYTHING = (NAMESPACE, NODE, *STORAGE, SERVICE, BUDGET, LIMIT_RANGE, AUTOSCALER, *WORKLOADS, POD)
-BUILT_IN = tuple(resource for resource in EVERYTHING if resource not in CUSTOM)
+_POLICIES = (SERVICE, BUDGET, LIMIT_RANGE, AUTOSCALER)
+EVERYTHING = (NAMESPACE, NODE, NODE_CLAIM, STATE, *STORAGE, *_POLICIES, *WORKLOADS, POD)
+BUILT_IN = tuple(resource for resource in EVERYTHING if resource not in OPTIONAL)
 BY_KIND = {resource.kind: resource for resource in EVERYTHING}
 
 

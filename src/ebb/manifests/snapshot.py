@@ -93,7 +93,11 @@ def _cut_status(status: wire.PodStatus) -> None:
             return wire.ABSENT
         return msgspec.Raw(msgspec.json.encode(msgspec.convert(value, kind)))
 
-    status.conditions = tuple(it for it in status.conditions if it.type in _READ_CONDITIONS)
+    status.conditions = tuple(
+        it
+        for it in status.conditions
+        if it.type in _READ_CONDITIONS or it.reason == "Unschedulable"
+    )
     for container in (*status.container_statuses, *status.init_container_statuses):
         container.resources = through(wire.Requirements, container.resources)
         container.allocated_resources = through(wire.Quantities, container.allocated_resources)

@@ -1,9 +1,12 @@
 """The cluster's objects with their indexes, which every change updates in constant time."""
 
+import copy
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar, cast
 
 from ebb.model.markers import VICTIM_UNTIL
+from ebb.model.node_state import EBBING_REF, EbbingSet, NodeClaim
 from ebb.model.objects import Accessory, ClusterObject, Namespace, Node, Pod, PodShape, Workload
 from ebb.model.policies import Autoscaler, Budget, DefaultRequests, Service
 from ebb.model.refs import Owner, Ref
@@ -27,6 +30,8 @@ _KIND_OF: dict[type, str] = {
     StorageClass: "StorageClass",
     AttachLimits: "CSINode",
     Attachment: "VolumeAttachment",
+    NodeClaim: "NodeClaim",
+    EbbingSet: EBBING_REF.kind,
 }
 
 
@@ -41,6 +46,11 @@ class Groups(Generic[G, K, V]):
 
     def __iter__(self) -> Iterator[G]:
         return iter(self._groups)
+
+    def __copy__(self) -> "Groups[G, K, V]":
+        twin: Groups[G, K, V] = Groups()
+        twin._groups = {group: members.copy() for group, members in self._groups.items()}
+        return twin
 
     def add(self, group: G, key: K, value: V) -> bool:
         """True if the group is new."""
@@ -76,6 +86,9 @@ class Cluster:
         self.shapes_with_spread: Groups[str, PodShape, None] = Groups()
         self.shapes_with_pod_terms: dict[PodShape, None] = {}
         self.victims: dict[str, Pod] = {}
+        self.requested: dict[str, tuple[int, int]] = {}
+        """The cpu and memory that each node's pods hold."""
+        self.static_pods: Counter[str] = Counter()
         self.version = 0
         self.is_whole = False
         """True if it was read from a cluster, so that what it lacks does not exist."""
@@ -85,6 +98,24 @@ class Cluster:
         self._node_memo: dict[Hashable, Any] = {}
         for item in objects:
             self.put(item)
+
+    def frozen(self) -> "Cluster":
+        """A copy that later changes do not reach, for work that takes its time."""
+        twin = Cluster()
+        vars(twin).update({name: copy.copy(it) for name, it in vars(self).items()})
+        twin._accessories = {kind: table.copy() for kind, table in self._accessories.items()}
+        twin._node_memo = {}
+        return twin
+
+    @property
+    def ebbing(self) -> EbbingSet:
+        return self.find(EbbingSet, EBBING_REF.name) or EbbingSet()
+
+    def claim_of(self, node: str) -> NodeClaim | None:
+        by_node = self.memo_on_nodes(
+            NodeClaim, lambda: {it.node_name: it for it in self.every(NodeClaim)}
+        )
+        return by_node.get(node)
 
     def get(self, ref: Ref) -> ClusterObject | None:
         table, key = self._place(ref)
@@ -195,13 +226,14 @@ class Cluster:
             if item.finished:
                 return
             self.pods_by_node.add(item.node_name, item.key, item)
+            self._count(item, +1)
             if item.owner:
                 self.pods_by_owner.add(item.owner.ref, item.key, item)
             if VICTIM_UNTIL in item.annotations:
                 self.victims[item.key] = item
             if self.pods_by_shape.add(item.shape, item.key, item):
                 self._index_shape(item.shape)
-        elif isinstance(item, Node):
+        elif isinstance(item, Node | NodeClaim):
             self._node_memo.clear()
         elif isinstance(item, Workload) and item.owner:
             self._workloads_by_owner.add(item.owner.ref, item.ref, item)
@@ -210,16 +242,27 @@ class Cluster:
         if isinstance(item, Pod):
             if item.finished:
                 return
-            self.pods_by_node.discard(item.node_name, item.key)
+            self._count(item, -1)
+            if self.pods_by_node.discard(item.node_name, item.key):
+                del self.requested[item.node_name]
             if item.owner:
                 self.pods_by_owner.discard(item.owner.ref, item.key)
             self.victims.pop(item.key, None)
             if self.pods_by_shape.discard(item.shape, item.key):
                 self._unindex_shape(item.shape)
-        elif isinstance(item, Node):
+        elif isinstance(item, Node | NodeClaim):
             self._node_memo.clear()
         elif isinstance(item, Workload) and item.owner:
             self._workloads_by_owner.discard(item.owner.ref, item.ref)
+
+    def _count(self, pod: Pod, by: int) -> None:
+        cpu, memory = self.requested.get(pod.node_name, (0, 0))
+        self.requested[pod.node_name] = (
+            cpu + by * pod.requests.get("cpu", 0),
+            memory + by * pod.requests.get("memory", 0),
+        )
+        if pod.is_static:
+            self.static_pods[pod.static_name] += by
 
     def _index_shape(self, shape: PodShape) -> None:
         self._shapes_by_namespace.add(shape.namespace, shape, None)

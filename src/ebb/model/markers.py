@@ -17,6 +17,12 @@ SPREAD_WEIGHTS = "kube-ebb.io/spread-weights"
 MANAGED_COST = "kube-ebb.io/managed-cost"
 VICTIM_UNTIL = "kube-ebb.io/victim-until"
 DRAINING_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/ebb-draining"
+EBBING_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/ebb-ebbing"
+FENCE_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/ebb-fence"
+OWN_TAINTS = (DRAINING_TAINT, EBBING_TAINT, FENCE_TAINT)
+EMPTIED = "kube-ebb.io/emptied"
+PAUSED = "kube-ebb.io/paused"
+MANAGED_BY = {"app.kubernetes.io/managed-by": "kube-ebb"}
 
 CA_DAEMON = CA + "daemonset-pod"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
@@ -71,6 +77,8 @@ READ_ANNOTATIONS = frozenset(
         SPREAD_WEIGHTS,
         MANAGED_COST,
         VICTIM_UNTIL,
+        EMPTIED,
+        PAUSED,
         CA_DAEMON,
         BIND_COMPLETED,
         VPA_MANAGED,

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ebb.model import markers
 from ebb.model.demands import HostPort, Resources, Sizing, Unmodelled, Volumes
+from ebb.model.node_state import EbbingSet, NodeClaim
 from ebb.model.policies import Autoscaler, Budget, DefaultRequests, Service
 from ebb.model.refs import Owner, Ref
 from ebb.model.rules import PodTerm, SpreadConstraint, Taint, Toleration, WeightedTerm
@@ -67,6 +68,8 @@ class Pod(Struct, frozen=True, gc=False):
     was_resized: bool
     started: float | None
     nominated_node: str
+    unschedulable: bool = False
+    """The scheduler has tried, and found no node."""
 
     @property
     def name(self) -> str:
@@ -100,6 +103,16 @@ class Pod(Struct, frozen=True, gc=False):
         annotations = self.annotations
         return markers.MIRROR in annotations or annotations.get(markers.CA_DAEMON) == "true"
 
+    @property
+    def is_static(self) -> bool:
+        owner = self.owner
+        return markers.MIRROR in self.annotations or (bool(owner and owner.ref.kind == "Node"))
+
+    @property
+    def static_name(self) -> str:
+        """The same for one manifest's pods on every node."""
+        return self.key.removesuffix(f"-{self.node_name}")
+
 
 class Node(Struct, frozen=True):
     name: str
@@ -121,6 +134,9 @@ class Node(Struct, frozen=True):
     @property
     def zone(self) -> str | None:
         return self.labels.get(markers.ZONE) or self.labels.get(markers.LEGACY_ZONE)
+
+    def taint(self, key: str) -> Taint | None:
+        return next((it for it in self.taints if it.key == key), None)
 
 
 class Namespace(Struct, frozen=True):
@@ -163,5 +179,7 @@ Accessory = (
     | StorageClass
     | AttachLimits
     | Attachment
+    | NodeClaim
+    | EbbingSet
 )
 ClusterObject = Pod | Node | Namespace | Workload | Accessory

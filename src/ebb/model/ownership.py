@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ebb.model.cluster import Cluster
 from ebb.model.markers import ENABLED, REVISION
-from ebb.model.objects import Workload
+from ebb.model.objects import Pod, Workload
 from ebb.model.refs import Ref
 
 # Kinds that own pods without a ReplicaSet, and why ebb leaves their scale-downs alone.
@@ -25,6 +25,12 @@ def why_not_steered(kind: str) -> str:
 
 def workload_ref(replica_set: Workload) -> Ref:
     return replica_set.owner.ref if replica_set.owner else replica_set.ref
+
+
+def workload_of(cluster: Cluster, pod: Pod) -> Ref:
+    """The outermost owner that is known, or else the pod itself."""
+    owner = cluster.owner_of(pod)
+    return workload_ref(owner) if owner else pod.owner.ref if pod.owner else pod.ref
 
 
 def newest_revision(replica_set: Workload) -> tuple[int, str, str]:
@@ -60,5 +66,16 @@ def opt_in(cluster: Cluster, workload: Workload) -> bool | None:
         (cluster.owner_of(workload) or workload).labels,
         cluster.namespace_labels(workload.ref.namespace),
     ]
+    return _said(places)
+
+
+def pod_opt_in(cluster: Cluster, pod: Pod) -> bool | None:
+    if owner := cluster.owner_of(pod):
+        return opt_in(cluster, owner)
+    namespace = cluster.namespaces.get(pod.namespace)
+    return _said([namespace.labels, namespace.annotations] if namespace else [])
+
+
+def _said(places: list[Mapping[str, str]]) -> bool | None:
     said = {place.get(ENABLED, "").lower() for place in places}
     return False if "false" in said else True if "true" in said else None

@@ -1,15 +1,43 @@
 """Whether someone has already decided that a node should go."""
 
-from ebb.model.markers import NODE_FATES, Fate
+from ebb.model.cluster import Cluster
+from ebb.model.markers import EBBING_TAINT, EMPTIED, NODE_FATES, Fate
 from ebb.model.objects import Node
 
+# A node is near expiry in its last hour, or in the last tenth of a life shorter than ten hours.
+_NEAR_EXPIRY_SECONDS, _NEAR_EXPIRY_SHARE = 3600, 0.1
 
-def sign_of(fate: Fate, node: Node) -> str | None:
+
+def sign_of(fate: Fate, cluster: Cluster, node: Node, now: float) -> str | None:
     """The evidence for that fate, as words that follow the node's name."""
     for taint in node.taints:
         known = NODE_FATES.get(taint.key)
         if known and known[0] is fate:
             return known[1]
+    claim = cluster.claim_of(node.name)
     if fate is Fate.GOING:
+        if claim and claim.disrupting:
+            return "is being disrupted by Karpenter"
         return "is being deleted" if node.deleting else None
+    if claim and claim.drifted:
+        return "has drifted, and Karpenter will replace it"
+    if claim and claim.expires is not None and claim.created is not None:
+        near = min(_NEAR_EXPIRY_SECONDS, _NEAR_EXPIRY_SHARE * (claim.expires - claim.created))
+        if now >= claim.expires - near:
+            return "is near its expiry"
     return "is cordoned" if node.cordoned else None
+
+
+def is_ebbing(cluster: Cluster, node: Node) -> bool:
+    """The taint counts too, since a dump may lack the set."""
+    return node.name in cluster.ebbing.nodes or node.taint(EBBING_TAINT) is not None
+
+
+def is_empty(cluster: Cluster, node: Node) -> bool:
+    pods = cluster.pods_by_node[node.name].values()
+    return all(pod.belongs_to_node or pod.terminating for pod in pods)
+
+
+def was_emptied(cluster: Cluster, node: Node) -> bool:
+    """By ebb, and nothing has moved in since."""
+    return EMPTIED in node.annotations and is_empty(cluster, node)

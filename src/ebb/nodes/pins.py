@@ -28,9 +28,11 @@ class Pins:
     def __init__(self, cluster: Cluster, now: float) -> None:
         self._cluster = cluster
         self._now = now
-        self.budgets = Budgets(cluster)
         self._unpinned: set[object] = set()
-        self._kinds = {ref.kind for ref in cluster.workloads}
+
+    @cached_property
+    def budgets(self) -> Budgets:
+        return Budgets(self._cluster)
 
     def of_node(self, node: Node) -> Iterator[Reason]:
         """Those that are about the node itself."""
@@ -39,7 +41,7 @@ class Pins:
             taint.key in markers.CONTROL_PLANE_LABELS for taint in node.taints
         ):
             yield Reason("control-plane", "it is a control-plane node", about)
-        if sign := sign_of(Fate.GOING, node):
+        if sign := sign_of(Fate.GOING, self._cluster, node, self._now):
             yield Reason("already-going", f"it {sign} already", about)
         if any(taint.key == markers.JOINING_TAINT for taint in node.taints):
             yield Reason("joining", "it is still joining the cluster", about)
@@ -64,6 +66,13 @@ class Pins:
                 self._unpinned.add(like)
 
     def of_pod(self, pod: Pod) -> Iterator[Reason]:
+        yield from self.lasting(pod)
+        if not pod.belongs_to_node:
+            yield from self._would_not_leave(pod)
+            yield from self._by_budget(pod)
+
+    def lasting(self, pod: Pod, may_be_scaled_away: bool = False) -> Iterator[Reason]:
+        """Those that node autoscalers respect too, and that no waiting cures."""
         stays = pod.belongs_to_node
         for opt_out in OPT_OUTS if pod.annotations else ():
             age = None if pod.started is None else self._now - pod.started
@@ -71,13 +80,10 @@ class Pins:
             if counts and opt_out.applies(pod.annotations, age):
                 yield _opted_out(pod.key, opt_out, pod.annotations, (str(pod.ref),))
         if stays:
-            if _is_static(pod) and not self._runs_everywhere(pod):
+            if pod.is_static and not self._runs_everywhere(pod):
                 yield _pin(pod, "static-pod", "is a static pod. Move its manifest to another node")
-            return
-        if not is_waived(pod.annotations):
+        elif not may_be_scaled_away and not is_waived(pod.annotations):
             yield from self._by_default(pod)
-        yield from self._would_not_leave(pod)
-        yield from self._by_budget(pod)
 
     def _by_default(self, pod: Pod) -> Iterator[Reason]:
         owner = pod.owner and pod.owner.ref
@@ -144,11 +150,11 @@ class Pins:
 
     def _runs_everywhere(self, pod: Pod) -> bool:
         """Like GKE's kube-proxy: a part of each node, which no other node has to take over."""
-        return self._static_pods[_static_name(pod)] > max(1, len(self._cluster.nodes) / 2)
+        return self._cluster.static_pods[pod.static_name] > max(1, len(self._cluster.nodes) / 2)
 
     @cached_property
-    def _static_pods(self) -> Counter[str]:
-        return Counter(_static_name(it) for it in self._cluster.pods.values() if _is_static(it))
+    def _kinds(self) -> set[str]:
+        return {ref.kind for ref in self._cluster.workloads}
 
     @cached_property
     def _claim_users(self) -> Counter[tuple[str, str]]:
@@ -166,16 +172,6 @@ class Pins:
         for _, pod in sorted(self._cluster.pods_by_node[""].items()):
             nominees.setdefault(pod.nominated_node, []).append(pod)
         return nominees
-
-
-def _is_static(pod: Pod) -> bool:
-    return markers.MIRROR in pod.annotations or (
-        pod.owner is not None and pod.owner.ref.kind == "Node"
-    )
-
-
-def _static_name(pod: Pod) -> str:
-    return pod.key.removesuffix(f"-{pod.node_name}")
 
 
 def _pin(pod: Pod, code: str, said: str, *others: str) -> Reason:

@@ -85,7 +85,7 @@ class Chooser:
 
     def worsened_by(self, victims: Sequence[Victim]) -> list[Reason]:
         """The rules that deleting these pods would break, or break further."""
-        scale_down = ScaleDown(self._replica_set, self.pods, self._what_if)
+        scale_down = ScaleDown(self._replica_set, self.pods, self._what_if, self._now)
         seats = [it for it in DEFAULT_PROFILES[DEFAULT_PROFILE] if not it.plugin.volatile]
         scorers = (voice.scorer for voice in _voices(seats, scale_down, ()))
         worsened = []
@@ -104,7 +104,7 @@ class Chooser:
             return Choice([], [])
         seats, warnings = self._seats()
         while True:
-            scale_down = ScaleDown(self._replica_set, self.pods, self._what_if)
+            scale_down = ScaleDown(self._replica_set, self.pods, self._what_if, self._now)
             try:
                 voices = _voices(seats, scale_down, incumbents)
                 victims = self._pick(voices, count, search)

@@ -30,6 +30,7 @@ class ScaleDown:
     candidates: Sequence[Pod]
     what_if: WhatIf
     """The cluster before any candidate goes, without the victims of other scale-downs."""
+    now: float
     warnings: list[Reason] = field(default_factory=list)
     """A plugin may add to these."""
 

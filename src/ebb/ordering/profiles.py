@@ -3,13 +3,21 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from ebb.config.settings import DEFAULT_PROFILE, PluginSettings, Settings, did_you_mean
+from ebb.config.settings import (
+    DEFAULT_PROFILE,
+    NodeSettings,
+    PluginSettings,
+    Settings,
+    did_you_mean,
+)
 from ebb.errors import InputError
 from ebb.ordering.framework import Plugin
-from ebb.ordering.plugins.emptiest_node import EmptiestNode
+from ebb.ordering.plugins.ebbing_nodes import EbbingNodes
 from ebb.ordering.plugins.floor import Floor
+from ebb.ordering.plugins.make_room import MakeRoom
 from ebb.ordering.plugins.node_affinity import PreferredNodeAffinity, RequiredNodeAffinity
 from ebb.ordering.plugins.node_fate import NodeGoing, NodeUnwanted
+from ebb.ordering.plugins.node_rank import NodeRank
 from ebb.ordering.plugins.pod_affinity import PreferredPodAffinity, RequiredPodAffinity
 from ebb.ordering.plugins.pod_anti_affinity import PreferredPodAntiAffinity, RequiredPodAntiAffinity
 from ebb.ordering.plugins.spread_weights import SpreadWeights
@@ -31,7 +39,9 @@ BUILT_IN: dict[str, Plugin] = {
         SpreadWeights(),
         Floor(),
         NodeUnwanted(),
-        EmptiestNode(),
+        MakeRoom(),
+        EbbingNodes(),
+        NodeRank(NodeSettings()),
         StockRules(),
     )
 }
@@ -53,7 +63,7 @@ PluginLoaders = Mapping[str, Callable[[], Plugin]]
 def resolve_profiles(settings: Settings, installed: PluginLoaders | None = None) -> Profiles:
     """An installed plugin is loaded, and takes part, only where the config file names it."""
     installed = installed or {}
-    plugins = dict(BUILT_IN)
+    plugins = BUILT_IN | {NodeRank.__name__: NodeRank(settings.nodes)}
     for profile_name, profile in settings.profiles.items():
         for name in profile.plugins.keys() - plugins.keys():
             if name not in installed:

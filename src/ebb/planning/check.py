@@ -8,7 +8,7 @@ import numpy as np
 
 from ebb.model.cluster import Cluster
 from ebb.model.objects import Pod, PodShape
-from ebb.model.ownership import opt_in, workload_ref
+from ebb.model.ownership import opt_in, workload_of
 from ebb.model.policies import Autoscaler
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Reason, counted, listed
@@ -66,7 +66,7 @@ def check(
     for key in sorted(cluster.pods):
         pod = cluster.pods[key]
         if pod.active and namespace in (None, pod.namespace):
-            pods_of.setdefault(_workload(cluster, pod), {}).setdefault(pod.shape, []).append(pod)
+            pods_of.setdefault(workload_of(cluster, pod), {}).setdefault(pod.shape, []).append(pod)
     minimums = {it.target: it.min_replicas for it in cluster.every(Autoscaler)}
     findings: list[Finding] = []
     for done, (ref, pods) in enumerate(pods_of.items()):
@@ -86,11 +86,6 @@ def check(
     return sorted(
         findings, key=lambda it: (list(Severity).index(it.severity), it.workload, it.code)
     )
-
-
-def _workload(cluster: Cluster, pod: Pod) -> Ref:
-    owner = cluster.owner_of(pod)
-    return workload_ref(owner) if owner else pod.owner.ref if pod.owner else pod.ref
 
 
 def _idle(layout: Layout, ref: Ref, shapes: Iterable[PodShape]) -> list[Finding]:
@@ -167,4 +162,4 @@ def _pins(
             for pod, reason in pins:
                 message = f"node {name} could go, but {reason.message}"
                 objects = (f"Node/{name}", *reason.objects)
-                yield Finding(_PINS, Severity.INFO, _workload(cluster, pod), message, objects)
+                yield Finding(_PINS, Severity.INFO, workload_of(cluster, pod), message, objects)

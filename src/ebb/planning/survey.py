@@ -50,7 +50,7 @@ class Survey:
         nodes = _dearest_first(cluster, loads, {name for name, it in self.pinned.items() if not it})
         self.loads = [loads[node.name] for node in nodes]
         self.layout = layout = Layout(cluster, nodes)
-        going = [sign_of(Fate.GOING, node) is not None for node in nodes]
+        going = [sign_of(Fate.GOING, cluster, node, now) is not None for node in nodes]
         targets = np.array([node.ready for node in nodes], dtype=bool) & ~np.array(
             going, dtype=bool
         )

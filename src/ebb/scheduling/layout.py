@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -110,6 +110,11 @@ class Tally:
             self.total += by
 
 
+@lru_cache(maxsize=8192)
+def _assumed(shape: PodShape) -> Resources:
+    return shape.sizing.requests(for_scoring=True)
+
+
 class Layout:
     def __init__(self, cluster: Cluster, nodes: Sequence[Node] | None = None) -> None:
         """`nodes` sets the order of the positions, which by default is that of the names."""
@@ -145,6 +150,10 @@ class Layout:
         if resource not in self._free:
             if resource == "pods":
                 used = list(map(len, self.pods_on))
+            elif resource in ("cpu", "memory"):
+                # Asked for before any move, so the cluster's own sums are still true.
+                sums, index = self.cluster.requested, resource == "memory"
+                used = [sums.get(node.name, (0, 0))[index] for node in self.table.nodes]
             else:
                 held = self.requests_of if self._moved else attrgetter("requests")
                 used = [
@@ -179,6 +188,18 @@ class Layout:
             np.add.at(tally.counts, codes[codes >= 0], 1)
             tally.total = int(np.count_nonzero(codes >= 0))
         return self._tallies[key]
+
+    @cached_property
+    def by_assumed_extra(self) -> dict[str, list[tuple[int, Tally]]]:
+        """Pods by node, for each amount that scoring assumes beyond what they request."""
+        result = {}
+        for resource in ("cpu", "memory"):
+            alike: dict[int, list[PodShape]] = {}
+            for shape in self.cluster.pods_by_shape:
+                if extra := _assumed(shape).get(resource, 0) - shape.requests.get(resource, 0):
+                    alike.setdefault(extra, []).append(shape)
+            result[resource] = [(it, self.tally(alike[it], self.domains(None))) for it in alike]
+        return result
 
     @cached_property
     def volume_use(self) -> VolumeUse:

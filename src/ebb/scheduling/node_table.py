@@ -47,6 +47,7 @@ class NodeTable:
         self.cordoned: Mask = np.array([node.cordoned for node in nodes], dtype=bool)
         self.label = cache(self._label)
         self.allocatable = cache(self._allocatable)
+        self.image_sizes = cache(self._image_sizes)
         self.matching = cache(self._matching)
         self.tolerable = cache(self._tolerable)
 
@@ -61,6 +62,9 @@ class NodeTable:
 
     def _allocatable(self, resource: str) -> Numbers:
         return np.array([node.allocatable.get(resource, 0) for node in self.nodes], dtype=np.int64)
+
+    def _image_sizes(self, image: str) -> Numbers:
+        return np.array([node.images.get(image, 0) for node in self.nodes], dtype=np.int64)
 
     def _matching(self, node_filter: NodeFilter) -> Mask:
         mask = self._selected(node_filter.selector)

@@ -116,11 +116,6 @@ def _inter_pod_affinity(incoming: Incoming, nodes: Numbers) -> Numbers:
 
 
 @lru_cache(maxsize=8192)
-def _assumed_extra(shape: PodShape) -> Resources:
-    assumed = shape.sizing.requests(for_scoring=True)
-    return {name: assumed.get(name, 0) - shape.requests.get(name, 0) for name in ("cpu", "memory")}
-
-
 def _asked(shape: PodShape, assumes: bool) -> Resources:
     """On Kubernetes 1.34, NodeResourcesFit scores the incoming pod without pod-level requests."""
     return shape.sizing._replace(pod_level=()).requests(True) if assumes else shape.requests
@@ -137,8 +132,8 @@ def _use(
     room = layout.table.allocatable(resource)[nodes]
     used = room - layout.free(resource)[nodes] + asked
     if assumes and resource in ("cpu", "memory"):
-        residents = (layout.pods_on[node].values() for node in nodes)
-        used += [sum(_assumed_extra(pod.shape)[resource] for pod in pods) for pods in residents]
+        for extra, tally in layout.by_assumed_extra[resource]:
+            used += extra * tally.at(nodes).astype(np.int64)
     return np.minimum(used, room), room
 
 
@@ -174,6 +169,9 @@ def _balanced_allocation(incoming: Incoming, nodes: Numbers) -> Numbers:
     if not any(map(incoming.pod.shape.requests.get, resources)):
         return _zeros(nodes)
     used, room = np.array([_use(incoming, nodes, it, False) for it in resources]).swapaxes(0, 1)
+    if len(resources) == 2 and room.all():
+        first, second = used / room
+        return ((1 - abs(first - second) / 2) * 100).astype(np.int64)  # type: ignore[no-any-return]
     shares = np.ma.masked_where(room == 0, used / np.maximum(room, 1))
     # For two shares the deviation is half their gap, and the scheduler rounds it as that.
     deviation = np.where(
@@ -183,13 +181,13 @@ def _balanced_allocation(incoming: Incoming, nodes: Numbers) -> Numbers:
 
 
 def _image_locality(incoming: Incoming, nodes: Numbers) -> Numbers:
-    every, containers = incoming.layout.table.nodes, incoming.pod.shape.sizing.containers
-    raw = np.zeros(len(every), dtype=np.int64)
+    table, containers = incoming.layout.table, incoming.pod.shape.sizing.containers
+    raw = np.zeros(len(table), dtype=np.int64)
     for container in containers:
         image = container.image
         image += ":latest" if image.rfind(":") <= image.rfind("/") else ""
-        sizes = np.array([node.images.get(image, 0) for node in every], dtype=np.int64)
-        raw += (sizes * (np.count_nonzero(sizes) / len(every))).astype(np.int64)
+        sizes = table.image_sizes(image)
+        raw += (sizes * (np.count_nonzero(sizes) / len(table))).astype(np.int64)
     most = _MOST_IMAGE_PER_CONTAINER * max(len(containers), 1)
     clipped: Numbers = raw[nodes].clip(_LEAST_IMAGE, most)
     return 100 * (clipped - _LEAST_IMAGE) // (most - _LEAST_IMAGE)

@@ -26,11 +26,12 @@ class OnFatedNode(Scorer[str | None]):
 
 
 def _scorers(fate: Fate, scale_down: ScaleDown) -> list[OnFatedNode]:
-    nodes = scale_down.what_if.cluster.nodes
+    cluster = scale_down.what_if.cluster
+    nodes = cluster.nodes
     signs = {}
     for name in {pod.node_name for pod in scale_down.candidates}:
         if name in nodes:
-            sign = sign_of(fate, nodes[name])
+            sign = sign_of(fate, cluster, nodes[name], scale_down.now)
         else:
             sign = "no longer exists" if name and nodes and fate is Fate.GOING else None
         if sign:

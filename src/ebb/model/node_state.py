@@ -1,0 +1,30 @@
+"""What is recorded about nodes outside their Node objects."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from ebb.model.refs import Ref
+
+EBBING_REF = Ref("ConfigMap", "", "kube-ebb")
+
+
+class NodeClaim(Struct, frozen=True):
+    """Karpenter's record of a node."""
+
+    ref: Ref
+    node_name: str
+    drifted: bool
+    disrupting: bool
+    created: float | None
+    expires: float | None
+
+
+class EbbingSet(Struct, frozen=True):
+    """The nodes that all scale-downs draw from first. A cluster has one."""
+
+    nodes: Mapping[str, float] = {}
+    """When each joined."""
+    given_back: float = 0
+    """When demand last took a node out."""
+    ref: Ref = EBBING_REF
