@@ -104,6 +104,7 @@ class _Target(Wire):
 class _AutoscalerSpec(Wire):
     scale_target_ref: _Target
     min_replicas: int = 1
+    max_replicas: int | None = None
 
 
 class Autoscaler(Object, kw_only=True):
@@ -113,7 +114,7 @@ class Autoscaler(Object, kw_only=True):
 def to_autoscaler(resource: Resource, autoscaler: Autoscaler) -> policies.Autoscaler:
     ref, spec = meta.ref(resource, autoscaler.metadata), autoscaler.spec
     target = Ref(spec.scale_target_ref.kind, ref.namespace, spec.scale_target_ref.name)
-    return policies.Autoscaler(ref, target, spec.min_replicas)
+    return policies.Autoscaler(ref, target, spec.min_replicas, spec.max_replicas)
 
 
 class _ClaimSpec(Wire):

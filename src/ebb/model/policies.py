@@ -40,6 +40,7 @@ class Autoscaler(Struct, frozen=True):
     ref: Ref
     target: Ref
     min_replicas: int
+    max_replicas: int | None = None
 
 
 class DefaultRequests(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """The most nodes that can go together, where their pods go, and why the others stay."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ebb.model.cluster import Cluster
@@ -47,6 +47,8 @@ class Plan(NamedTuple):
     remove: list[Removal]
     keep: list[Keep]
     warnings: list[Reason]
+    waiting: Mapping[str, str]
+    """The node that has room kept for each pod that needs a place already."""
 
 
 def make_plan(
@@ -59,10 +61,13 @@ def make_plan(
     found = with_better_places(drains, found, deleted)
 
     moves: dict[int | None, list[Move]] = {node: [] for node in found.nodes}
+    waiting = {}
     for step, (mover, node) in enumerate(found.places.items(), 1):
         if mover.source in moves:
             warnings = (*_lost(mover, node), *_cautions(mover.pod))
             moves[mover.source].append(Move(mover.pod, table.nodes[node].name, step, warnings))
+        else:
+            waiting[mover.pod.key] = table.nodes[node].name
     remove, keep = [], []
     for name, pins in survey.pinned.items():
         node = table.position[name]
@@ -75,6 +80,7 @@ def make_plan(
         remove,
         keep,
         [*gaps_in(cluster), *_idle_options(cluster, options), *_warnings(cluster, survey, found)],
+        waiting,
     )
 
 

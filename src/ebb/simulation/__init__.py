@@ -1,0 +1,1 @@
+"""A cluster through time, under ebb and under the alternatives."""

@@ -1,0 +1,135 @@
+"""Replica counts through time: made up between bounds, or taken from a history."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebb.model.refs import Ref
+from ebb.simulation.setup import DAY, HOUR, Change, Setup
+
+# An HPA leaves the count alone while the load is within a tenth of its target.
+_TOLERANCE = 0.1
+_STABILISATION_SECONDS = 300
+_PEAKS_DIFFER_BY = 2 * HOUR
+_NOISE, _NOISE_SECONDS = 0.05, 1800
+_SPIKES_A_DAY, _SPIKE_SECONDS = 6, (900, 3600)
+
+
+class Pattern(StrEnum):
+    DAILY = "daily"
+    SPIKY = "spiky"
+    STATIC = "static"
+
+
+class Swing(NamedTuple):
+    """How one workload's load moves."""
+
+    least: int
+    most: int
+    pattern: Pattern = Pattern.DAILY
+    start: int | None = None
+    """The count to start from, on the way down. By default, what the load asks for."""
+
+
+History = Mapping[Ref, Sequence[tuple[float, int]]]
+"""Each workload's times and counts, in order."""
+
+
+def swinging(swings: Mapping[Ref, Swing], setup: Setup, seed: int) -> list[Change]:
+    random = np.random.default_rng([seed, 2])
+    times = np.arange(0, setup.end, setup.step)
+    history = {}
+    for ref, swing in swings.items():
+        load = swing.least + (swing.most - swing.least) * _level(swing, times, random)
+        if swing.pattern is not Pattern.STATIC:
+            load *= 1 + _noise(len(times), setup.step, random)
+        counts = _as_an_hpa_follows(load, swing, setup.step)
+        history[ref] = list(zip(times.tolist(), counts, strict=True))
+    return _changes(history)
+
+
+def replayed(history: History, setup: Setup) -> list[Change]:
+    """The history starts when the simulation does. Of several counts in a step, the last holds."""
+    first = min(points[0][0] for points in history.values())
+    stepped = {
+        ref: list(
+            {setup.step * math.ceil((at - first) / setup.step): it for at, it in points}.items()
+        )
+        for ref, points in history.items()
+    }
+    return [it for it in _changes(stepped) if it.at < setup.end]
+
+
+def with_rollouts(
+    changes: list[Change], per_day: Mapping[Ref, float], setup: Setup, seed: int
+) -> list[Change]:
+    random = np.random.default_rng([seed, 3])
+    steps = math.ceil(setup.end / setup.step)
+    rollouts: dict[float, list[Ref]] = {}
+    for ref, rate in per_day.items():
+        for step in np.flatnonzero(random.random(steps) < rate * setup.step / DAY).tolist():
+            rollouts.setdefault(step * setup.step, []).append(ref)
+    replicas = {it.at: it.replicas for it in changes}
+    return [
+        Change(at, replicas.get(at, {}), tuple(rollouts.get(at, ())))
+        for at in sorted({*replicas, *rollouts})
+    ]
+
+
+def _changes(history: History) -> list[Change]:
+    by_time: dict[float, dict[Ref, int]] = {}
+    for ref, points in history.items():
+        last = None
+        for at, count in points:
+            if count != last:
+                by_time.setdefault(at, {})[ref] = last = count
+    return [Change(at, by_time[at]) for at in sorted(by_time)]
+
+
+def _level(
+    swing: Swing, times: NDArray[np.float64], random: np.random.Generator
+) -> NDArray[np.float64]:
+    """From 0 at the workload's least to 1 at its most."""
+    if swing.pattern is Pattern.STATIC:
+        return np.ones(len(times))
+    shift = random.uniform(-_PEAKS_DIFFER_BY, _PEAKS_DIFFER_BY)
+    if swing.start is not None and swing.most > swing.least:
+        share = min(max((swing.start - swing.least) / (swing.most - swing.least), 0), 1)
+        shift = math.acos(2 * share - 1) / (2 * math.pi) * DAY
+    level: NDArray[np.float64] = (1 + np.cos(2 * math.pi * (times + shift) / DAY)) / 2
+    if swing.pattern is Pattern.SPIKY:
+        level *= 0.25
+        span = max(times[-1], 1)
+        for begins in random.uniform(0, span, random.poisson(_SPIKES_A_DAY * span / DAY)):
+            during = (times >= begins) & (times < begins + random.uniform(*_SPIKE_SECONDS))
+            level[during] = np.maximum(level[during], random.uniform(0.5, 1))
+    return level
+
+
+def _noise(count: int, step: float, random: np.random.Generator) -> NDArray[np.float64]:
+    kept = math.exp(-step / _NOISE_SECONDS)
+    noise = random.normal(0, _NOISE * math.sqrt(1 - kept**2), count).tolist()
+    for index in range(1, count):
+        noise[index] += kept * noise[index - 1]
+    return np.array(noise)
+
+
+def _as_an_hpa_follows(load: Iterable[float], swing: Swing, step: float) -> list[int]:
+    counts: list[int] = []
+    wishes: list[int] = []
+    remembered = math.ceil(_STABILISATION_SECONDS / step) + 1
+    count = swing.start
+    for needed in map(float, load):
+        if count and abs(needed / count - 1) <= _TOLERANCE:
+            wishes.append(count)
+        else:
+            wishes.append(min(max(math.ceil(needed), swing.least), swing.most))
+        count = (
+            wishes[-1] if count is None else max(wishes[-1], min(count, max(wishes[-remembered:])))
+        )
+        counts.append(count)
+    return counts

@@ -1,0 +1,101 @@
+"""A user's own cluster as the start of a simulation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from ebb.model.cluster import Cluster
+from ebb.model.costs import has_trace_of_ebb, own_mark
+from ebb.model.markers import DELETION_COST, MANAGED_COST, OWN_TAINTS, VICTIM_UNTIL, Fate
+from ebb.model.node_state import EBBING_REF
+from ebb.model.objects import Pod
+from ebb.model.policies import Autoscaler, Budget
+from ebb.model.reasons import Reason, counted, listed
+from ebb.model.refs import Ref
+from ebb.nodes.fate import sign_of
+from ebb.planning.provision_types import Catalog
+from ebb.scheduling.profile import DEFAULT_SCHEDULERS
+from ebb.simulation.demand import History, Swing, replayed, swinging, with_rollouts
+from ebb.simulation.deployments import scalable
+from ebb.simulation.setup import Case, Setup
+from ebb.simulation.world import World
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Give it a cluster that `as_if_stock` has made."""
+
+    cluster: Cluster
+    now: float
+    catalog: Catalog
+    history: History | None = None
+    rollouts_per_day: float = 0
+
+    def case(self, setup: Setup, seed: int) -> Case:
+        if self.history:
+            changes = replayed(self.history, setup)
+        else:
+            changes = swinging(self.swings(), setup, seed)
+        rates = dict.fromkeys(scalable(self.cluster), self.rollouts_per_day)
+        changes = with_rollouts(changes, rates, setup, seed)
+        return Case(self.cluster, self.now, self.catalog, changes, seed)
+
+    def swings(self) -> dict[Ref, Swing]:
+        known, swings = set(scalable(self.cluster)), {}
+        for hpa in self.cluster.every(Autoscaler):
+            if hpa.target in known:
+                start = self.cluster.workloads[hpa.target].replicas
+                most = max(hpa.min_replicas, hpa.max_replicas or start)
+                swings[hpa.target] = Swing(hpa.min_replicas, most, start=start)
+        return swings
+
+    def warnings(self) -> Iterator[Reason]:
+        swings, hpas = self.swings(), self.cluster.every(Autoscaler)
+        if self.history:
+            return
+        if not any(it.least < it.most for it in swings.values()):
+            yield Reason(
+                "no-demand",
+                "no Deployment has an HPA with a range, so nothing scales and ebb has nothing to "
+                "steer. Give replica counts with --history",
+            )
+        if others := [str(it.target) for it in hpas if it.target not in swings]:
+            message = (
+                f"the targets of {counted(len(others), 'HPA')} keep their size, being missing or "
+                f"having no ReplicaSet: {listed(others)}"
+            )
+            yield Reason("not-simulated", message, tuple(others))
+        if open_ended := [str(it.ref) for it in hpas if it.max_replicas is None]:
+            message = f"with no maxReplicas, these peak at their present size: {listed(open_ended)}"
+            yield Reason("no-maximum", message, tuple(open_ended))
+
+
+def as_if_stock(observed: Cluster, now: float) -> Cluster:
+    """Without what ebb wrote, and with whatever is on its way out gone."""
+    cluster = observed.frozen()
+    cluster.remove(EBBING_REF)
+    for pod in list(cluster.pods.values()):
+        is_gated = any(it.code == "scheduling-gate" for it in pod.shape.unmodelled)
+        is_lost = pod.node_name not in cluster.nodes and (pod.node_name or pod.belongs_to_node)
+        if not pod.active or is_lost or (is_gated and not pod.node_name):
+            cluster.remove(pod.ref)
+        elif pod.nominated_node or has_trace_of_ebb(pod):
+            cluster.put(replace(pod, nominated_node="", annotations=_without_marks(pod)))
+    # A budget's status follows its pods from here on.
+    for budget in cluster.every(Budget):
+        cluster.put(replace(budget, status=None))
+    world = World(cluster, now, DEFAULT_SCHEDULERS, 0)
+    for node in sorted(cluster.nodes.values(), key=lambda it: it.name):
+        if sign_of(Fate.GOING, cluster, node, now):
+            world.remove_node(node.name)
+        else:
+            cluster.put(
+                replace(node, taints=tuple(it for it in node.taints if it.key not in OWN_TAINTS))
+            )
+    return cluster
+
+
+def _without_marks(pod: Pod) -> dict[str, str]:
+    ours = (MANAGED_COST, VICTIM_UNTIL, *[DELETION_COST] * bool(own_mark(pod)))
+    return {key: value for key, value in pod.annotations.items() if key not in ours}

@@ -1,0 +1,47 @@
+"""The policies by name."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
+
+from ebb.config.settings import Strategy, did_you_mean
+from ebb.errors import InputError
+from ebb.simulation.policy import Stock
+from ebb.simulation.rivals import Descheduler, NodeRanking, ZoneCounter
+from ebb.simulation.setup import Setup
+from ebb.simulation.steering import Admission, Standing
+from ebb.simulation.world import World
+
+
+class Policy(NamedTuple):
+    meaning: str
+    start: Callable[[World, Setup], Stock]
+
+
+STOCK = "stock"
+POLICIES = {
+    STOCK: Policy("Kubernetes as it is", Stock),
+    "zone-counter": Policy("a per-zone counter, written once on each pod", ZoneCounter),
+    **{
+        f"rank-{it}": Policy(f"node ranking alone, by {it}", partial(NodeRanking, strategy=it))
+        for it in Strategy
+    },
+    "descheduler": Policy("stock, with broken spreads mended by eviction", Descheduler),
+    "ebb-standing": Policy("ebb in standing mode", partial(Standing, taints=False)),
+    "ebb-standing-taint": Policy(
+        "ebb in standing mode, with the soft taint", partial(Standing, taints=True)
+    ),
+    "ebb": Policy("ebb in admission mode", partial(Admission, taints=False)),
+    "ebb-taint": Policy(
+        "ebb in admission mode, with the soft taint", partial(Admission, taints=True)
+    ),
+}
+USUAL = (STOCK, "zone-counter", "rank-fewest-pods", "descheduler", "ebb", "ebb-taint")
+
+
+def policies_named(words: Iterable[str]) -> list[str]:
+    """Stock always takes part, since the others are compared with it."""
+    names = {word.strip() for each in words for word in each.split(",")} or set(USUAL)
+    for name in sorted(names - {*POLICIES, "all"}):
+        raise InputError(f"unknown policy {name!r}. {did_you_mean(name, [*POLICIES, 'all'])}")
+    return [it for it in POLICIES if it == STOCK or it in names or "all" in names]

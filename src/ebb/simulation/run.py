@@ -1,0 +1,197 @@
+"""One policy on one case, from event to event."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ebb.model.refs import Ref
+from ebb.planning.provision_daemons import Daemons
+from ebb.planning.provision_yard import Supply
+from ebb.simulation.autoscaler import Autoscaler
+from ebb.simulation.bound import lower_bound
+from ebb.simulation.deployments import Deployment, scalable
+from ebb.simulation.meter import Meter
+from ebb.simulation.policies import POLICIES
+from ebb.simulation.scheduler import schedule
+from ebb.simulation.setup import Case, Change, Setup
+from ebb.simulation.world import World
+
+# From one step of a rollout to the next: the time that a pod takes to become available.
+_ROLLOUT_STEP_SECONDS = 60
+_MOST_POINTS = 600
+
+
+class Figures(NamedTuple):
+    node_hours: float
+    cost: float
+    node_hours_bound: float
+    cost_bound: float
+    warm_up_node_hours: float
+    warm_up_node_hours_bound: float
+    evictions: float
+    over_skew_share: float
+    """Of the time, as the mean over spread constraints."""
+    zone_empty_share: float
+    scale_downs_over_skew_share: float
+    pending_pod_minutes: float
+    api_writes: float
+
+
+class Series(NamedTuple):
+    hours: list[float]
+    nodes: list[float]
+    bound: list[float]
+    over_skew_share: list[float]
+    zone_gap: list[float]
+
+
+class Outcome(NamedTuple):
+    figures: Figures
+    series: Series
+    unplaceable: list[str]
+
+
+class _Counts(NamedTuple):
+    evictions: int
+    writes: int
+    scale_downs: int
+    over_skew: int
+
+
+class Simulation:
+    def __init__(self, case: Case, policy: str, setup: Setup) -> None:
+        self._case = case
+        self._setup = setup
+        self.world = world = World(case.cluster.frozen(), case.now, setup.schedulers, case.seed)
+        self._supply = Supply(case.catalog, Daemons(case.cluster), setup.schedulers)
+        self._autoscaler = Autoscaler(world, self._supply, setup)
+        self._deployments = {ref: Deployment(world, ref) for ref in scalable(world.cluster)}
+        self._policy = POLICIES[policy].start(world, setup)
+        self._meter = Meter(world, case.catalog)
+        self._changes = deque(case.changes)
+        self._busy: dict[Ref, None] = dict.fromkeys(self._deployments)
+        self._next_rollout_step = math.inf
+        self._scheduled = -1, -1
+        self._scale_downs = self._over_skew = 0
+        world.arrivals = [it for it in world.cluster.pods.values() if it.node_name]
+        self._react()
+
+    def run(self, progress: Callable[[float], None] = lambda _: None) -> Outcome:
+        """`progress` is told the share that is done."""
+        world, setup, start = self.world, self._setup, self._case.now
+        at_start = None
+        while world.now < start + setup.end:
+            if at_start is None and world.now >= start + setup.warm_up:
+                at_start = self._counts()
+            self._act()
+            progress((world.now - start) / setup.end)
+            world.now = self._next_event()
+        return self._outcome(at_start or self._counts())
+
+    def _next_event(self) -> float:
+        start, step = self._case.now, self._setup.step
+        next_step = start + step * (math.floor((self.world.now - start) / step + 1e-6) + 1)
+        change = start + self._changes[0].at if self._changes else math.inf
+        return min(next_step, change, self._next_rollout_step, self._autoscaler.next_event)
+
+    def _act(self) -> None:
+        world, autoscaler = self.world, self._autoscaler
+        autoscaler.register()
+        shrunk = []
+        while self._changes and self._case.now + self._changes[0].at <= world.now:
+            shrunk += self._apply(self._changes.popleft())
+        self._sync_deployments()
+        self._schedule()
+        autoscaler.consolidate()
+        self._schedule()
+        self._react()
+        self._schedule()
+        autoscaler.provision()
+        self._meter.read(it.node for it in autoscaler.launches)
+        spread = [it.shape for it in shrunk if it.shape.spread and it.replicas]
+        self._scale_downs += len(spread)
+        self._over_skew += sum(map(self._meter.is_over_skew, spread))
+
+    def _apply(self, change: Change) -> list[Deployment]:
+        """Returns those that shrink."""
+        shrunk = []
+        for ref, replicas in change.replicas.items():
+            deployment = self._deployments[ref]
+            shrunk += [deployment] * (replicas < deployment.replicas)
+            deployment.set_replicas(replicas)
+            self._busy[ref] = None
+        for ref in change.rollouts:
+            self._deployments[ref].roll_out()
+            self._busy[ref] = None
+        return shrunk
+
+    def _sync_deployments(self) -> None:
+        world = self.world
+        if world.now >= self._next_rollout_step:
+            self._next_rollout_step = math.inf
+            self._busy |= {ref: None for ref, it in self._deployments.items() if it.is_rolling}
+        busy = [self._deployments[ref] for ref in self._busy]
+        self._busy = {}
+        for index in world.random.permutation(len(busy)):
+            busy[index].shrink(self._policy.victims)
+        for deployment in busy:
+            deployment.grow()
+        if any(it.is_rolling for it in busy):
+            self._next_rollout_step = min(
+                self._next_rollout_step, world.now + _ROLLOUT_STEP_SECONDS
+            )
+
+    def _version(self) -> tuple[int, int]:
+        return self.world.pod_changes, self.world.node_changes
+
+    def _schedule(self) -> None:
+        if self._scheduled != self._version():
+            schedule(self.world)
+            self._scheduled = self._version()
+
+    def _react(self) -> None:
+        world = self.world
+        arrivals, world.arrivals = world.arrivals, []
+        self._policy.react(arrivals)
+
+    def _counts(self) -> _Counts:
+        return _Counts(
+            self.world.evictions, self._policy.writes, self._scale_downs, self._over_skew
+        )
+
+    def _outcome(self, at_start: _Counts) -> Outcome:
+        setup, start, meter = self._setup, self._case.now, self._meter
+        counts = _Counts(*(now - then for now, then in zip(self._counts(), at_start, strict=True)))
+        bound = lower_bound(self._case, self._supply, setup)
+        totals = meter.totals(start + setup.warm_up, start + setup.end)
+        least_hours, least_cost = bound.hours(setup.warm_up, setup.end)
+        figures = Figures(
+            node_hours=totals["nodes"],
+            cost=totals["price"],
+            node_hours_bound=least_hours,
+            cost_bound=least_cost,
+            warm_up_node_hours=meter.totals(start, start + setup.warm_up)["nodes"],
+            warm_up_node_hours_bound=bound.hours(0, setup.warm_up)[0],
+            evictions=counts.evictions,
+            over_skew_share=totals["over_skew"] / (totals["spreads"] or 1),
+            zone_empty_share=totals["zone_empty"] / (totals["zone_spreads"] or 1),
+            scale_downs_over_skew_share=counts.over_skew / (counts.scale_downs or 1),
+            pending_pod_minutes=totals["pending"] * 60,
+            api_writes=counts.writes,
+        )
+        moments = np.linspace(
+            0, setup.end, min(_MOST_POINTS, math.ceil(setup.end / setup.step)) + 1
+        )
+        at = np.searchsorted(meter.times, start + moments + 1e-3) - 1
+        readings = [meter.readings[it] for it in at]
+        series = Series(
+            (moments / 3600).tolist(),
+            [it.nodes for it in readings],
+            [bound.nodes[it] for it in np.searchsorted(bound.times, moments + 1e-3) - 1],
+            [it.over_skew / (it.spreads or 1) for it in readings],
+            [it.zone_gap for it in readings],
+        )
+        return Outcome(figures, series, sorted(self._autoscaler.unplaceable))

@@ -1,0 +1,59 @@
+"""What a simulation is given. Durations are seconds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from ebb.config.settings import NodeSettings
+from ebb.model.cluster import Cluster
+from ebb.model.refs import Ref
+from ebb.ordering.profiles import DEFAULT_PROFILES, Profiles
+from ebb.planning.provision_types import Catalog
+from ebb.scheduling.profile import DEFAULT_SCHEDULERS, Schedulers
+
+HOUR, DAY = 3600, 86400
+
+
+class Consolidation(StrEnum):
+    WHEN_EMPTY = "when-empty"
+    WHEN_UNDERUSED = "when-underused"
+
+
+@dataclass(frozen=True)
+class Setup:
+    consolidation: Consolidation = Consolidation.WHEN_EMPTY
+    removal_delay: float = 600
+    """How long no pod may have come or gone before a node is removed."""
+    threshold: float | None = None
+    """If set, a node is underused once it has been below this share for the delay, pods or not."""
+    start_up: float = 90
+    warm_up: float = DAY
+    duration: float = DAY
+    """What is measured, after the warm-up."""
+    step: float = 300
+    nodes: NodeSettings = field(default_factory=NodeSettings)
+    profiles: Profiles = field(default_factory=lambda: DEFAULT_PROFILES)
+    schedulers: Schedulers = field(default_factory=lambda: DEFAULT_SCHEDULERS)
+
+    @property
+    def end(self) -> float:
+        return self.warm_up + self.duration
+
+
+class Change(NamedTuple):
+    """What happens to workloads at one moment, counted from the start."""
+
+    at: float
+    replicas: Mapping[Ref, int]
+    rollouts: tuple[Ref, ...] = ()
+
+
+class Case(NamedTuple):
+    """One seed's cluster and demand, which every policy gets."""
+
+    cluster: Cluster
+    now: float
+    catalog: Catalog
+    changes: list[Change]
+    seed: int
