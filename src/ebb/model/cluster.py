@@ -88,6 +88,10 @@ class Cluster:
         self.victims: dict[str, Pod] = {}
         self.requested: dict[str, tuple[int, int]] = {}
         """The cpu and memory that each node's pods hold."""
+        self.daemons_by_node: Groups[str, str, Pod] = Groups()
+        """The pods that go with their node."""
+        self.terminating: dict[str, Pod] = {}
+        self.autoscalers_by_target: Groups[Ref, Ref, Autoscaler] = Groups()
         self.static_pods: Counter[str] = Counter()
         self.version = 0
         self.is_whole = False
@@ -227,6 +231,10 @@ class Cluster:
                 return
             self.pods_by_node.add(item.node_name, item.key, item)
             self._count(item, +1)
+            if item.belongs_to_node:
+                self.daemons_by_node.add(item.node_name, item.key, item)
+            if item.terminating:
+                self.terminating[item.key] = item
             if item.owner:
                 self.pods_by_owner.add(item.owner.ref, item.key, item)
             if VICTIM_UNTIL in item.annotations:
@@ -237,12 +245,17 @@ class Cluster:
             self._node_memo.clear()
         elif isinstance(item, Workload) and item.owner:
             self._workloads_by_owner.add(item.owner.ref, item.ref, item)
+        elif isinstance(item, Autoscaler):
+            self.autoscalers_by_target.add(item.target, item.ref, item)
 
     def _unindex(self, item: ClusterObject) -> None:
         if isinstance(item, Pod):
             if item.finished:
                 return
             self._count(item, -1)
+            if item.belongs_to_node:
+                self.daemons_by_node.discard(item.node_name, item.key)
+            self.terminating.pop(item.key, None)
             if self.pods_by_node.discard(item.node_name, item.key):
                 del self.requested[item.node_name]
             if item.owner:
@@ -254,6 +267,8 @@ class Cluster:
             self._node_memo.clear()
         elif isinstance(item, Workload) and item.owner:
             self._workloads_by_owner.discard(item.owner.ref, item.ref)
+        elif isinstance(item, Autoscaler):
+            self.autoscalers_by_target.discard(item.target, item.ref)
 
     def _count(self, pod: Pod, by: int) -> None:
         cpu, memory = self.requested.get(pod.node_name, (0, 0))

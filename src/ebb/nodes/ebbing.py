@@ -5,8 +5,9 @@ enough other nodes for all that runs in it, so every zone has untainted room. A 
 the whole headroom is left, and is given back once half of it is gone, so the set does not flap.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from operator import add
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +16,12 @@ from ebb.config.settings import NodeSettings
 from ebb.model.cluster import Cluster
 from ebb.model.markers import FENCE_TAINT, POOL_LABELS, Fate
 from ebb.model.node_state import EbbingSet
-from ebb.model.objects import Node, PodShape
+from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.rules import untolerated
 from ebb.nodes.fate import sign_of
 from ebb.nodes.ranking import Ranking
 
-Size = NDArray[np.float64]
+Size = tuple[float, float, float]
 """Cpu, memory and pods."""
 
 _ALIKE_BY = (*POOL_LABELS, "kubernetes.io/os", "kubernetes.io/arch")
@@ -28,84 +29,113 @@ _ALIKE_BY = (*POOL_LABELS, "kubernetes.io/os", "kubernetes.io/arch")
 
 @dataclass(eq=False)
 class _Reserve:
-    nodes: list[Node] = field(default_factory=list)
-    staying: int = 0
-    room: Size = field(default_factory=lambda: np.zeros(3))
-    """What the nodes that are not ebbing offer."""
-    load: Size = field(default_factory=lambda: np.zeros(3))
+    nodes: list[Node]
+    usable: dict[str, Size]
+    """The room that each node's DaemonSets leave."""
+    load: NDArray[np.float64]
+
+    def __post_init__(self) -> None:
+        self.ebbing: set[str] = set()
+        self.room = np.sum(list(self.usable.values()), axis=0, dtype=float)
+        """What the nodes that are not ebbing offer."""
 
     def holds(self, headroom: float, without: Size | None = None) -> bool:
         room = self.room if without is None else self.room - without
-        staying = self.staying - (without is not None)
+        staying = len(self.nodes) - len(self.ebbing) - (without is not None)
         return staying > 0 and bool((self.load <= room * (1 - headroom)).all())
 
-    def count(self, usable: Size, by: int) -> None:
-        self.staying += by
-        self.room += by * usable
+    def can_spare_any(self, headroom: float) -> bool:
+        others = {size for name, size in self.usable.items() if name not in self.ebbing}
+        return any(self.holds(headroom, size) for size in others)
+
+    def join(self, name: str) -> None:
+        self.ebbing.add(name)
+        self.room -= self.usable[name]
+
+    def give_back(self, name: str) -> None:
+        self.ebbing.remove(name)
+        self.room += self.usable[name]
 
 
 def next_ebbing(cluster: Cluster, now: float, settings: NodeSettings) -> EbbingSet:
     """What should follow `cluster.ebbing`. While nothing changes, that is the same set."""
-    current = cluster.ebbing
-    reserve_of, usable = _reserves(cluster, now)
-    ranked = [it.name for it in Ranking(cluster, now, settings).in_order() if it.name in usable]
-    members = {name: current.nodes[name] for name in ranked if name in current.nodes}
-    for name in members:
-        reserve_of[name].count(usable[name], -1)
-    given_back = current.given_back
-    for name in reversed(list(members)):
-        if not reserve_of[name].holds(settings.headroom / 2):
-            reserve_of[name].count(usable[name], +1)
-            del members[name]
+    current, ranking = cluster.ebbing, Ranking(cluster, now, settings)
+    reserves, given_back = _reserves(cluster, now), current.given_back
+    for reserve in reserves:
+        members = ranking.in_order(it for it in reserve.nodes if it.name in current.nodes)
+        for node in members:
+            reserve.join(node.name)
+        while members and not reserve.holds(settings.headroom / 2):
+            reserve.give_back(members.pop().name)
             given_back = now
-    if not given_back or now >= given_back + settings.hold_seconds:
-        for name in ranked:
-            if name not in members and reserve_of[name].holds(settings.headroom, usable[name]):
-                reserve_of[name].count(usable[name], -1)
-                members[name] = current.nodes.get(name, now)
-    if members.keys() == current.nodes.keys():
+    is_held = given_back and now < given_back + settings.hold_seconds
+    for reserve in () if is_held else reserves:
+        # Ranking reads every pod, so it waits until there is a node to spare.
+        if reserve.can_spare_any(settings.headroom):
+            for node in ranking.in_order(it for it in reserve.nodes if it.name not in reserve.ebbing):
+                if reserve.holds(settings.headroom, reserve.usable[node.name]):
+                    reserve.join(node.name)
+    names = {name for reserve in reserves for name in reserve.ebbing}
+    if names == current.nodes.keys():
         return current
-    return EbbingSet(dict(sorted(members.items())), given_back)
+    return EbbingSet({name: current.nodes.get(name, now) for name in sorted(names)}, given_back)
 
 
-def _reserves(cluster: Cluster, now: float) -> tuple[dict[str, _Reserve], dict[str, Size]]:
-    """For each node that takes pods: its reserve, and the room that its DaemonSets leave."""
-    reserves: dict[object, _Reserve] = {}
-    reserve_of: dict[str, _Reserve] = {}
-    usable: dict[str, Size] = {}
-    homeless = np.zeros(3)
-    for name, node in cluster.nodes.items():
-        moving, staying = _load(cluster, name)
-        if node.cordoned or not node.ready or sign_of(Fate.GOING, cluster, node, now):
-            homeless += moving
-            continue
-        barring = {it for it in node.taints if untolerated([it], ()) and it.key != FENCE_TAINT}
-        key = node.zone, frozenset(barring), *map(node.labels.get, _ALIKE_BY)
-        reserve = reserve_of[name] = reserves.get(key) or reserves.setdefault(key, _Reserve())
-        room = np.array([node.allocatable.get(it, 0) for it in ("cpu", "memory", "pods")], float)
-        usable[name] = (room - staying).clip(0)
-        reserve.nodes.append(node)
-        reserve.count(usable[name], +1)
-        reserve.load += moving
-    for reserve in reserves.values():
-        reserve.load += homeless / len(reserves)
+def _reserves(cluster: Cluster, now: float) -> list[_Reserve]:
+    groups, closed = cluster.memo_on_nodes(_Reserve, lambda: _alike(cluster, now))
+    leaving: dict[str, list[Pod]] = {}
+    for pod in cluster.terminating.values():
+        if not pod.belongs_to_node:
+            leaving.setdefault(pod.node_name, []).append(pod)
+
+    def moving_and_usable(node: Node) -> tuple[Size, Size]:
+        name, room = node.name, node.allocatable
+        cpu, memory, pods = _size(cluster.daemons_by_node[name].values())
+        usable = (
+            max(room.get("cpu", 0) - cpu, 0),
+            max(room.get("memory", 0) - memory, 0),
+            max(room.get("pods", 0) - pods, 0),
+        )
+        if name in leaving:
+            cpu, memory, pods = map(add, (cpu, memory, pods), _size(leaving[name]))
+        held = cluster.requested.get(name, (0, 0))
+        return (held[0] - cpu, held[1] - memory, len(cluster.pods_by_node[name]) - pods), usable
+
+    homeless = np.sum([(0, 0, 0), *(moving_and_usable(it)[0] for it in closed)], axis=0, dtype=float)
+    reserves = []
+    for nodes in groups:
+        moving, usable = zip(*map(moving_and_usable, nodes), strict=True)
+        load = np.sum(moving, axis=0, dtype=float) + homeless / len(groups)
+        by_name = {node.name: size for node, size in zip(nodes, usable, strict=True)}
+        reserves.append(_Reserve(nodes, by_name, load))
     for shape, count in _coming(cluster):
         size = np.array([shape.requests.get("cpu", 0), shape.requests.get("memory", 0), 1], float)
-        takers = [it for it in reserves.values() if any(_suits(shape, node) for node in it.nodes)]
+        takers = [it for it in reserves if any(_suits(shape, node) for node in it.nodes)]
         for reserve in takers:
             reserve.load += count * size / len(takers)
-    return reserve_of, usable
+    return reserves
 
 
-def _load(cluster: Cluster, node: str) -> tuple[Size, Size]:
-    pods = cluster.pods_by_node[node]
-    staying, leaving = np.zeros(3), np.zeros(3)
-    for pod in pods.values():
-        if pod.terminating or pod.belongs_to_node:
-            size = pod.requests.get("cpu", 0), pod.requests.get("memory", 0), 1
-            np.add(part := leaving if pod.terminating else staying, size, out=part)
-    total = np.array([*cluster.requested.get(node, (0, 0)), len(pods)], float)
-    return total - staying - leaving, staying
+def _alike(cluster: Cluster, now: float) -> tuple[list[list[Node]], list[Node]]:
+    """The nodes of each reserve, and those that take no pods. Neither depends on the time."""
+    groups: dict[object, list[Node]] = {}
+    closed = []
+    for node in cluster.nodes.values():
+        if node.cordoned or not node.ready or sign_of(Fate.GOING, cluster, node, now):
+            closed.append(node)
+            continue
+        barring = [it for it in node.taints if untolerated([it], ()) and it.key != FENCE_TAINT]
+        key = node.zone, frozenset(barring), *map(node.labels.get, _ALIKE_BY)
+        groups.setdefault(key, []).append(node)
+    return list(groups.values()), closed
+
+
+def _size(pods: Collection[Pod]) -> Size:
+    cpu = memory = 0
+    for pod in pods:
+        cpu += pod.requests.get("cpu", 0)
+        memory += pod.requests.get("memory", 0)
+    return cpu, memory, len(pods)
 
 
 def _coming(cluster: Cluster) -> Iterator[tuple[PodShape, int]]:

@@ -3,22 +3,25 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from ebb.config.settings import NodeSettings, Strategy
 from ebb.model.cluster import Cluster
 from ebb.model.markers import CA_DAEMON, MIRROR, Fate
-from ebb.model.objects import Node, Pod
+from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.opt_outs import OPT_OUT_ANNOTATIONS
 from ebb.model.ownership import workload_of
-from ebb.model.policies import Autoscaler
-from ebb.model.refs import Ref
+from ebb.model.refs import Owner, Ref
 from ebb.nodes.fate import sign_of
 from ebb.nodes.pins import Pins
 
-# A pod that is sure to leave by itself weighs the first, and one that never will the second.
-_LEAVING, _STAYING = 10, 40
+import os
+# What a pod weighs that is sure to leave by itself, that is being scaled by hand, and that stays.
+_LEAVING, _SCALING, _STAYING = int(os.environ.get("LV",10)), 625, 1000
+# A spread lets a pod go only in its domain's turn, and there are usually three zones.
+_TURNS = float(os.environ.get("TU",3))
+_K=float(os.environ.get("K",1))
 _TELLING = frozenset({*OPT_OUT_ANNOTATIONS, MIRROR, CA_DAEMON})
+_FATES = tuple(Fate)
 _PASSING_PINS = ("already-going", "nominated-pod", "job-would-fail")
 
 
@@ -43,7 +46,7 @@ class Ranking:
         self._settings = settings
         self._scaling = scaling
         self._pins = Pins(cluster, now)
-        self._weights: dict[object, int | None] = {}
+        self._weights: dict[PodShape, tuple[Owner | None, int | None]] = {}
 
     def holding(self, node: Node, pods: Iterable[Pod]) -> Holding | None:
         """None if the node cannot be emptied."""
@@ -62,10 +65,10 @@ class Ranking:
         """How firmly it holds its node: 0 if it goes with the node, None if it pins it."""
         if pod.annotations and not _TELLING.isdisjoint(pod.annotations):
             return self._weigh(pod)
-        like = pod.shape, pod.owner
-        if like not in self._weights:
-            self._weights[like] = self._weigh(pod)
-        return self._weights[like]
+        known = self._weights.get(pod.shape)
+        if known is None or known[0] != pod.owner:
+            known = self._weights[pod.shape] = pod.owner, self._weigh(pod)
+        return known[1]
 
     def score(self, holding: Holding) -> int:
         """The highest is emptied first."""
@@ -86,32 +89,37 @@ class Ranking:
                 seeded = f"{self._settings.seed} {node.name}".encode()
                 return int.from_bytes(hashlib.sha256(seeded).digest()[:3])
 
-    def in_order(self) -> list[Node]:
-        """The nodes that can be emptied. Those that are on their way out anyway come first."""
+    def in_order(self, nodes: Iterable[Node] | None = None) -> list[Node]:
+        """Those that can be emptied, of these or of all. Those on their way out come first."""
         cluster, keys = self._cluster, {}
-        for name, node in cluster.nodes.items():
-            pods = (it for it in cluster.pods_by_node[name].values() if not it.terminating)
+        for node in cluster.nodes.values() if nodes is None else nodes:
+            pods = [it for it in cluster.pods_by_node[node.name].values() if not it.terminating]
             if holding := self.holding(node, pods):
-                fates = [sign_of(fate, cluster, node, self._now) is None for fate in Fate]
-                keys[name] = (*fates, -self.score(holding), name)
+                fates = [sign_of(fate, cluster, node, self._now) is None for fate in _FATES]
+                keys[node.name] = (*fates, -self.score(holding), node.name)
         return [cluster.nodes[name] for name in sorted(keys, key=keys.__getitem__)]
 
     def _weigh(self, pod: Pod) -> int | None:
-        chance = self._chance_to_leave(pod)
-        if any(it.code not in _PASSING_PINS for it in self._pins.lasting(pod, chance > 0)):
-            return None
-        return 0 if pod.belongs_to_node else round(_STAYING - chance * (_STAYING - _LEAVING))
+        weight = 0 if pod.belongs_to_node else self._wait(pod)
+        may_leave = 0 < weight < _STAYING
+        # Only an annotation pins a pod that may be scaled away.
+        if pod.annotations or not may_leave:
+            pins = self._pins.lasting(pod, may_leave)
+            if any(it.code not in _PASSING_PINS for it in pins):
+                return None
+        return weight
 
-    def _chance_to_leave(self, pod: Pod) -> float:
-        """The share of its workload's pods that are above the HPA's minimum."""
+    def _wait(self, pod: Pod) -> int:
+        """How much of its workload's way down to the HPA's minimum it takes to be rid of it.
+
+        A workload with many pods to spare sheds one soon, and one with few makes its node wait.
+        """
         ref = workload_of(self._cluster, pod)
         if ref.kind in ("Job", "CronJob"):
-            return 1
-        workload, minimum = self._cluster.workloads.get(ref), self._minimums.get(ref)
-        if workload and minimum is not None and workload.replicas > minimum:
-            return 1 - minimum / workload.replicas
-        return 0.5 if ref == self._scaling else 0
-
-    @cached_property
-    def _minimums(self) -> dict[Ref, int]:
-        return {it.target: it.min_replicas for it in self._cluster.every(Autoscaler)}
+            return _LEAVING
+        workload = self._cluster.workloads.get(ref)
+        for hpa in self._cluster.autoscalers_by_target[ref].values():
+            if workload and workload.replicas > hpa.min_replicas:
+                spare = (workload.replicas - hpa.min_replicas) / (_TURNS if pod.shape.spread else 1)
+                return _LEAVING + int((_STAYING - _LEAVING) / (1 + _K * spare))
+        return _SCALING if ref == self._scaling else _STAYING

@@ -73,6 +73,7 @@ class Autoscaler:
 
     def consolidate(self) -> None:
         world, delay = self._world, self._setup.removal_delay
+        cluster = world.cluster
         replaced = {name for it in self.launches for name in it.replaces}
         pins = Pins(world.cluster, world.now)
         self._next_look = math.inf
@@ -81,7 +82,7 @@ class Autoscaler:
             if node.name in replaced:
                 continue
             due = world.quiet_since[node.name] + delay
-            if any(not it.belongs_to_node for it in world.cluster.pods_by_node[node.name].values()):
+            if len(cluster.pods_by_node[node.name]) > len(cluster.daemons_by_node[node.name]):
                 occupied.append(node)
             elif due > world.now:
                 self._next_look = min(self._next_look, due)
