@@ -56,6 +56,31 @@ def run_ebb(*arguments, stdin=b"", command=EBB, cwd=None, **extra):
     return done
 
 
+@contextlib.contextmanager
+def started_ebb(api, *arguments, **popen):
+    """For a command that a test interferes with. `finish` gives its status and JSON."""
+    command = [*EBB, *map(str, arguments), "-o", "json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    env = environment(KUBECONFIG=api.kubeconfig)
+    with subprocess.Popen(command, env=env, **pipes, **popen) as process:
+
+        def finish():
+            output, process.said = process.communicate(timeout=240)
+            assert "Traceback" not in process.said, process.said
+            return process.returncode, json.loads(output) if output else process.said
+
+        process.finish = finish
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def act(api, *arguments):
+    with started_ebb(api, *arguments, "--yes") as process:
+        return process.finish()
+
+
 def eventually(condition, seconds=30, every=0.02):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -167,17 +192,38 @@ class Api:
             self.patch("Pod", pod["name"], {"metadata": {"finalizers": [HOLD]}}, pod["namespace"])
             self.call("DELETE", path_of("Pod", pod["name"], pod["namespace"]))
 
+    def taints(self):
+        """ebb's own, by node, each as the last word of its key."""
+        found = {
+            node["metadata"]["name"]: [
+                it["key"].rpartition("-")[2]
+                for it in node["spec"].get("taints", ())
+                if "/ebb-" in it["key"]
+            ]
+            for node in self.items("Node")
+        }
+        return {name: " ".join(sorted(keys)) for name, keys in found.items() if keys}
+
+    def places(self, app=None):
+        return " ".join(sorted(it["spec"].get("nodeName", "-") for it in self.pods(app)))
+
+    def evictions(self):
+        """Those that were granted, by the API server's own count."""
+        return self._requests('subresource="eviction"', 'code="201"')
+
     def events(self, reason, ns="default"):
         found = self.call("GET", f"/apis/events.k8s.io/v1/namespaces/{ns}/events")["items"]
         return [event for event in found if event["reason"] == reason]
 
     def pod_writes(self):
         """By the API server's own count. The kubelet writes only to the status subresource."""
+        return self._requests('resource="pods"', 'subresource=""', 'verb="PATCH"')
+
+    def _requests(self, *labels):
         return sum(
             float(line.rpartition(" ")[2])
             for line in self.raw("GET", "/metrics").splitlines()
-            if line.startswith("apiserver_request_total{")
-            and all(it in line for it in ('resource="pods"', 'subresource=""', 'verb="PATCH"'))
+            if line.startswith("apiserver_request_total{") and all(it in line for it in labels)
         )
 
     def wipe(self):

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 from ebb.errors import ClusterError
 from ebb.kube.client import ApiError, Client
 from ebb.manifests.resources import WEBHOOKS
+from ebb.model.markers import MANAGED_BY
 
 NAME = "kube-ebb"
 TIMEOUT_SECONDS = 3
 REVIEW_PATH = "/review"
 
-_MANAGED_BY = {"app.kubernetes.io/managed-by": "kube-ebb"}
 # A Scale omits a count of 0.
 _IS_DECREASE = (
     "(has(object.spec.replicas) ? object.spec.replicas : 0) < "
@@ -56,7 +56,7 @@ def configuration(address: Address, authority: bytes, left_out: frozenset[str]) 
     return {
         "apiVersion": WEBHOOKS.api_version,
         "kind": WEBHOOKS.kind,
-        "metadata": {"name": NAME, "labels": _MANAGED_BY},
+        "metadata": {"name": NAME, "labels": MANAGED_BY},
         "webhooks": [webhook],
     }
 
@@ -71,7 +71,7 @@ async def find(client: Client) -> dict[str, Any] | None:
 
 
 def is_ebbs(registered: dict[str, Any]) -> bool:
-    return bool(_MANAGED_BY.items() <= registered["metadata"].get("labels", {}).items())
+    return bool(MANAGED_BY.items() <= registered["metadata"].get("labels", {}).items())
 
 
 async def register(client: Client, wanted: dict[str, Any]) -> None:

@@ -60,3 +60,15 @@ SchedulerConfig = Annotated[
 # Nodes and snapshots have no namespace. As kubectl does, such commands still take the flags.
 UnusedNamespace = Annotated[str | None, Option("--namespace", "-n", hidden=True)]
 UnusedAllNamespaces = Annotated[bool, Option("--all-namespaces", "-A", hidden=True)]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show it, and change nothing.")]
+Timeout = Annotated[
+    str | None, Option(metavar="TIME", help="Stop and undo after this long. By default 15m.")
+]
+PendingTimeout = Annotated[
+    str | None,
+    Option(
+        metavar="TIME", help="Stop if a replacement finds no node in this time. By default 30s."
+    ),
+]
+RefusedFiles = Annotated[list[str] | None, Option("--filename", "-f", hidden=True)]

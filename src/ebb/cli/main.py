@@ -8,7 +8,20 @@ from typing import Annotated
 import typer
 
 from ebb import __version__
-from ebb.cli import check, cleanup, demo, explain, fit, plan, run, sandbox, scale, snapshot
+from ebb.cli import (
+    check,
+    cleanup,
+    consolidate,
+    demo,
+    explain,
+    fit,
+    plan,
+    rebalance,
+    run,
+    sandbox,
+    scale,
+    snapshot,
+)
 from ebb.errors import EbbError
 
 app = typer.Typer(
@@ -25,6 +38,8 @@ for command in (
     plan.plan,
     snapshot.snapshot,
     scale.scale,
+    consolidate.consolidate,
+    rebalance.rebalance,
     run.run,
     cleanup.cleanup,
     sandbox.sandbox,

@@ -14,7 +14,7 @@ def scale(
     config: flags.ConfigFile = None,
     kubeconfig: flags.Kubeconfig = None,
     context: flags.Context = None,
-    files: Annotated[list[str] | None, Option("--filename", "-f", hidden=True)] = None,
+    files: flags.RefusedFiles = None,
 ) -> None:
     """Scale a workload, and choose the pods that go.
 

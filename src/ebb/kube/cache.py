@@ -1,6 +1,7 @@
 """A `Cluster` that follows the API server."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Callable, Iterable, Sequence
 
@@ -32,6 +33,8 @@ class Cache:
         self.cluster = Cluster()
         self.listeners: list[Listener] = []
         self.undecodable = 0
+        self.unreadable: set[Ref] = set()
+        """The objects that are in the cluster now, and missing from the cache."""
         self._followers = [
             Follower(client, resource, _Feed(self, resource), resource in optional, namespace)
             for resource in (*required, *optional)
@@ -54,6 +57,13 @@ class Cache:
             self._changed.clear()
             await self._changed.wait()
 
+    async def within(self, seconds: float, condition: Callable[[], bool]) -> bool:
+        """False if the condition does not come true in time."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.until(condition)
+        return condition()
+
     def apply(self, ref: Ref, new: ClusterObject | None) -> None:
         old = self.cluster.get(ref)
         if self.cluster.put(new) if new else self.cluster.remove(ref):
@@ -70,6 +80,9 @@ class _Feed:
 
     def begin_list(self) -> None:
         self._staged = {}
+        self._cache.unreadable -= {
+            it for it in self._cache.unreadable if it.kind == self._resource.kind
+        }
 
     def listed(self, item: msgspec.Raw) -> None:
         ref, new = self._decode(item)
@@ -88,7 +101,9 @@ class _Feed:
         self._cache.apply(*self._decode(item))
 
     def deleted(self, item: msgspec.Raw) -> None:
-        self._cache.apply(ref_of(self._resource, item), None)
+        ref = ref_of(self._resource, item)
+        self._cache.unreadable.discard(ref)
+        self._cache.apply(ref, None)
 
     def _decode(self, item: msgspec.Raw) -> tuple[Ref, ClusterObject | None]:
         try:
@@ -96,5 +111,8 @@ class _Feed:
         except Undecodable as error:
             self._cache.undecodable += 1
             log.warning("ignoring an object that cannot be read", extra={"cause": str(error)})
-            return ref_of(self._resource, item), None
+            self._cache.unreadable.add(ref := ref_of(self._resource, item))
+            return ref, None
+        if self._cache.unreadable:
+            self._cache.unreadable.discard(new.ref)
         return new.ref, new

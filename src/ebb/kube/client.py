@@ -2,8 +2,9 @@
 
 import asyncio
 import random
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -21,17 +22,22 @@ from ebb.manifests.resources import Resource
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 
+write_guards: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("write_guards", default=())
+"""Each is called just before every write of this task and its children, and may raise."""
+
 _PAGE = 500
 _TRIES = 4
+_APPLY = "application/apply-patch+yaml"
 _REQUEST = aiohttp.ClientTimeout(total=120, connect=10, sock_read=30)
 
 
 class ApiError(ClusterError):
     """The server answered, with a failure."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, body: bytes = b"") -> None:
         super().__init__(message)
         self.status = status
+        self.body = body
 
 
 class Page(NamedTuple):
@@ -73,6 +79,33 @@ class Client:
     async def get(self, path: str) -> Any:
         return self._decode(await self.request("GET", path), Any)
 
+    async def find(self, path: str) -> Any:
+        """None if there is no such object."""
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def apply(self, resource: Resource, body: dict[str, Any], manager: str = "ebb") -> Any:
+        """Server-side apply, which RBAC can confine to one name even where it creates."""
+        metadata = body["metadata"]
+        path = resource.path(metadata.get("namespace", ""), metadata["name"])
+        whole = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
+        query = {"fieldManager": manager, "force": "true"}
+        return self._decode(await self.request("PATCH", path, whole, _APPLY, query), Any)
+
+    async def delete(self, path: str, **preconditions: str) -> bool:
+        """False if it was gone already."""
+        try:
+            await self.request("DELETE", path, {"preconditions": preconditions})
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return False
+        return True
+
     async def create(self, path: str, body: object) -> Any:
         return self._decode(await self.request("POST", path, body), Any)
 
@@ -83,8 +116,10 @@ class Client:
         body: object = None,
         content_type: str = "application/json",
         query: Mapping[str, str] | None = None,
+        retries: bool = True,
     ) -> bytes:
-        async with self._open(method, path, body, content_type, query, _REQUEST) as response:
+        opening = self._open(method, path, body, content_type, query, _REQUEST, retries)
+        async with opening as response:
             return await response.read()
 
     async def pages(self, resource: Resource, namespace: str = "") -> AsyncIterator[Page]:
@@ -157,10 +192,13 @@ class Client:
         content_type: str,
         query: Mapping[str, str] | None,
         timeout: aiohttp.ClientTimeout,
+        retries: bool = True,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         server = self.connection.server
         for attempt in range(1, _TRIES + 1):
             identity = await self._credentials.current()
+            for guard in () if method == "GET" else write_guards.get():
+                guard()
             typed = [] if body is None else [("Content-Type", content_type)]
             try:
                 async with self._session.request(
@@ -186,7 +224,7 @@ class Client:
             wait = response.headers.get("Retry-After", "")
             if response.status == 401 and attempt == 1 and self._credentials.refused(identity):
                 continue
-            if attempt == _TRIES or not wait.isdecimal():
+            if attempt == _TRIES or not retries or not wait.isdecimal():
                 raise failure
             await asyncio.sleep(min(int(wait), 30) * random.uniform(1, 1.25))
 
@@ -209,7 +247,7 @@ def _failure(method: str, path: str, status: int, body: bytes) -> ApiError:
         )
     if status == 403:
         return ApiError(status, f"a permission is missing: {said}")
-    return ApiError(status, f"{method} {path} failed with {status}: {said}")
+    return ApiError(status, f"{method} {path} failed with {status}: {said}", body)
 
 
 def _cause(error: Exception) -> str:

@@ -1,4 +1,4 @@
-"""Kubernetes Events on a workload. They are a courtesy: none delays or fails any other work."""
+"""Kubernetes Events. They are a courtesy: none delays or fails any other work."""
 
 import asyncio
 import hashlib
@@ -11,7 +11,7 @@ from ebb.errors import EbbError
 from ebb.kube.client import ApiError, Client
 from ebb.kube.rate import TokenBucket
 from ebb.manifests.resources import EVENT
-from ebb.model.objects import Workload
+from ebb.model.objects import Node, Workload
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,13 @@ class Events:
         self._has_complained = False
 
     def emit(
-        self, about: Workload, reason: str, note: str, *, warning: bool = False, once: bool = False
+        self,
+        about: Workload | Node,
+        reason: str,
+        note: str,
+        *,
+        warning: bool = False,
+        once: bool = False,
     ) -> None:
         """With `once`, the name is fixed, so the server drops a repeat even after a restart."""
         if not self._enabled or self._queue.full():
@@ -44,18 +50,18 @@ class Events:
             "type": "Warning" if warning else "Normal",
             "reportingController": "kube-ebb.io/ebb",
             "reportingInstance": socket.gethostname()[:128] or "ebb",
-            "action": "Steer",
+            "action": "Steer" if isinstance(about, Workload) else "Free",
             "reason": reason,
             "note": note,
             "regarding": {
-                "apiVersion": about.api_version,
+                "apiVersion": about.api_version if isinstance(about, Workload) else "v1",
                 "kind": kind,
                 "namespace": namespace,
                 "name": name,
                 "uid": about.uid,
             },
         }
-        self._queue.put_nowait((namespace, event))
+        self._queue.put_nowait((namespace or "default", event))
 
     async def run(self) -> None:
         while True:

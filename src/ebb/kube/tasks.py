@@ -1,7 +1,9 @@
 """Running things together, so that the first failure comes out as itself and stops the rest."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Iterable
+import contextlib
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -29,3 +31,25 @@ async def in_background(*work: Coroutine[Any, Any, Any]) -> AsyncIterator[None]:
                 task.cancel()
     except BaseExceptionGroup as failures:
         raise failures.exceptions[0] from None
+
+
+async def in_worker(work: Callable[[], T]) -> T:
+    """In a thread that nothing waits for at exit, so that Ctrl-C never has to sit out a plan."""
+    loop = asyncio.get_running_loop()
+    outcome: asyncio.Future[T] = loop.create_future()
+
+    def settle(setter: Callable[[Any], None], value: object) -> None:
+        if not outcome.done():
+            setter(value)
+
+    def run() -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            try:
+                result = work()
+            except Exception as error:
+                loop.call_soon_threadsafe(settle, outcome.set_exception, error)
+            else:
+                loop.call_soon_threadsafe(settle, outcome.set_result, result)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await outcome

@@ -54,6 +54,7 @@ NODE_CLAIM = Resource("NodeClaim", "karpenter.sh/v1", "nodeclaims", False)
 STATE = Resource("ConfigMap", "v1", "configmaps", only_name=EBBING_REF.name)
 
 # Written, and never read into the model.
+EVICTION = Resource("Eviction", "v1", "pods/eviction")
 LEASE = Resource("Lease", "coordination.k8s.io/v1", "leases")
 EVENT = Resource("Event", "events.k8s.io/v1", "events")
 WEBHOOKS = Resource(

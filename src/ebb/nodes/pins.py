@@ -16,6 +16,8 @@ from ebb.nodes.budgets import Budgets
 from ebb.nodes.fate import sign_of
 from ebb.scheduling.layout import DRAIN
 
+SPENT = "budget-spent"
+
 _RECREATES = ("ReplicaSet", "StatefulSet", "Job", "ReplicationController", "CloneSet")
 _WAIVE = f'annotate it {SAFE_TO_EVICT}: "true"'
 
@@ -139,14 +141,14 @@ class Pins:
             status = self.budgets.status(ref)
             if not status.is_current:
                 said = f"is under the budget {ref.name}, whose status is out of date. Ask again"
-                yield _pin(pod, "budget-spent", said, str(ref))
+                yield _pin(pod, SPENT, said, str(ref))
             elif status.allowed < 1:
                 mend = "Add replicas or relax it" if pod.ready else "Set its policy to AlwaysAllow"
                 said = (
                     f"is under the budget {ref.name}, which allows no disruption "
                     f"({status.healthy} healthy, {status.desired} needed). {mend}"
                 )
-                yield _pin(pod, "budget-spent", said, str(ref))
+                yield _pin(pod, SPENT, said, str(ref))
 
     def _runs_everywhere(self, pod: Pod) -> bool:
         """Like GKE's kube-proxy: a part of each node, which no other node has to take over."""

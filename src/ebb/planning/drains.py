@@ -64,7 +64,7 @@ class Drains:
         homeless = self.packer.place_all(movers, self.places, hints)
         self._index_guests()
         # A rule may only look broken while a pod has no place.
-        return Outcome(self.places, homeless, [] if homeless else _breaches(self._stays.rules))
+        return Outcome(self.places, homeless, [] if homeless else self.breaches())
 
     def restore(self, nodes: Sequence[int], deleted: Collection[int], places: Places) -> None:
         """Back to what an attempt that worked has left."""
@@ -72,6 +72,16 @@ class Drains:
         for mover, node in places.items():
             self.packer.put(mover, node, self.places)
         self._index_guests()
+
+    def taint(self, nodes: Sequence[int]) -> list[Mover]:
+        """From the start, with their pods still on them. Returns the Pending pods left out."""
+        self.layout.roll_back(self._start)
+        for node in nodes:
+            self.layout.set_state(node, State.DRAINED)
+        return self.packer.place_all(list(self.waiting_places), {}, self.waiting_places)
+
+    def breaches(self) -> list[tuple[StayRule, Reason]]:
+        return _breaches(self._stays.rules)
 
     def extend(self, node: int, state: State, keeps: bool = True) -> list[Reason]:
         """Why this node cannot go too. If it can, and `keeps`, it has gone."""

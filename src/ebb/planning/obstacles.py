@@ -37,7 +37,7 @@ def obstacles(layout: Layout, mover: Mover) -> Iterator[Reason]:
     ):
         if not check.is_fixed and (unfit := np.flatnonzero(unexplained & ~mover.kind.allowed)).size:
             unexplained[unfit] = False
-            message = f"{pod.key} cannot go to {_some(layout, unfit)}: it is not Ready"
+            message = f"{pod.key} cannot go to {_some(layout, unfit)}: it is not Ready, or emptied"
             yield Reason("node-unavailable", message, (str(pod.ref),))
         nodes = np.flatnonzero(unexplained & check.rejects(ALL))
         if len(nodes):

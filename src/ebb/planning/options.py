@@ -1,9 +1,11 @@
 """What a plan may do."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ebb.errors import InputError
 from ebb.model.markers import POOL_LABELS
+from ebb.model.reasons import Reason
 from ebb.model.selectors import Selector
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS, Schedulers
 
@@ -21,6 +23,12 @@ class PlanOptions:
     pool_labels: tuple[str, ...] = POOL_LABELS
     allow_pending: bool = False
     schedulers: Schedulers = field(default_factory=lambda: DEFAULT_SCHEDULERS)
+    held: Mapping[str, list[Reason]] = field(default_factory=dict)
+    """Nodes that the caller wants kept, and why."""
+    closed: frozenset[str] = frozenset()
+    """Nodes that are to take no pods."""
+    waits_for_budgets: bool = False
+    """A spent budget is no obstacle to a drain that is under way."""
 
 
 def parse_share(text: str, flag: str) -> float:

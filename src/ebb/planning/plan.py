@@ -61,7 +61,7 @@ def make_plan(
     moves: dict[int | None, list[Move]] = {node: [] for node in found.nodes}
     for step, (mover, node) in enumerate(found.places.items(), 1):
         if mover.source in moves:
-            warnings = (*_lost(mover, node), *_cautions(mover.pod))
+            warnings = move_warnings(mover, node)
             moves[mover.source].append(Move(mover.pod, table.nodes[node].name, step, warnings))
     remove, keep = [], []
     for name, pins in survey.pinned.items():
@@ -104,6 +104,11 @@ def _search(
         if reason := needs_deletion(drains, found, node):
             search.refusals[node].insert(0, reason)
     return found, set(), search.refusals
+
+
+def move_warnings(mover: Mover, node: int) -> tuple[Reason, ...]:
+    """Ask it with the pod on that node."""
+    return (*_lost(mover, node), *_cautions(mover.pod))
 
 
 def _lost(mover: Mover, node: int) -> Iterator[Reason]:

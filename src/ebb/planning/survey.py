@@ -11,7 +11,7 @@ from ebb.model.objects import Node, Pod
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Reason
 from ebb.nodes.fate import sign_of
-from ebb.nodes.pins import Pins
+from ebb.nodes.pins import SPENT, Pins
 from ebb.planning.allowance import Prices
 from ebb.planning.drains import Drains
 from ebb.planning.loads import Load, load_of, size_of
@@ -44,16 +44,19 @@ class Survey:
             node = cluster.nodes[name]
             loads[name] = load_of(cluster, node)
             if options.selector.matches(node.labels) and name in (options.nodes or (name,)):
-                self.pinned[name] = [*pins.of_node(node), *_too_busy(loads[name], options)]
-                self.pinned[name] += () if despite_pods else pins.of_pods_on(node)
+                reasons = [*pins.of_node(node), *_too_busy(loads[name], options)]
+                reasons += options.held.get(name, ())
+                reasons += () if despite_pods else pins.of_pods_on(node)
+                self.pinned[name] = [
+                    it for it in reasons if not (options.waits_for_budgets and it.code == SPENT)
+                ]
 
         nodes = _dearest_first(cluster, loads, {name for name, it in self.pinned.items() if not it})
         self.loads = [loads[node.name] for node in nodes]
         self.layout = layout = Layout(cluster, nodes)
         going = [sign_of(Fate.GOING, cluster, node, now) is not None for node in nodes]
-        targets = np.array([node.ready for node in nodes], dtype=bool) & ~np.array(
-            going, dtype=bool
-        )
+        usable = [node.ready and node.name not in options.closed for node in nodes]
+        targets = np.array(usable, dtype=bool) & ~np.array(going, dtype=bool)
         waiting = _seat_nominees(layout)
         waiting += (pod for it in np.flatnonzero(going) for pod in self.loads[it].movers)
 

@@ -11,7 +11,11 @@ _MOST_REASONS = 4
 
 
 def print_plan(form: str, plan: Plan) -> None:
-    data = {
+    emit(form, plan_data(plan), plan.warnings, lambda: _for_people(plan))
+
+
+def plan_data(plan: Plan) -> dict[str, object]:
+    return {
         "remove": [
             {
                 "node": it.node,
@@ -29,16 +33,19 @@ def print_plan(form: str, plan: Plan) -> None:
             for node, used, reasons in plan.keep
         ],
     }
-    emit(form, data, plan.warnings, lambda: _for_people(plan))
 
 
-def _for_people(plan: Plan) -> Iterator[str]:
+def plan_tables(plan: Plan) -> Iterator[str]:
     if plan.remove:
         rows = [(it.node, f"{it.utilisation:.0%}", _moves(it)) for it in plan.remove]
         yield columns(("CAN GO", "REQUESTED", "MOVES"), rows) + "\n"
     if plan.keep:
         rows = [(it.node, f"{it.utilisation:.0%}", _why(it)) for it in plan.keep]
         yield columns(("STAYS", "REQUESTED", "WHY"), rows) + "\n"
+
+
+def _for_people(plan: Plan) -> Iterator[str]:
+    yield from plan_tables(plan)
     asked = counted(len(plan.remove) + len(plan.keep), "node")
     moves = counted(sum(len(it.moves) for it in plan.remove), "pod")
     yield f"{len(plan.remove)} of {asked} can go, moving {moves}. Nothing was changed."

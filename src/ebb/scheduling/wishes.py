@@ -32,24 +32,24 @@ class Wish(NamedTuple):
 def preferences(layout: Layout, shape: PodShape, only_own: bool = False) -> Iterator[Wish]:
     """The pod's own, and those of other pods that would rather not have it near."""
     for weight, node_term in shape.preferred_nodes:
-        yield _on_nodes(layout, NodeFilter(terms=(node_term,)), weight, "preferred")
+        yield on_nodes(layout, NodeFilter(terms=(node_term,)), weight, "preferred")
     for weight, term in shape.preferred_affinity:
         yield near(layout, shape, (term,), weight, "preferred")
     for weight, term in shape.preferred_anti_affinity:
-        yield _apart(layout, shape, term, layout.stated.matching_all((term,)), weight, "preferred")
+        yield apart(layout, shape, term, layout.stated.matching_all((term,)), weight, "preferred")
     for term, weight, carriers in layout.stated.preferred_anti_affinity.selecting(shape):
         if shape not in carriers and not only_own:
-            yield _apart(layout, shape, term, carriers, weight, "preferred", "another pod's")
+            yield apart(layout, shape, term, carriers, weight, "preferred", "another pod's")
     yield from (within_skew(layout, shape, it) for it in spread_groups(shape) if not it.hard)
 
 
 def requirements(layout: Layout, shape: PodShape) -> Iterator[Wish]:
     if shape.node_filter != ANY_NODE:
-        yield _on_nodes(layout, shape.node_filter, _FULL_WEIGHT, "required")
+        yield on_nodes(layout, shape.node_filter, _FULL_WEIGHT, "required")
     if shape.affinity:
         yield near(layout, shape, shape.affinity, _FULL_WEIGHT, "required")
     for term in shape.anti_affinity:
-        yield _apart(
+        yield apart(
             layout, shape, term, layout.stated.matching_all((term,)), _FULL_WEIGHT, "required"
         )
     yield from (within_skew(layout, shape, it) for it in spread_groups(shape) if it.hard)
@@ -59,7 +59,7 @@ def _code(force: str, rule: str) -> str:
     return rule if force == "required" else f"preferred-{rule}"
 
 
-def _on_nodes(layout: Layout, rule: NodeFilter, weight: int, force: str) -> Wish:
+def on_nodes(layout: Layout, rule: NodeFilter, weight: int, force: str) -> Wish:
     matching = layout.table.matching(rule)
     reason = Reason(_code(force, "node-affinity"), f"its {force} affinity for nodes with {rule}")
     return Wish(reason, weight, lambda nodes, _: ~matching[nodes])
@@ -102,7 +102,7 @@ def staying_near(layout: Layout, preference: Stated, source: int) -> Wish | None
     return Wish(reason, weight, unmet) if followers.at(source) else None
 
 
-def _apart(
+def apart(
     layout: Layout,
     shape: PodShape,
     term: PodTerm,

@@ -1,0 +1,81 @@
+"""What the commands that evict have in common: asking first, the Lease, and the exit status."""
+
+import os
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from msgspec.structs import replace
+
+from ebb.actions.disruption import Outcome
+from ebb.actions.recovery import exclusively
+from ebb.config.settings import Settings
+from ebb.errors import ClusterError, InputError, LeftUndone
+from ebb.kube.cache import Cache
+from ebb.kube.client import Client
+from ebb.kube.kubeconfig import Connection
+from ebb.kube.lease import DRAIN_LEASE, Lease
+from ebb.kube.tasks import in_background, in_worker
+from ebb.manifests.resources import BUILT_IN, EVICTION, NODE, OPTIONAL, Resource
+from ebb.model.opt_outs import parse_duration
+from ebb.model.reasons import listed
+from ebb.report.output import say
+
+
+def check_usage(command: str, files: list[str] | None, is_agreed: bool) -> None:
+    if files:
+        other = "plan" if command == "consolidate" else "check"
+        raise InputError(f"ebb {command} acts on a live cluster. For files, use ebb {other} -f.")
+    if not is_agreed and not (sys.stdin and sys.stdin.isatty()):
+        raise InputError("there is no terminal to ask on. Pass --yes to evict, or --dry-run.")
+
+
+def with_durations(settings: Settings, **given: tuple[str, str | None]) -> Settings:
+    """Each keyword is a setting of `evictions`, with the flag that overrides it and its value."""
+    for name, (flag, text) in given.items():
+        if text is not None:
+            seconds = parse_duration(text) or parse_duration(f"{text}s")
+            if not seconds or not 1 <= seconds <= 86400:
+                raise InputError(f"{flag} takes a time from 1s to 24h, such as 5m, not {text!r}")
+            settings = replace(settings, evictions=replace(settings.evictions, **{name: seconds}))
+    return settings
+
+
+@asynccontextmanager
+async def live_cluster(
+    connection: Connection,
+    settings: Settings,
+    dry_run: bool,
+    also_needs: Sequence[tuple[str, Resource]] = (),
+) -> AsyncIterator[tuple[Client, Cache]]:
+    async with Client(connection) as client, AsyncExitStack() as stack:
+        cache = Cache(client, BUILT_IN, OPTIONAL)
+        await cache.sync()
+        for ref in cache.unreadable:
+            raise ClusterError(f"{ref} cannot be read, so no answer would be safe")
+        cache.cluster.is_whole = True
+        if not dry_run:
+            watching = [("watch", it) for it in BUILT_IN]
+            acting = [("create", EVICTION), ("get", NODE), ("patch", NODE), *also_needs]
+            await client.require([*watching, *acting])
+            await stack.enter_async_context(in_background(cache.follow()))
+            lease = Lease(client, DRAIN_LEASE, settings.lease_seconds)
+            await stack.enter_async_context(exclusively(client, cache, lease, say))
+        yield client, cache
+
+
+async def confirm(question: str) -> None:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    # Not through sys.stdin, whose lock a thread that is still reading would hold at exit.
+    answer = await in_worker(lambda: os.read(0, 1024))
+    if answer.strip().lower() not in (b"y", b"yes"):
+        raise LeftUndone("not confirmed, so nothing was changed")
+
+
+def raise_if_undone(outcome: Outcome) -> None:
+    if outcome.still_tainted:
+        raise LeftUndone(f"{listed(outcome.still_tainted)} may still be tainted. Run ebb cleanup.")
+    if outcome.stopped:
+        raise LeftUndone(f"stopped, and removed its taints: {outcome.stopped.message}")
+    if outcome.given_up:
+        raise LeftUndone(f"{listed(sorted(outcome.given_up))} could not be emptied after all")

@@ -1,0 +1,111 @@
+"""A Lease, held as client-go holds one. There is no fencing, so the holder stops itself in time."""
+
+import asyncio
+import contextlib
+import secrets
+import socket
+import time
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from typing import Any
+
+from ebb.errors import EbbError, LeftUndone
+from ebb.kube.client import ApiError, Client, write_guards
+from ebb.kube.tasks import in_background
+from ebb.manifests.resources import LEASE
+from ebb.model.markers import MANAGED_BY
+
+DRAIN_LEASE, LEADER_LEASE = "kube-ebb-drain", "kube-ebb-leader"
+
+
+class LeaseLost(LeftUndone):
+    pass
+
+
+class Lease:
+    def __init__(self, client: Client, name: str, seconds: int) -> None:
+        self._client = client
+        self._name = name
+        self._path = LEASE.path(client.connection.state_namespace, name)
+        self._seconds = seconds
+        self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self._seen: tuple[object, float] = None, 0
+        self._good_until = 0.0
+        self.retry_seconds = seconds / 7.5
+        self.holder = ""
+        self.renewals_seen = 0
+        """By other holders. One that renews is alive."""
+
+    @property
+    def is_held(self) -> bool:
+        return time.monotonic() < self._good_until
+
+    async def try_to_take(self) -> bool:
+        """Also renews. A rival's lease lapses by this machine's clock, and not by its renewTime."""
+        started = time.monotonic()
+        present = await self._client.find(self._path)
+        record = present or {"metadata": {"name": self._name, "labels": MANAGED_BY}}
+        spec = record.get("spec", {})
+        holder = spec.get("holderIdentity") or ""
+        if spec != self._seen[0]:
+            self.renewals_seen += holder == self.holder and holder not in ("", self._identity)
+            self._seen, self.holder = (spec, time.monotonic()), holder
+        lapses = self._seen[1] + spec.get("leaseDurationSeconds", self._seconds)
+        if holder not in ("", self._identity) and time.monotonic() < lapses:
+            self._good_until = 0
+            return False
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        taken = {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        mine = {"holderIdentity": self._identity, "leaseDurationSeconds": self._seconds}
+        spec = {**spec, **({} if holder == self._identity else taken), **mine, "renewTime": now}
+        if not await self._put(record, spec):
+            return False
+        self._good_until = started + self._seconds * 2 / 3
+        return True
+
+    @contextlib.asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Enter once it is taken. If it is lost, the block is cancelled and can start no write."""
+        try:
+            async with in_background(self._keep()):
+                token = write_guards.set((*write_guards.get(), self._check))
+                try:
+                    yield
+                finally:
+                    write_guards.reset(token)
+        finally:
+            await self._release()
+
+    def _check(self) -> None:
+        if not self.is_held:
+            raise LeaseLost(f"lost the Lease {self._name}")
+
+    async def _keep(self) -> None:
+        while True:
+            await asyncio.sleep(min(self.retry_seconds, self._good_until - time.monotonic()))
+            self._check()
+            with contextlib.suppress(EbbError, TimeoutError):
+                async with asyncio.timeout(
+                    min(self._seconds / 4, self._good_until - time.monotonic())
+                ):
+                    await self.try_to_take()
+
+    async def _release(self) -> None:
+        was_held, self._good_until = self.is_held, 0
+        with contextlib.suppress(EbbError, TimeoutError):
+            async with asyncio.timeout(2):
+                record = await self._client.find(self._path) if was_held else None
+                if record and record["spec"].get("holderIdentity") == self._identity:
+                    freed = {"holderIdentity": "", "leaseDurationSeconds": 1}
+                    await self._put(record, record["spec"] | freed)
+
+    async def _put(self, record: dict[str, Any], spec: dict[str, Any]) -> bool:
+        """A PUT makes a Lease too, and unlike a POST it can be allowed for one name."""
+        try:
+            await self._client.request("PUT", self._path, {**record, "spec": spec})
+        except ApiError as error:
+            # Without a resourceVersion, a PUT over a rival's new Lease is invalid.
+            if error.status not in (409, 422):
+                raise
+            return False
+        return True
