@@ -83,7 +83,7 @@ def test_a_long_list_is_paged_and_an_expired_watch_lists_again(api):
     class Forgetful(Client):
         expired = False
 
-        async def watch(self, resource, since, namespace):
+        async def watch(self, resource, since, *_):
             if not self.expired:
                 self.expired = True
                 gone = msgspec.Raw(b'{"kind": "Status", "code": 410, "message": "too old"}')

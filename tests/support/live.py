@@ -31,6 +31,7 @@ from tests.support import builders as b
 EBB = [sys.executable, "-m", "ebb"]
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+SECRETS = "/api/v1/namespaces/kube-system/secrets"
 HOLD = "example.com/keeps-terminating"
 MERGE = "application/merge-patch+json"
 
@@ -256,7 +257,7 @@ class Api:
             self.call("DELETE", path_of(kind))
         self.call("DELETE", "/api/v1/namespaces/default/events")
         ours = "labelSelector=app.kubernetes.io/managed-by%3Dkube-ebb"
-        for path in (LEASES, path_of("ConfigMap", ns="kube-system")):
+        for path in (LEASES, SECRETS, path_of("ConfigMap", ns="kube-system")):
             self.call("DELETE", f"{path}?{ours}")
         self.annotate("Namespace", "kube-system", None)
         self.patch("Namespace", "default", {"metadata": {"labels": None, "annotations": None}})

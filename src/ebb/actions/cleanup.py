@@ -1,52 +1,101 @@
 """Removes everything that ebb wrote, and nothing else."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 
 from ebb.actions import registration
 from ebb.actions.cost_writer import Batch, CostWriter
+from ebb.actions.node_writer import change_node
+from ebb.actions.recovery import Busy, take_turn
 from ebb.config.settings import Settings
 from ebb.errors import EbbError, LeftUndone
 from ebb.kube.cache import Cache
 from ebb.kube.client import Client
-from ebb.manifests.resources import POD
+from ebb.kube.lease import DRAIN_LEASE, LEADER_LEASE, Lease
+from ebb.manifests.resources import LEASE, NODE, POD, SECRET, STATE
 from ebb.model.costs import has_trace_of_ebb
+from ebb.model.markers import DRAINING_TAINT, EMPTIED, FENCE_TAINT, OWN_TAINTS
 from ebb.model.reasons import counted
 
+_OBJECTS = (
+    (STATE, STATE.only_name),
+    (SECRET, SECRET.only_name),
+    (LEASE, LEADER_LEASE),
+    (LEASE, DRAIN_LEASE),
+)
 
-class Cleaned(NamedTuple):
-    pods: list[str]
-    webhooks: list[str]
-    failures: list[EbbError]
 
+@dataclass
+class Cleanup:
+    client: Client
+    dry_run: bool
+    say: Callable[[str], None]
+    pods: list[str] = field(default_factory=list)
+    nodes: list[str] = field(default_factory=list)
+    webhooks: list[str] = field(default_factory=list)
+    objects: list[str] = field(default_factory=list)
+    failures: list[EbbError] = field(default_factory=list)
 
-async def clean_up(client: Client, namespace: str | None, dry_run: bool) -> Cleaned:
-    """With a namespace, only the pods in it. One part's failure does not stop the others."""
-    cache = Cache(client, [POD], namespace=namespace or "")
-    await cache.sync()
-    cleaned = Cleaned([], [], [])
-    if namespace is None:
-        try:
-            await _remove_webhook(client, cleaned, dry_run)
-        except EbbError as error:
-            cleaned.failures.append(error)
+    async def run(self, namespace: str | None) -> None:
+        """With a namespace, only the pods in it. One part's failure does not stop the others."""
+        cache = Cache(self.client, [POD], namespace=namespace or "")
+        await cache.sync()
+        for part in () if namespace else (self._webhook, self._nodes, self._objects):
+            try:
+                await part()
+            except EbbError as error:
+                self.failures.append(error)
+        await self._pods(cache)
 
-    marked = [pod for pod in cache.cluster.pods.values() if has_trace_of_ebb(pod)]
-    batch = Batch([(pod, None) for pod in marked])
-    if not dry_run:
-        await CostWriter(client, Settings()).write(batch)
-    cleaned.pods.extend(sorted(pod.key for pod in (marked if dry_run else batch.written)))
-    cleaned.failures.extend(batch.failures)
-    if batch.overtaken:
-        pods = counted(len(batch.overtaken), "pod")
-        cleaned.failures.append(
-            LeftUndone(f"{pods} changed meanwhile. Stop `ebb run`, and repeat.")
+    async def _webhook(self) -> None:
+        registered = await registration.find(self.client)
+        if registered and registration.is_ebbs(registered):
+            if not self.dry_run:
+                await registration.unregister(self.client, registered)
+            self.webhooks.append(registration.NAME)
+
+    async def _nodes(self) -> None:
+        cache = Cache(self.client, [NODE])
+        await cache.sync()
+        nodes = [
+            node
+            for _, node in sorted(cache.cluster.nodes.items())
+            if EMPTIED in node.annotations or any(map(node.taint, OWN_TAINTS))
+        ]
+        async with AsyncExitStack() as stack:
+            is_draining = any(it.taint(DRAINING_TAINT) or it.taint(FENCE_TAINT) for it in nodes)
+            if is_draining and not self.dry_run:
+                lease = Lease(self.client, DRAIN_LEASE, Settings().lease_seconds)
+                await take_turn(lease, self.say)
+                await stack.enter_async_context(lease.held())
+            for node in nodes:
+                if not self.dry_run:
+                    await change_node(self.client, node, dict.fromkeys(OWN_TAINTS), emptied=None)
+                self.nodes.append(node.name)
+
+    async def _objects(self) -> None:
+        namespace, is_busy = (
+            self.client.connection.state_namespace,
+            Busy in map(type, self.failures),
         )
-    return cleaned
+        for resource, name in _OBJECTS:
+            path = resource.path(namespace, name)
+            found = None if is_busy and name == DRAIN_LEASE else await self.client.find(path)
+            if found and registration.is_ebbs(found):
+                if not self.dry_run:
+                    await self.client.delete(path, uid=found["metadata"]["uid"])
+                self.objects.append(f"{resource.kind}/{namespace}/{name}")
 
-
-async def _remove_webhook(client: Client, cleaned: Cleaned, dry_run: bool) -> None:
-    registered = await registration.find(client)
-    if registered and registration.is_ebbs(registered):
-        if not dry_run:
-            await registration.unregister(client, registered)
-        cleaned.webhooks.append(registration.NAME)
+    async def _pods(self, cache: Cache) -> None:
+        marked = [pod for pod in cache.cluster.pods.values() if has_trace_of_ebb(pod)]
+        batch = Batch([(pod, None) for pod in marked])
+        if not self.dry_run:
+            await CostWriter(self.client, Settings()).write(batch)
+        self.pods += sorted(pod.key for pod in (marked if self.dry_run else batch.written))
+        self.failures += batch.failures
+        if batch.overtaken:
+            pods = counted(len(batch.overtaken), "pod")
+            self.failures.append(
+                LeftUndone(f"{pods} changed meanwhile. Stop `ebb run`, and repeat.")
+            )

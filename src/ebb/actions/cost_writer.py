@@ -1,5 +1,6 @@
 """The only place where ebb writes to pods."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +21,7 @@ from ebb.model.objects import Pod
 from ebb.ordering.pricing import Changes
 
 _KEYS = (DELETION_COST, MANAGED_COST, VICTIM_UNTIL)
-_CONNECTIONS = 8
+_CONNECTIONS, _CONNECTIONS_IN_ALL = 8, 32
 
 
 class Batch:
@@ -48,6 +49,8 @@ class CostWriter:
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client = client
         self._rate = TokenBucket(settings.writes_per_second, settings.write_burst)
+        # So that many scale-downs at once leave connections for the Lease.
+        self._connections = asyncio.Semaphore(_CONNECTIONS_IN_ALL)
         self.results: Counter[str] = Counter()
 
     async def write(self, batch: Batch) -> None:
@@ -76,7 +79,8 @@ class CostWriter:
         for is_last_try in (False, True):
             await self._rate.take()
             try:
-                await self._client.request("PATCH", path, _patch(pod, mark), JSON_PATCH)
+                async with self._connections:
+                    await self._client.request("PATCH", path, _patch(pod, mark), JSON_PATCH)
                 return "written"
             except ApiError as error:
                 if error.status == 404:

@@ -4,7 +4,7 @@ import base64
 from typing import Any, NamedTuple
 
 from ebb.errors import ClusterError
-from ebb.kube.client import ApiError, Client
+from ebb.kube.client import Client
 from ebb.manifests.resources import WEBHOOKS
 from ebb.model.markers import MANAGED_BY
 
@@ -62,26 +62,31 @@ def configuration(address: Address, authority: bytes, left_out: frozenset[str]) 
 
 
 async def find(client: Client) -> dict[str, Any] | None:
-    try:
-        return dict(await client.get(WEBHOOKS.path(name=NAME)))
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
+    found: dict[str, Any] | None = await client.find(WEBHOOKS.path(name=NAME))
+    return found
 
 
-def is_ebbs(registered: dict[str, Any]) -> bool:
-    return bool(MANAGED_BY.items() <= registered["metadata"].get("labels", {}).items())
+def is_ebbs(found: dict[str, Any]) -> bool:
+    return bool(MANAGED_BY.items() <= found["metadata"].get("labels", {}).items())
 
 
-async def register(client: Client, wanted: dict[str, Any]) -> None:
-    present = await find(client)
+def bundle_of(registered: dict[str, Any] | None) -> bytes:
+    hooks = (registered or {}).get("webhooks", [])
+    return b"".join(base64.b64decode(it["clientConfig"].get("caBundle", "")) for it in hooks)
+
+
+def calls(registered: dict[str, Any] | None, address: Address) -> bool:
+    hooks = (registered or {}).get("webhooks", [])
+    return any(address.client_config.items() <= it["clientConfig"].items() for it in hooks)
+
+
+async def register(client: Client, wanted: dict[str, Any], present: dict[str, Any] | None) -> None:
+    """Only over that very version, since each replica adds to the bundle."""
     if present is None:
-        await client.create(WEBHOOKS.path(), wanted)
+        await client.apply(WEBHOOKS, wanted)
     elif is_ebbs(present):
-        await client.request(
-            "PUT", WEBHOOKS.path(name=NAME), {**present, "webhooks": wanted["webhooks"]}
-        )
+        path = WEBHOOKS.path(name=NAME)
+        await client.request("PUT", path, {**present, "webhooks": wanted["webhooks"]})
     else:
         raise ClusterError(
             f"the {WEBHOOKS.kind} {NAME} exists, and is not ebb's. Rename or delete it."
@@ -90,10 +95,5 @@ async def register(client: Client, wanted: dict[str, Any]) -> None:
 
 async def unregister(client: Client, registered: dict[str, Any]) -> None:
     """Only that very version: another ebb may have taken the name over since."""
-    metadata = registered["metadata"]
-    preconditions = {"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]}
-    try:
-        await client.request("DELETE", WEBHOOKS.path(name=NAME), {"preconditions": preconditions})
-    except ApiError as error:
-        if error.status != 404:
-            raise
+    uid, version = (registered["metadata"][it] for it in ("uid", "resourceVersion"))
+    await client.delete(WEBHOOKS.path(name=NAME), uid=uid, resourceVersion=version)

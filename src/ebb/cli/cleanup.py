@@ -17,27 +17,31 @@ def cleanup(
 ) -> None:
     """Remove everything that ebb wrote to the cluster.
 
-    Other people's deletion costs stay. Stop `ebb run` first, or it writes its own again.
+    Other people's costs and taints stay. Stop `ebb run` first, or it writes its own again.
     """
-    from ebb.actions.cleanup import Cleaned, clean_up
+    from ebb.actions.cleanup import Cleanup
     from ebb.cli.signals import run_interruptibly
     from ebb.kube.client import Client
     from ebb.kube.kubeconfig import find_connection
     from ebb.model.reasons import Reason, counted
-    from ebb.report.output import emit
+    from ebb.report.output import emit, say
 
-    async def act() -> Cleaned:
+    async def act() -> Cleanup:
         async with Client(find_connection(kubeconfig, context)) as client:
-            return await clean_up(client, None if all_namespaces else namespace, dry_run)
+            work = Cleanup(client, dry_run, say)
+            await work.run(None if all_namespaces else namespace)
+            return work
 
     cleaned = run_interruptibly(act())
     summary = (
         f"{'Would remove' if dry_run else 'Removed'} ebb's marks from "
-        f"{counted(len(cleaned.pods), 'pod')}, and "
-        f"{counted(len(cleaned.webhooks), 'webhook registration')}."
+        f"{counted(len(cleaned.pods), 'pod')} and {counted(len(cleaned.nodes), 'node')}, "
+        f"{counted(len(cleaned.webhooks), 'webhook registration')}, and "
+        f"{counted(len(cleaned.objects), 'other object')}."
     )
-    names = [*(f"pod {it}" for it in cleaned.pods), *(f"webhook {it}" for it in cleaned.webhooks)]
-    data = {"pods": cleaned.pods, "webhooks": cleaned.webhooks, "dryRun": dry_run}
+    found = {"pods": cleaned.pods, "nodes": cleaned.nodes, "webhooks": cleaned.webhooks}
+    names = [f"{kind[:-1]} {it}" for kind, each in found.items() for it in each] + cleaned.objects
+    data = {**found, "objects": cleaned.objects, "dryRun": dry_run}
     left = [Reason("left-undone", str(failure)) for failure in cleaned.failures]
     emit(output, data, [] if output is flags.Form.TABLE else left, lambda: [*names, summary])
     if cleaned.failures:

@@ -1,4 +1,5 @@
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -48,12 +49,35 @@ def run(
     all_workloads: Annotated[
         bool, _flag("all-workloads", "Steer every workload that has not opted out.")
     ] = False,
-    dry_run: Annotated[bool, _flag("dry-run", "Log the choices, and write to no pod.")] = False,
+    dry_run: Annotated[
+        bool, _flag("dry-run", "Log the choices, and write to no pod or node.")
+    ] = False,
+    taint_ebbing_nodes: Annotated[
+        bool, _flag("taint-ebbing-nodes", "Keep new pods off ebbing nodes, with a soft taint.")
+    ] = False,
+    consolidate: Annotated[
+        bool, _flag("consolidate", "Drain underused nodes. This evicts.")
+    ] = False,
+    rebalance: Annotated[bool, _flag("rebalance", "Mend broken rules. This evicts.")] = False,
+    no_leader_elect: Annotated[
+        bool, _flag("no-leader-elect", "Lead without the Lease. For a lone replica.")
+    ] = False,
+    tls_dir: Annotated[
+        Path | None,
+        _flag("tls-dir", "Serve its tls.crt, tls.key and ca.crt, and make none.", "FOLDER"),
+    ] = None,
+    webhook_client_ca: Annotated[
+        Path | None, _flag("webhook-client-ca", "Accept only callers that this CA signed.", "FILE")
+    ] = None,
+    webhook_client_name: Annotated[
+        list[str] | None, _flag("webhook-client-name", "And only with this common name.", "NAME")
+    ] = None,
     log_format: Annotated[
         LogFormat | None, _flag("log-format", "By default text on a terminal, else JSON.")
     ] = None,
     log_level: Annotated[LogLevel, _flag("log-level", "The least to log.")] = LogLevel.INFO,
     config: flags.ConfigFile = None,
+    scheduler_config: flags.SchedulerConfig = None,
     kubeconfig: flags.Kubeconfig = None,
     context: flags.Context = None,
 ) -> None:
@@ -67,11 +91,12 @@ def run(
 
     from ebb.cli.signals import run_until_stopped
     from ebb.controller.logs import log_to_stderr
-    from ebb.controller.options import Options, parse_listen, parse_webhook
+    from ebb.controller.options import Options, Tls, parse_listen, parse_webhook
     from ebb.controller.run import Controller
     from ebb.kube.client import Client
     from ebb.kube.kubeconfig import find_connection
     from ebb.manifests.config_file import load_config
+    from ebb.manifests.scheduler_file import load_schedulers
 
     options = Options(
         config=load_config(config),
@@ -79,6 +104,12 @@ def run(
         metrics=parse_listen(metrics_address, "--metrics-address") if metrics_address else None,
         all_workloads=all_workloads,
         dry_run=dry_run,
+        taints_ebbing=taint_ebbing_nodes,
+        consolidates=consolidate,
+        rebalances=rebalance,
+        elects_leader=not no_leader_elect,
+        tls=Tls(tls_dir, webhook_client_ca, tuple(webhook_client_name or ())),
+        schedulers=load_schedulers(scheduler_config),
     )
     connection = find_connection(kubeconfig, context)
     log_to_stderr(

@@ -79,6 +79,7 @@ class Settings(_Section, frozen=True):
     mark_seconds: Annotated[float, Meta(ge=2, le=3600)] = 30
     writes_per_second: Annotated[float, Meta(gt=0, le=100_000)] = 100
     write_burst: Annotated[int, Meta(ge=1)] = 500
+    certificate_seconds: Annotated[float, Meta(ge=12, le=10 * 365 * 86400)] = 90 * 86400
     lease_seconds: Annotated[int, Meta(ge=2, le=3600)] = 15
     nodes: NodeSettings = NodeSettings()
     evictions: EvictionSettings = EvictionSettings()

@@ -12,9 +12,11 @@ from aiohttp import web
 
 from ebb.actions.marking import Marking
 from ebb.actions.registration import TIMEOUT_SECONDS
+from ebb.controller.credence import Credence
 from ebb.controller.parts import Parts
 from ebb.controller.review import MOST_BYTES, Review, allowed, parse_review
 from ebb.controller.unreviewed import Unreviewed
+from ebb.errors import EbbError
 from ebb.model.objects import Workload
 from ebb.model.refs import Ref
 from ebb.ordering.neighbours import spread_neighbours
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 # The API server's clock also runs while it connects, and while the answer travels.
 _MARGIN_SECONDS = 0.5
 _UNREADY_SECONDS = 5
+_MOST_CHOICES = 4
 # For the cache to show the scale-downs that were asked for at the same moment.
 _GATHER_SECONDS = 0.03
 
@@ -33,6 +36,7 @@ class Admission:
         self._parts = parts
         self._marking = Marking(parts.cache, parts.writer, parts.options.config)
         self._turns: WeakValueDictionary[Ref, asyncio.Lock] = WeakValueDictionary()
+        self._credence = Credence(parts.client, parts.cache)
         self._late_until = 0.0
         self.unreviewed = Unreviewed(parts)
 
@@ -53,6 +57,9 @@ class Admission:
             raise
         try:
             result = await self._admit(review, deadline)
+        except EbbError as error:
+            log.warning("admitting a scale-down unsteered", extra={"cause": str(error)})
+            result = "error"
         except Exception:
             log.exception("admitting a scale-down unsteered")
             result = "error"
@@ -69,21 +76,24 @@ class Admission:
             return "not-a-decrease"
         if review.dry_run:
             return "dry-run-request"
-        self.unreviewed.note_review(decrease)
+        replica_set = parts.cache.cluster.workloads.get(decrease.ref)
+        if replica_set:
+            self.unreviewed.note_review(decrease)
         if not parts.cache.current:
             return "not-synced"
-        replica_set = parts.cache.cluster.workloads.get(decrease.ref)
         if replica_set is None or replica_set.uid != decrease.uid:
             return "unknown-replica-set"
         if not parts.scope.includes(replica_set):
             return "not-opted-in"
         if parts.rivals.has_yielded(replica_set):
             return "yielded"
-        if not decrease.replicas:
-            self._marking.reserve(parts.cache.cluster.active_pods(replica_set))
-            return "to-zero"
         try:
             async with asyncio.timeout_at(deadline - parts.options.config.settings.settle_seconds):
+                if doubt := await self._credence.doubt(decrease, replica_set):
+                    return doubt
+                if not decrease.replicas:
+                    self._marking.reserve(parts.cache.cluster.active_pods(replica_set))
+                    return "to-zero"
                 async with self._turns.setdefault(replica_set.ref, asyncio.Lock()):
                     result = await self._steer(replica_set, decrease.replicas)
         except TimeoutError:
@@ -109,13 +119,20 @@ class Admission:
             self._marking.release(step)
             parts.reporter.would_steer(replica_set, replicas, step.choice)
             return "dry-run"
-        parts.outcomes.expect(replica_set, replicas, step.chooser.pods, step.choice)
-        await self._marking.mark(step)
-        if step.batch.failures:
-            fields = {"replica_set": str(replica_set.ref), "cause": str(step.batch.failures[0])}
-            log.warning("cannot mark every victim", extra=fields)
-            return "error"
-        return "steered" if step.batch.changes else "already-marked"
+        result = "steered" if step.batch.changes else "already-marked"
+        for choices_left in reversed(range(_MOST_CHOICES)):
+            parts.outcomes.expect(replica_set, replicas, step.chooser.pods, step.choice)
+            await self._marking.mark(step)
+            if step.batch.failures:
+                fields = {"replica_set": str(replica_set.ref), "cause": str(step.batch.failures[0])}
+                log.warning("cannot mark every victim", extra=fields)
+                return "error"
+            if not (choices_left and step.batch.changes):
+                break
+            if not await self._marking.think_again(step, replicas, neighbours):
+                break
+            parts.metrics.second_choices.inc()
+        return result
 
 
 async def _read(request: web.Request, deadline: float) -> Review:

@@ -2,19 +2,25 @@
 
 import asyncio
 import contextlib
+import time
 
 from msgspec.structs import replace
 
 from ebb.kube.cache import Cache
-from ebb.model.objects import ClusterObject, Node, Pod, PodShape, Workload
+from ebb.model.markers import Fate
+from ebb.model.node_state import EbbingSet, NodeClaim
+from ebb.model.objects import ClusterObject, Namespace, Node, Pod, PodShape, Workload
 from ebb.model.ownership import workload_ref
 from ebb.model.refs import Ref
+from ebb.nodes.fate import sign_of
 from ebb.ordering.related import related_shapes
 
 # Pods arrive in waves, and one pass after the wave writes less than one for each pod.
 _QUIET_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 2
 _MOST_SHAPES_TO_TRACE = 100
+_EXPIRY_CHECK_SECONDS = 60
+_READ = Pod | Workload | Node | Namespace | NodeClaim | EbbingSet
 
 
 class Dirty:
@@ -25,8 +31,16 @@ class Dirty:
         self._workloads: set[Ref] = set()
         self._timers: dict[Ref, asyncio.TimerHandle] = {}
         self._changed = asyncio.Event()
-        self._changed.set()
+        self._is_following = False
+        self._near_expiry: set[str] = set()
         cache.listeners.append(self._note)
+
+    def start(self) -> None:
+        self._is_following = self._everything = True
+        self._changed.set()
+
+    def stop(self) -> None:
+        self._is_following, self._everything = False, True
 
     @property
     def is_clean(self) -> bool:
@@ -41,7 +55,11 @@ class Dirty:
         self._timers[ref] = loop.call_at(when, self._come_due, ref)
 
     async def next_batch(self) -> list[Ref]:
-        await self._changed.wait()
+        while not self._changed.is_set():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_EXPIRY_CHECK_SECONDS):
+                    await self._changed.wait()
+            self._note_expiry()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
                 while self._changed.is_set():
@@ -64,17 +82,29 @@ class Dirty:
             workloads |= {child.ref for child in cluster.replica_sets_of(owner)}
         return sorted(ref for ref in workloads if ref.kind == "ReplicaSet")
 
+    def _note_expiry(self) -> None:
+        """The one thing that changes the order with no event."""
+        cluster, now = self._cluster, time.time()
+        nodes = (it for name, it in cluster.nodes.items() if cluster.claim_of(name))
+        near = {it.name for it in nodes if sign_of(Fate.UNWANTED, cluster, it, now)}
+        if near != self._near_expiry:
+            self._near_expiry, self._everything = near, True
+            self._changed.set()
+
     def _come_due(self, ref: Ref) -> None:
         del self._timers[ref]
         self._workloads.add(ref)
         self._changed.set()
 
     def _note(self, old: ClusterObject | None, new: ClusterObject | None) -> None:
+        if not self._is_following or not isinstance(old or new, _READ):
+            return
         if isinstance(old, Node) and isinstance(new, Node) and _as_read(old) == _as_read(new):
             return
         for item in (old, new):
             if isinstance(item, Pod):
                 self._shapes.add(item.shape)
+                self._everything |= item.unschedulable
                 if item.owner:
                     self._workloads.add(item.owner.ref)
             elif isinstance(item, Workload):

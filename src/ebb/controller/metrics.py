@@ -55,6 +55,13 @@ class Metrics(Collector):
         self.standing_passes = counter("standing_passes", "Times that standing mode had work")
         self.expired_marks = counter("expired_marks", "Victims' marks removed unused")
         self.plugin_errors = counter("plugin_errors", "Times a plugin was skipped", "plugin")
+        self.second_choices = counter("second_choices", "Choices made again after others' marks")
+        self.evictions = counter("evictions", "Pods evicted", "loop")
+        self.loop_runs = counter("loop_runs", "Times that a loop acted", "loop", "result")
+        self.nodes_emptied = counter("nodes_emptied", "Nodes that the consolidation loop emptied")
+        self.leader = gauge("leader", "1 while this replica holds the Lease")
+        self.paused = gauge("paused", "1 while the pause switch stops the loops")
+        self.certificate_expiry = gauge("certificate_expiry_seconds", "In Unix time")
         self.standing_settled = gauge("standing_settled", "1 while standing costs are up to date")
         self.yielded = gauge("yielded_workloads", "Workloads left to another cost writer")
         self._skew = gauge("workload_skew", "Most minus fewest pods in a domain", *_SKEW_LABELS)
@@ -68,8 +75,15 @@ class Metrics(Collector):
         for result in dict.fromkeys(["written", "error", *self._writer.results]):
             writes.add_metric([result], self._writer.results[result])
         cache = self._cache
+        ebbing = GaugeMetricFamily(
+            "ebb_ebbing_node", "1 for each ebbing node", labels=["node", "zone"]
+        )
+        for name in cache.cluster.ebbing.nodes.keys() & cache.cluster.nodes.keys():
+            ebbing.add_metric([name, cache.cluster.nodes[name].zone or ""], 1)
         return [
             writes,
+            ebbing,
+            GaugeMetricFamily("ebb_ebbing_nodes", "The size of the set", len(ebbing.samples)),
             GaugeMetricFamily("ebb_cache_current", "1 while the watches run", cache.current),
             GaugeMetricFamily("ebb_cache_pods", "Pods in the cache", len(cache.cluster.pods)),
             CounterMetricFamily("ebb_undecodable_objects", "Objects ignored", cache.undecodable),

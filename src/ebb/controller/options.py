@@ -1,12 +1,14 @@
 """How the controller was asked to run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from ebb.actions.registration import REVIEW_PATH, Address
 from ebb.errors import InputError
 from ebb.manifests.config_file import Config
+from ebb.scheduling.profile import DEFAULT_SCHEDULERS, Schedulers
 
 _SERVICE_LISTEN = ":8443"
 
@@ -20,6 +22,14 @@ class Listen(NamedTuple):
 class Webhook(NamedTuple):
     address: Address
     listen: Listen
+    is_shared: bool = False
+    """Something stands between the API server and this process, so others may serve it too."""
+
+
+class Tls(NamedTuple):
+    folder: Path | None = None
+    client_authority: Path | None = None
+    client_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,22 @@ class Options:
     metrics: Listen | None = None
     all_workloads: bool = False
     dry_run: bool = False
+    taints_ebbing: bool = False
+    consolidates: bool = False
+    rebalances: bool = False
+    elects_leader: bool = True
+    tls: Tls = field(default_factory=Tls)
+    schedulers: Schedulers = field(default_factory=lambda: DEFAULT_SCHEDULERS)
+
+    def __post_init__(self) -> None:
+        if self.tls.client_names and not self.tls.client_authority:
+            raise InputError("--webhook-client-name needs --webhook-client-ca")
+        if any(self.tls) and not self.webhook:
+            raise InputError("--tls-dir and --webhook-client-ca need admission mode")
+
+    @property
+    def evicts(self) -> bool:
+        return self.consolidates or self.rebalances
 
     @property
     def mode(self) -> str:
@@ -58,7 +84,10 @@ def parse_webhook(
         raise InputError("admission mode needs --webhook-url or --webhook-service")
     else:
         return None
-    return Webhook(address, parse_listen(listen or default_listen, "--webhook-listen"))
+    direct, chosen = (
+        parse_listen(it, "--webhook-listen") for it in (default_listen, listen or default_listen)
+    )
+    return Webhook(address, chosen, is_shared=bool(service) or chosen != direct)
 
 
 def _url(url: str) -> tuple[Address, str]:

@@ -13,11 +13,12 @@ from ebb.controller.scope import Scope
 from ebb.kube.cache import Cache
 from ebb.kube.client import Client
 from ebb.kube.events import Events
-from ebb.manifests.resources import HELPS_TO_STEER, NEEDED_TO_STEER
+from ebb.manifests.resources import BUILT_IN, HELPS_TO_STEER, NEEDED_TO_STEER, OPTIONAL
 
 
 @dataclass(frozen=True)
 class Parts:
+    client: Client
     options: Options
     cache: Cache
     scope: Scope
@@ -36,7 +37,11 @@ class Parts:
         if options.webhook and options.webhook.address.namespace:
             left_out.add(options.webhook.address.namespace)
         settings = options.config.settings
-        cache = Cache(client, NEEDED_TO_STEER, HELPS_TO_STEER)
+        if options.evicts:
+            cache = Cache(client, BUILT_IN, OPTIONAL)
+            cache.cluster.is_whole = True
+        else:
+            cache = Cache(client, NEEDED_TO_STEER, HELPS_TO_STEER)
         scope = Scope(cache.cluster, options.all_workloads, frozenset(left_out))
         writer = CostWriter(client, settings)
         events = Events(client, enabled=not options.dry_run)
@@ -44,4 +49,6 @@ class Parts:
         reporter = Reporter(cache.cluster, events, metrics)
         outcomes = Outcomes(cache, reporter, metrics, settings.mark_seconds)
         rivals = Rivals(cache, reporter, metrics)
-        return cls(options, cache, scope, writer, events, metrics, reporter, outcomes, rivals)
+        return cls(
+            client, options, cache, scope, writer, events, metrics, reporter, outcomes, rivals
+        )

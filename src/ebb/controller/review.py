@@ -15,6 +15,7 @@ class Decrease(NamedTuple):
     ref: Ref
     uid: str
     replicas: int
+    old_replicas: int
 
 
 class Review(NamedTuple):
@@ -81,7 +82,7 @@ def _decrease(request: _Request) -> Decrease | None:
     if new.spec.replicas >= old.spec.replicas:
         return None
     ref = Ref("ReplicaSet", request.namespace, request.name)
-    return Decrease(ref, old.metadata.uid, new.spec.replicas)
+    return Decrease(ref, old.metadata.uid, new.spec.replicas, old.spec.replicas)
 
 
 def allowed(uid: str) -> bytes:

@@ -1,34 +1,27 @@
 """Starts the controller's parts in order, and stops them in reverse."""
 
-import asyncio
-import contextlib
 import gc
 import logging
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
 
-from ebb.actions import registration
 from ebb.controller.admission import Admission
-from ebb.controller.expiry import expire_marks
+from ebb.controller.endpoint import Endpoint
+from ebb.controller.leadership import Leadership
 from ebb.controller.notices import tell_of_idle_opt_in
-from ebb.controller.options import Options, Webhook
+from ebb.controller.options import Options
 from ebb.controller.parts import Parts
-from ebb.controller.servers import serve_metrics, serve_webhook
-from ebb.controller.standing import Standing
-from ebb.errors import EbbError
+from ebb.controller.servers import serve_metrics
 from ebb.kube.client import Client
 from ebb.kube.tasks import in_background
-from ebb.kube.tls import self_signed
-from ebb.manifests.resources import NEEDED_TO_STEER, POD
+from ebb.manifests.resources import BUILT_IN, EVICTION, NEEDED_TO_STEER, NODE, POD, STATE
 from ebb.model.ownership import workload_ref
 
 log = logging.getLogger(__name__)
 
-# The API server learns of a registration through a watch of its own.
-_REGISTRATION_SETTLE_SECONDS = 0.25
-_REGISTRATION_CHECK_SECONDS = 30
-_UNREGISTER_SECONDS = 3
+# How long a plan in a worker thread may keep the webhook waiting, at each of its many turns.
+_SWITCH_SECONDS = 0.0005
 
 
 class Controller:
@@ -36,7 +29,11 @@ class Controller:
         self._client = client
         self._options = options
         self.parts = Parts.assemble(client, options)
-        self._admission = Admission(self.parts) if options.webhook else None
+        self._admission = self._endpoint = None
+        if options.webhook:
+            self._admission = Admission(self.parts)
+            self._endpoint = Endpoint(self.parts, options.webhook, self._admission)
+        self._leadership = Leadership(self.parts)
         self._started = False
 
     def why_unready(self) -> str | None:
@@ -61,16 +58,16 @@ class Controller:
             await parts.cache.sync()
             # The first list lives long, and need not be scanned at each collection.
             gc.freeze()
+            sys.setswitchinterval(_SWITCH_SECONDS)
             self._watch_opt_ins()
-            loops = [parts.cache.follow(), parts.events.run(), parts.outcomes.run()]
-            if not options.dry_run:
-                loops.append(expire_marks(parts.cache, parts.writer, parts.metrics))
-            if not options.webhook:
-                loops.append(Standing(parts).run())
-            await enter(in_background(*loops))
+            await enter(
+                in_background(parts.cache.follow(), parts.events.run(), parts.outcomes.run())
+            )
+            await self._leadership.apply()
+            await enter(in_background(self._leadership.run()))
             # Last, so that requests under way at the end still have the cache.
-            if options.webhook and self._admission:
-                await enter(self._admitting(options.webhook, self._admission))
+            if self._endpoint:
+                await enter(self._endpoint.serving())
             self._started = True
             cluster = parts.cache.cluster
             sizes = {"nodes": len(cluster.nodes), "pods": len(cluster.pods)}
@@ -84,10 +81,17 @@ class Controller:
 
     async def _check_permissions(self) -> None:
         """Else the lack would show only at the first scale-down."""
-        needs = [(verb, it) for it in NEEDED_TO_STEER for verb in ("list", "watch")]
-        if not self._options.dry_run:
+        options, client = self._options, self._client
+        read = BUILT_IN if options.evicts else NEEDED_TO_STEER
+        needs = [(verb, it) for it in read for verb in ("list", "watch")]
+        if not options.dry_run:
             needs += [("get", POD), ("patch", POD)]
-        await self._client.require(needs)
+            needs += [("get", NODE), ("patch", NODE)] * (options.taints_ebbing or options.evicts)
+            needs += [("create", EVICTION)] * options.evicts
+        await client.require(needs)
+        if options.evicts:
+            verbs = ("get",) if options.dry_run else ("get", "create", "patch")
+            await client.require([(it, STATE) for it in verbs], client.connection.state_namespace)
 
     def _watch_opt_ins(self) -> None:
         scope, reporter = self.parts.scope, self.parts.reporter
@@ -95,40 +99,3 @@ class Controller:
         for namespace in scope.cluster.namespaces.values():
             tell_of_idle_opt_in(scope, reporter, namespace)
         self.parts.cache.listeners.append(lambda _, new: tell_of_idle_opt_in(scope, reporter, new))
-
-    @asynccontextmanager
-    async def _admitting(self, webhook: Webhook, admission: Admission) -> AsyncIterator[None]:
-        pair = self_signed([webhook.address.host])
-        left_out = self.parts.scope.left_out
-        wanted = registration.configuration(webhook.address, pair.certificate, left_out)
-        async with serve_webhook(admission, webhook.listen, pair):
-            try:
-                await registration.register(self._client, wanted)
-                await asyncio.sleep(_REGISTRATION_SETTLE_SECONDS)
-                admission.unreviewed.start()
-                async with in_background(self._stay_registered(wanted)):
-                    yield
-            finally:
-                await self._unregister(wanted)
-
-    async def _stay_registered(self, wanted: dict[str, Any]) -> None:
-        while True:
-            await asyncio.sleep(_REGISTRATION_CHECK_SECONDS)
-            try:
-                if await registration.find(self._client) is None:
-                    await registration.register(self._client, wanted)
-                    log.warning("the webhook's registration was gone, and is back")
-            except EbbError as error:
-                log.warning("cannot check the webhook's registration", extra={"cause": str(error)})
-
-    async def _unregister(self, wanted: dict[str, Any]) -> None:
-        """Left behind it would fail open, but could still cost each scale-down a timeout."""
-
-        def authorities(configuration: dict[str, Any]) -> list[str | None]:
-            return [it["clientConfig"].get("caBundle") for it in configuration.get("webhooks", [])]
-
-        with contextlib.suppress(EbbError, TimeoutError):
-            async with asyncio.timeout(_UNREGISTER_SECONDS):
-                present = await registration.find(self._client)
-                if present and authorities(present) == authorities(wanted):
-                    await registration.unregister(self._client, present)

@@ -10,20 +10,38 @@ from aiohttp import web
 from ebb.actions.registration import TIMEOUT_SECONDS
 from ebb.controller.admission import Admission
 from ebb.controller.metrics import Metrics
-from ebb.controller.options import Listen
+from ebb.controller.options import Listen, Tls
 from ebb.controller.review import MOST_BYTES
 from ebb.errors import InputError
-from ebb.kube.tls import KeyPair, load_key_pair
+from ebb.manifests.sources import read_file
+
+
+def server_context(tls: Tls) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    if tls.client_authority:
+        try:
+            context.load_verify_locations(cadata=read_file(tls.client_authority).decode())
+        except (ssl.SSLError, ValueError, TypeError) as error:
+            message = f"--webhook-client-ca: {tls.client_authority} holds no PEM certificate"
+            raise InputError(message) from error
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
 
 
 def serve_webhook(
-    admission: Admission, listen: Listen, pair: KeyPair
+    admission: Admission, listen: Listen, context: ssl.SSLContext, client_names: tuple[str, ...]
 ) -> AbstractAsyncContextManager[None]:
+    async def handle(request: web.Request) -> web.Response:
+        subject = (request.get_extra_info("peercert") or {}).get("subject", ())
+        names = {value for part in subject for key, value in part if key == "commonName"}
+        if client_names and names.isdisjoint(client_names):
+            raise web.HTTPForbidden(text="this client certificate is not the API server's\n")
+        return await admission.handle(request)
+
     app = web.Application(client_max_size=MOST_BYTES, handler_args={"auto_decompress": False})
-    app.router.add_post("/{path:.*}", admission.handle)
-    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    load_key_pair(tls, pair)
-    return _serve(app, listen, tls, "--webhook-listen")
+    app.router.add_post("/{path:.*}", handle)
+    return _serve(app, listen, context, "--webhook-listen")
 
 
 def serve_metrics(

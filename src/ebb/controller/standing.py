@@ -43,6 +43,14 @@ class Standing:
         parts.cache.listeners.append(self._note_scale_down)
 
     async def run(self) -> None:
+        self._dirty.start()
+        try:
+            await self._keep_up()
+        finally:
+            self._dirty.stop()
+            self._kept.clear()
+
+    async def _keep_up(self) -> None:
         while True:
             self._is_working = False
             refs = await self._dirty.next_batch()

@@ -7,10 +7,11 @@ import time
 
 from ebb.controller.parts import Parts
 from ebb.controller.review import Decrease
+from ebb.model.costs import has_foreign_cost
 from ebb.model.objects import ClusterObject, Workload
 from ebb.model.refs import Ref
 
-_REMEMBERED_SECONDS = 60
+_REMEMBERED_SECONDS, _MOST = 60, 10_000
 
 
 class Unreviewed:
@@ -26,7 +27,7 @@ class Unreviewed:
         now, asked = time.monotonic(), self._asked
         asked.pop((decrease.ref, decrease.replicas), None)
         asked[decrease.ref, decrease.replicas] = now
-        while asked[oldest := next(iter(asked))] < now - _REMEMBERED_SECONDS:
+        while asked[oldest := next(iter(asked))] < now - _REMEMBERED_SECONDS or len(asked) > _MOST:
             del asked[oldest]
 
     def _note_change(self, old: ClusterObject | None, new: ClusterObject | None) -> None:
@@ -35,7 +36,7 @@ class Unreviewed:
         if new.ref.kind != "ReplicaSet" or new.replicas >= old.replicas:
             return
         was_asked = self._asked.pop((new.ref, new.replicas), None) is not None
-        if not was_asked and self._parts.scope.includes(new):
+        if not was_asked and self._parts.scope.includes(new) and not self._may_be_anothers(new):
             self._parts.metrics.unreviewed.inc()
             self._parts.reporter.warn_once(
                 new,
@@ -43,3 +44,16 @@ class Unreviewed:
                 "A scale-down went through without a call to ebb, and was not steered. Check that "
                 "the API server can reach the webhook's address.",
             )
+
+    def _may_be_anothers(self, replica_set: Workload) -> bool:
+        """Another replica's review shows only in its marks, and some reviews leave none."""
+        parts, cluster = self._parts, self._parts.cache.cluster
+        if not (parts.options.webhook and parts.options.webhook.is_shared):
+            return False
+        pods = cluster.active_pods(replica_set)
+        return (
+            parts.options.dry_run
+            or parts.rivals.has_yielded(replica_set)
+            or not 0 < replica_set.replicas < len(pods)
+            or any(it.key in cluster.victims or has_foreign_cost(it) for it in pods)
+        )

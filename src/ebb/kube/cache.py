@@ -13,7 +13,7 @@ from ebb.kube.watch import Follower
 from ebb.manifests.decode import Undecodable, decode, ref_of
 from ebb.manifests.resources import Resource
 from ebb.model.cluster import Cluster
-from ebb.model.objects import ClusterObject
+from ebb.model.objects import ClusterObject, Pod
 from ebb.model.refs import Ref
 
 log = logging.getLogger(__name__)
@@ -76,25 +76,31 @@ class _Feed:
     def __init__(self, cache: Cache, resource: Resource) -> None:
         self._cache = cache
         self._resource = resource
-        self._staged: dict[Ref, ClusterObject | None] = {}
+        self._changes: dict[Ref, ClusterObject | None] = {}
+        self._unseen: set[object] = set()
+        self._is_first = True
 
     def begin_list(self) -> None:
-        self._staged = {}
-        self._cache.unreadable -= {
-            it for it in self._cache.unreadable if it.kind == self._resource.kind
-        }
+        cache, kind = self._cache, self._resource.kind
+        self._changes = {}
+        self._unseen = {*cache.cluster.pods} if kind == "Pod" else {*cache.cluster.refs(kind)}
+        cache.unreadable -= {it for it in cache.unreadable if it.kind == kind}
 
     def listed(self, item: msgspec.Raw) -> None:
+        """Only differences are kept for the end, so a relist needs little memory or time there."""
         ref, new = self._decode(item)
-        # An unchanged object is held once, so a relist needs little more memory.
-        old = self._cache.cluster.get(ref)
-        self._staged[ref] = old if old == new else new
+        self._unseen.discard(new.key if isinstance(new, Pod) else ref)
+        if self._is_first:
+            self._cache.apply(ref, new)
+        elif self._cache.cluster.get(ref) != new:
+            self._changes[ref] = new
 
     def end_list(self) -> None:
-        staged, self._staged = self._staged, {}
-        for ref in self._cache.cluster.refs(self._resource.kind):
-            staged.setdefault(ref, None)
-        for ref, new in staged.items():
+        changes, self._changes = self._changes, {}
+        for key in self._unseen:
+            changes[key if isinstance(key, Ref) else Ref("Pod", *str(key).split("/"))] = None
+        self._unseen, self._is_first = set(), False
+        for ref, new in changes.items():
             self._cache.apply(ref, new)
 
     def changed(self, item: msgspec.Raw) -> None:

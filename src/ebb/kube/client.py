@@ -25,7 +25,11 @@ JSON_PATCH = "application/json-patch+json"
 write_guards: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("write_guards", default=())
 """Each is called just before every write of this task and its children, and may raise."""
 
+# Bookmarks are not promised, so only a watch's end proves that its connection is alive.
+WATCH_SECONDS, _OPTIONAL_WATCH_SECONDS, WATCH_GRACE_SECONDS = 12, 60, 5
+
 _PAGE = 500
+_STEPS_TO_SEND = 3
 _TRIES = 4
 _APPLY = "application/apply-patch+yaml"
 _REQUEST = aiohttp.ClientTimeout(total=120, connect=10, sock_read=30)
@@ -71,10 +75,16 @@ class Client:
     async def __aenter__(self) -> Self:
         headers = {"User-Agent": f"ebb/{__version__}", "Accept": "application/json"}
         self._session = aiohttp.ClientSession(headers=headers, read_bufsize=1 << 20)
+        # A watch that has met a dead connection must not be handed an idle one that died with it.
+        brief = aiohttp.TCPConnector(keepalive_timeout=WATCH_GRACE_SECONDS / 2)
+        self._watching = aiohttp.ClientSession(
+            headers=headers, connector=brief, read_bufsize=1 << 18
+        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
+        await self._watching.close()
 
     async def get(self, path: str) -> Any:
         return self._decode(await self.request("GET", path), Any)
@@ -88,12 +98,14 @@ class Client:
                 raise
             return None
 
-    async def apply(self, resource: Resource, body: dict[str, Any], manager: str = "ebb") -> Any:
+    async def apply(
+        self, resource: Resource, body: dict[str, Any], manager: str = "ebb", force: bool = True
+    ) -> Any:
         """Server-side apply, which RBAC can confine to one name even where it creates."""
         metadata = body["metadata"]
         path = resource.path(metadata.get("namespace", ""), metadata["name"])
         whole = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
-        query = {"fieldManager": manager, "force": "true"}
+        query = {"fieldManager": manager, "force": str(force).lower()}
         return self._decode(await self.request("PATCH", path, whole, _APPLY, query), Any)
 
     async def delete(self, path: str, **preconditions: str) -> bool:
@@ -122,22 +134,31 @@ class Client:
         async with opening as response:
             return await response.read()
 
-    async def pages(self, resource: Resource, namespace: str = "") -> AsyncIterator[Page]:
+    async def pages(self, resource: Resource, namespace: str = "") -> AsyncGenerator[Page, None]:
         """One consistent list. A 410 on the way means that the caller must start over."""
         path, query = self._collection(resource, namespace)
         query["limit"] = str(_PAGE)
-        while True:
-            page = self._decode(await self.request("GET", path, query=query), _List)
-            yield Page(page.items or [], page.metadata.resource_version)
-            if not page.metadata.next_page:
-                return
+        page = self._decode(await self.request("GET", path, query=query), _List)
+        while page.metadata.next_page:
+            # The server prepares the next page while the caller works on this one.
             query["continue"] = page.metadata.next_page
+            coming = asyncio.create_task(self.request("GET", path, query=query))
+            try:
+                for _ in range(_STEPS_TO_SEND):
+                    await asyncio.sleep(0)
+                yield Page(page.items or [], page.metadata.resource_version)
+                page = self._decode(await coming, _List)
+            finally:
+                coming.cancel()
+        yield Page(page.items or [], page.metadata.resource_version)
 
     async def watch(
-        self, resource: Resource, since: str, namespace: str = ""
+        self, resource: Resource, since: str, namespace: str = "", is_optional: bool = False
     ) -> AsyncGenerator[list[WatchEvent], None]:
         """Events in the batches in which they arrive. An empty first one says the watch is open."""
-        seconds = random.randint(300, 600)
+        seconds = round(
+            (_OPTIONAL_WATCH_SECONDS if is_optional else WATCH_SECONDS) * random.uniform(0.75, 1)
+        )
         path, query = self._collection(resource, namespace)
         query |= {
             "watch": "true",
@@ -145,8 +166,9 @@ class Client:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
         }
-        # Bookmarks come about once a minute, so a longer silence is a dead connection.
-        timeout = aiohttp.ClientTimeout(total=seconds + 30, connect=10, sock_read=90)
+        timeout = aiohttp.ClientTimeout(
+            total=seconds + WATCH_GRACE_SECONDS, connect=WATCH_GRACE_SECONDS
+        )
         async with self._open("GET", path, None, "", query, timeout) as response:
             yield []
             pending = bytearray()
@@ -195,13 +217,14 @@ class Client:
         retries: bool = True,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         server = self.connection.server
+        session = self._watching if query and "watch" in query else self._session
         for attempt in range(1, _TRIES + 1):
             identity = await self._credentials.current()
             for guard in () if method == "GET" else write_guards.get():
                 guard()
             typed = [] if body is None else [("Content-Type", content_type)]
             try:
-                async with self._session.request(
+                async with session.request(
                     method,
                     server + path,
                     params=query,

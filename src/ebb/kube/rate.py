@@ -22,6 +22,13 @@ class TokenBucket:
                 self._refill()
             self._tokens -= 1
 
+    def try_to_take(self) -> bool:
+        self._refill()
+        if self._tokens < 1:
+            return False
+        self._tokens -= 1
+        return True
+
     def _refill(self) -> None:
         now = time.monotonic()
         earned = (now - self._counted_at) * self._per_second

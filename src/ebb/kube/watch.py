@@ -3,18 +3,19 @@
 import asyncio
 import logging
 import random
+import time
 from contextlib import aclosing
 from typing import Any, Protocol
 
 import msgspec
 
 from ebb.errors import EbbError
-from ebb.kube.client import ApiError, Client
+from ebb.kube.client import WATCH_GRACE_SECONDS, WATCH_SECONDS, ApiError, Client
 from ebb.manifests.resources import Resource
 
 log = logging.getLogger(__name__)
 
-_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.2, 10.0
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.2, 5.0
 _ABSENT_RETRY_SECONDS = 300
 
 
@@ -54,9 +55,10 @@ async def list_into(
     while True:
         sink.begin_list()
         try:
-            async for page in client.pages(resource, namespace):
-                for item in page.items:
-                    sink.listed(item)
+            async with aclosing(client.pages(resource, namespace)) as pages:
+                async for page in pages:
+                    for item in page.items:
+                        sink.listed(item)
         except ApiError as error:
             if optional and error.status in (403, 404):
                 log.debug("not reading %s", resource.plural, extra={"cause": str(error)})
@@ -82,20 +84,27 @@ class Follower:
         self.optional = optional
         self._version: str | None = None
         self._absent = False
-        self.current = False
-        """False from a failure until the server answers again."""
+        self._trusted_until = 0.0
+
+    @property
+    def current(self) -> bool:
+        """False from a failure until the server answers again, and after ebb itself was frozen."""
+        return time.monotonic() < self._trusted_until
+
+    def _trust(self) -> None:
+        self._trusted_until = time.monotonic() + WATCH_SECONDS + WATCH_GRACE_SECONDS
 
     async def sync(self) -> None:
         self._version = await list_into(
             self._client, self.resource, self._sink, self.optional, self._namespace
         )
         self._absent = self._version is None
-        self.current = True
+        self._trust()
 
     async def run(self) -> None:
         backoff = _FIRST_BACKOFF
         while True:
-            started = asyncio.get_running_loop().time()
+            started, has_failed = time.monotonic(), False
             try:
                 if self._absent:
                     await asyncio.sleep(_ABSENT_RETRY_SECONDS)
@@ -111,17 +120,22 @@ class Follower:
                     log.warning(
                         "lost the watch on %s", self.resource.plural, extra={"cause": str(error)}
                     )
-                self.current = False
-            if asyncio.get_running_loop().time() - started > _LONGEST_BACKOFF:
+                self._trusted_until, has_failed = 0, True
+            if time.monotonic() - started > _LONGEST_BACKOFF:
                 backoff = _FIRST_BACKOFF
-            else:
+            if has_failed or time.monotonic() - started < 1:
                 await asyncio.sleep(backoff * random.uniform(0.5, 1))
                 backoff = min(2 * backoff, _LONGEST_BACKOFF)
 
     async def _follow(self, version: str) -> None:
-        async with aclosing(self._client.watch(self.resource, version, self._namespace)) as batches:
+        is_opening = True
+        watch = self._client.watch(self.resource, version, self._namespace, self.optional)
+        async with aclosing(watch) as batches:
             async for events in batches:
-                self.current = True
+                # Only its opening is news of the present: events may have waited in a buffer.
+                if is_opening:
+                    self._trust()
+                is_opening = False
                 for event in events:
                     envelope = _envelope.decode(event.object)
                     if event.type == "ERROR":

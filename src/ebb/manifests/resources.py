@@ -55,6 +55,7 @@ STATE = Resource("ConfigMap", "v1", "configmaps", only_name=EBBING_REF.name)
 
 # Written, and never read into the model.
 EVICTION = Resource("Eviction", "v1", "pods/eviction")
+SECRET = Resource("Secret", "v1", "secrets", only_name="kube-ebb-webhook")
 LEASE = Resource("Lease", "coordination.k8s.io/v1", "leases")
 EVENT = Resource("Event", "events.k8s.io/v1", "events")
 WEBHOOKS = Resource(

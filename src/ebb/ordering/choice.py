@@ -1,7 +1,8 @@
 """A cluster in, victims with their reasons out."""
 
-from collections.abc import Callable, Sequence, Set
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence, Set
+from typing import Any, NamedTuple
 
 from ebb.config.settings import DEFAULT_PROFILE
 from ebb.model.cluster import Cluster
@@ -21,6 +22,7 @@ from ebb.ordering.search import Pick, best_set, greedy_order
 from ebb.ordering.stock import STOCK_AGE, node_ranks, stock_order, stock_reason
 
 PLUGIN_FAILED = "plugin-failed"
+_FIRST_TIER_OF_NODES = 4
 _TO_ZERO = Reason("scaled-to-zero", "every pod goes")
 _TIE_BREAKS = ("doubled-up", KEPT_ORDER.code)
 
@@ -39,6 +41,7 @@ class Chooser:
     """Answers for one ReplicaSet at one moment.
 
     `reserved` holds the keys of other scale-downs' victims that show no mark, or none yet.
+    `undecided` holds those of its own pods whose marks are open to a second thought.
     """
 
     def __init__(
@@ -48,13 +51,14 @@ class Chooser:
         now: float,
         profiles: Profiles = DEFAULT_PROFILES,
         reserved: Set[str] = frozenset(),
+        undecided: Set[str] = frozenset(),
     ) -> None:
         self._cluster = cluster
         self._replica_set = replica_set
         self._now = now
         self._profiles = profiles
         self.pods = cluster.active_pods(replica_set)
-        marked = marked_victims(cluster, now)
+        marked = marked_victims(cluster, now) - undecided
         self._earlier = {
             pod.key: mark.cost for pod in self.pods if pod.key in marked and (mark := own_mark(pod))
         }
@@ -85,17 +89,29 @@ class Chooser:
 
     def worsened_by(self, victims: Sequence[Victim]) -> list[Reason]:
         """The rules that deleting these pods would break, or break further."""
+        worse = (
+            rule for _, rule, before in self._rules_without(victims) if rule.penalty() > before
+        )
+        return [breach for rule in worse if (breach := rule.breach())]
+
+    def penalties(self, victims: Sequence[Victim]) -> list[int]:
+        """What the rules of each tier would have against deleting these pods. Less is better."""
+        totals: Counter[int] = Counter()
+        for level, rule, _ in self._rules_without(victims):
+            totals[level] += rule.penalty()
+        return [totals[level] for level in sorted(totals, reverse=True)]
+
+    def _rules_without(self, victims: Sequence[Victim]) -> Iterator[tuple[int, Rule[Any], int]]:
+        """Each rule with its level, and with the penalty that it had before."""
         scale_down = ScaleDown(self._replica_set, self.pods, self._what_if, self._now)
-        seats = [it for it in DEFAULT_PROFILES[DEFAULT_PROFILE] if not it.plugin.volatile]
-        scorers = (voice.scorer for voice in _voices(seats, scale_down, ()))
-        worsened = []
-        for rule in (it for it in scorers if isinstance(it, Rule)):
-            before = rule.penalty()
-            for pod, _ in victims:
-                rule.shift(rule.group(pod), -1)
-            if rule.penalty() > before and (breach := rule.breach()):
-                worsened.append(breach)
-        return worsened
+        # No plugin of the lower tiers makes a rule, and some take a while to start.
+        seats = [it for it in DEFAULT_PROFILES[DEFAULT_PROFILE] if it.tier < _FIRST_TIER_OF_NODES]
+        for rule, level, _ in _voices(seats, scale_down, ()):
+            if isinstance(rule, Rule):
+                before = rule.penalty()
+                for pod, _ in victims:
+                    rule.shift(rule.group(pod), -1)
+                yield level, rule, before
 
     def _choose(
         self, count: int, search: Callable[[Scoreboard, int], list[Pick]], incumbents: Sequence[str]

@@ -53,10 +53,9 @@ def foreseen_victims(
 
     shrinking = []
     for neighbour in neighbours:
-        owner = cluster.owner_of(neighbour)
-        in_use = [it for it in cluster.replica_sets_of(workload_ref(neighbour)) if it.replicas]
-        if owner and len(in_use) == 1 and owner.replicas < len(keys(neighbour) - going):
-            shrinking.append((neighbour, owner.replicas))
+        target = _target(cluster, neighbour)
+        if target is not None and target < len(keys(neighbour) - going):
+            shrinking.append((neighbour, target))
     if len(shrinking) > _MOST_FORESEEN:
         return set()
 
@@ -68,3 +67,16 @@ def foreseen_victims(
         foreseen |= {victim.pod.key for victim in chooser.victims(replicas).victims}
         unsettled -= keys(neighbour)
     return foreseen
+
+
+def is_partly_marked(cluster: Cluster, replica_set: Workload) -> bool:
+    """Its owner wants more pods gone than are victims so far."""
+    target, pods = _target(cluster, replica_set), cluster.active_pods(replica_set)
+    return target is not None and target < sum(pod.key not in cluster.victims for pod in pods)
+
+
+def _target(cluster: Cluster, replica_set: Workload) -> int | None:
+    """The count that its owner is about to give it, where that can be known."""
+    owner = cluster.owner_of(replica_set)
+    in_use = [it for it in cluster.replica_sets_of(workload_ref(replica_set)) if it.replicas]
+    return owner.replicas if owner and len(in_use) == 1 else None

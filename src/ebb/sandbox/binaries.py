@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ebb.errors import ClusterError, InputError
@@ -33,15 +33,17 @@ async def find_binaries(named: Path | None, progress: Progress = lambda *_: None
         raise InputError(f"{named} lacks these programs: {', '.join(_missing(named))}")
     prefix = cache_folder() / f"kubernetes-{KUBERNETES_VERSION}"
     if _missing(prefix / "bin"):
-        await _fetch(prefix, progress)
+        await fetch(prefix, [f"kubernetes-server={KUBERNETES_VERSION}", "etcd"], PROGRAMS, progress)
     return prefix / "bin"
 
 
-def _missing(folder: Path) -> list[str]:
-    return [name for name in PROGRAMS if shutil.which(name, path=folder) is None]
+def _missing(folder: Path, programs: Sequence[str] = PROGRAMS) -> list[str]:
+    return [name for name in programs if shutil.which(name, path=folder) is None]
 
 
-async def _fetch(prefix: Path, progress: Progress) -> None:
+async def fetch(
+    prefix: Path, packages: Sequence[str], programs: Sequence[str], progress: Progress
+) -> None:
     try:
         import rattler
         from rattler.exceptions import SolverError
@@ -72,7 +74,7 @@ async def _fetch(prefix: Path, progress: Progress) -> None:
         with tempfile.TemporaryDirectory(dir=prefix.parent, prefix="fetching-") as scratch:
             records = await rattler.solve(
                 ["conda-forge"],
-                [f"kubernetes-server={KUBERNETES_VERSION}", "etcd"],
+                packages,
                 gateway=rattler.Gateway(cache_dir=Path(scratch, "index")),
                 virtual_packages=rattler.VirtualPackage.detect(),
             )
@@ -83,7 +85,7 @@ async def _fetch(prefix: Path, progress: Progress) -> None:
                 show_progress=False,
                 reporter=Reporter(sum(record.size or 0 for record in records)),  # type: ignore[abstract]
             )
-            if _missing(prefix / "bin"):
+            if _missing(prefix / "bin", programs):
                 shutil.rmtree(prefix, ignore_errors=True)
                 os.rename(Path(scratch, "prefix"), prefix)
     except SolverError as error:
@@ -97,7 +99,5 @@ async def _fetch(prefix: Path, progress: Progress) -> None:
             f"cannot fetch the control plane from conda-forge ({cause}). "
             f"Retry, {_OR_NAME_A_FOLDER}."
         ) from error
-    if _missing(prefix / "bin"):
-        raise Unavailable(
-            f"conda-forge's packages lack {', '.join(_missing(prefix / 'bin'))} here."
-        )
+    if missing := _missing(prefix / "bin", programs):
+        raise Unavailable(f"conda-forge's packages lack {', '.join(missing)} here.")

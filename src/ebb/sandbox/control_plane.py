@@ -92,6 +92,7 @@ def _start_api_server(processes: Processes, folder: Path) -> Path:
             "--service-account-key-file=server.key",
             "--service-account-signing-key-file=server.key",
             "--service-cluster-ip-range=10.96.0.0/16",
+            f"--admission-control-config-file={_admission_config(folder)}",
             "--allow-privileged",
             # No controller would lift the not-ready taint, and no pod needs a token.
             "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
@@ -112,6 +113,23 @@ def _start_api_server(processes: Processes, folder: Path) -> Path:
     kubeconfig.touch(0o600)
     kubeconfig.write_text(json.dumps(document, indent=2))
     return kubeconfig
+
+
+def _admission_config(folder: Path) -> Path:
+    """The API server shows `webhook-client.crt` to any webhook that asks for a certificate."""
+    pair = self_signed([LOOPBACK])
+    user = {"client-certificate": "webhook-client.crt", "client-key": "webhook-client.key"}
+    for name, content in zip(user.values(), pair, strict=True):
+        (folder / name).write_bytes(content)
+    users, path = folder / "webhook-users.json", folder / "admission.json"
+    users.write_text(
+        json.dumps({"apiVersion": "v1", "kind": "Config", "users": [{"name": "*", "user": user}]})
+    )
+    version = {"apiVersion": "apiserver.config.k8s.io/v1"}
+    settings = {**version, "kind": "WebhookAdmissionConfiguration", "kubeConfigFile": str(users)}
+    plugins = [{"name": "ValidatingAdmissionWebhook", "configuration": settings}]
+    path.write_text(json.dumps({**version, "kind": "AdmissionConfiguration", "plugins": plugins}))
+    return path
 
 
 def _start_controllers(processes: Processes, kubeconfig: Path) -> None:

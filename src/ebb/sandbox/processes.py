@@ -29,9 +29,11 @@ class Processes:
     def __init__(self, binaries: Path, logs: Path) -> None:
         self._binaries = binaries
         self._logs = logs
+        self._arguments: dict[str, Sequence[str]] = {}
         self.running: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self, program: str, arguments: Sequence[str]) -> None:
+        self._arguments[program] = arguments
         # etcd takes flags from ETCD_* too, and the others would follow a proxy's variables.
         environment = {"PATH": os.defpath, "HOME": str(self._logs)}
         if os.uname().machine in ("aarch64", "arm64"):
@@ -53,6 +55,13 @@ class Processes:
                 raise ClusterError(
                     f"the sandbox cannot start {program}: {error.strerror}"
                 ) from error
+
+    def restart(self, program: str) -> None:
+        """As after a crash."""
+        process = self.running[program]
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        self.start(program, self._arguments[program])
 
     def check(self) -> None:
         for program, process in self.running.items():
