@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from ebb.cli import flags
+from ebb.cli import flags, report_flags
 
 
 def check(
@@ -19,6 +19,7 @@ def check(
             "With `never`, always exit 0. Repeatable.",
         ),
     ] = None,
+    html: report_flags.Html = None,
     output: flags.Output = flags.Form.TABLE,
     config: flags.ConfigFile = None,
     scheduler_config: flags.SchedulerConfig = None,
@@ -47,7 +48,7 @@ def check(
     for word in sorted(failing - {*known}):
         raise InputError(f"--fail-on: unknown {word!r}. {did_you_mean(word, known)}")
     failing |= {"warning"} if "info" in failing else set()
-    profiles = load_config(config).profiles
+    settings, profiles = load_config(config)
     options = PlanOptions(schedulers=load_schedulers(scheduler_config))
     reading = read(files, kubeconfig, context, now, namespace)
     reading.require(pods=True)
@@ -61,6 +62,14 @@ def check(
     with progress_bar() as progress:
         findings = checking.check(cluster, reading.now, scope, profiles, options, progress)
     where = f"namespace {scope} (-A checks all)" if scope else "all namespaces"
-    print_findings(output, findings, where, list(gaps_in(cluster)))
+    warnings = list(gaps_in(cluster))
+    if html:
+        from ebb.report.node_map import node_map
+        from ebb.report.page import write_page
+
+        with progress_bar() as progress:
+            zones = node_map(cluster, reading.now, options, settings.nodes, progress)
+        write_page(html, "check", zones, warnings, findings=findings)
+    print_findings(output, findings, where, warnings)
     if "never" not in failing and any({it.severity, it.code} & failing for it in findings):
         raise Exit(1)

@@ -20,6 +20,7 @@ from ebb.cli import (
     run,
     sandbox,
     scale,
+    simulate,
     snapshot,
 )
 from ebb.errors import EbbError
@@ -36,6 +37,7 @@ for command in (
     explain.explain,
     fit.fit,
     plan.plan,
+    simulate.simulate,
     snapshot.snapshot,
     scale.scale,
     consolidate.consolidate,

@@ -1,4 +1,4 @@
-from ebb.cli import flags, plan_flags
+from ebb.cli import flags, plan_flags, report_flags
 
 
 def plan(
@@ -11,6 +11,8 @@ def plan(
     min_per_zone: plan_flags.MinPerZone = 0,
     pool_label: plan_flags.PoolLabel = None,
     allow_pending: plan_flags.AllowPending = False,
+    node_types: report_flags.NodeTypes = None,
+    html: report_flags.Html = None,
     files: flags.Files = None,
     output: flags.Output = flags.Form.TABLE,
     scheduler_config: flags.SchedulerConfig = None,
@@ -22,10 +24,14 @@ def plan(
 ) -> None:
     """Show the most nodes that can go, and why the others stay.
 
-    Every pod on them gets a place that the scheduler would accept. Nothing is changed.
+    Every pod on them gets a place that the scheduler would accept. It also says which nodes to
+    provision for Pending pods, and where a cheaper node pays. Nothing is changed.
     """
     from ebb.cli.reading import read
+    from ebb.manifests.node_types_file import load_node_types
     from ebb.planning.plan import make_plan
+    from ebb.planning.provision_advice import advise
+    from ebb.planning.provision_types import Catalog
     from ebb.report.plan import print_plan
     from ebb.report.progress import progress_bar
 
@@ -41,9 +47,20 @@ def plan(
         allow_pending=allow_pending,
         scheduler_config=scheduler_config,
     )
+    types = load_node_types(node_types)
     reading = read(files, kubeconfig, context, now, namespace)
     # Without its pods, every node would look free to go.
     reading.require(pods=True)
+    cluster = reading.cluster
     with progress_bar() as progress:
-        result = make_plan(reading.cluster, reading.now, options, progress)
-    print_plan(output, result)
+        result = make_plan(cluster, reading.now, options, progress)
+        catalog = Catalog(cluster.nodes.values(), types)
+        advice = advise(cluster, reading.now, result, options, catalog, progress)
+    if html:
+        from ebb.config.settings import NodeSettings
+        from ebb.report.node_map import node_map
+        from ebb.report.page import write_page
+
+        zones = node_map(cluster, reading.now, options, NodeSettings(), plan=result)
+        write_page(html, "plan", zones, result.warnings + advice.warnings, advice=advice)
+    print_plan(output, result, advice)

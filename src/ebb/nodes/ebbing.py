@@ -72,7 +72,9 @@ def next_ebbing(cluster: Cluster, now: float, settings: NodeSettings) -> EbbingS
     for reserve in () if is_held else reserves:
         # Ranking reads every pod, so it waits until there is a node to spare.
         if reserve.can_spare_any(settings.headroom):
-            for node in ranking.in_order(it for it in reserve.nodes if it.name not in reserve.ebbing):
+            for node in ranking.in_order(
+                it for it in reserve.nodes if it.name not in reserve.ebbing
+            ):
                 if reserve.holds(settings.headroom, reserve.usable[node.name]):
                     reserve.join(node.name)
     names = {name for reserve in reserves for name in reserve.ebbing}
@@ -101,7 +103,9 @@ def _reserves(cluster: Cluster, now: float) -> list[_Reserve]:
         held = cluster.requested.get(name, (0, 0))
         return (held[0] - cpu, held[1] - memory, len(cluster.pods_by_node[name]) - pods), usable
 
-    homeless = np.sum([(0, 0, 0), *(moving_and_usable(it)[0] for it in closed)], axis=0, dtype=float)
+    homeless = np.sum(
+        [(0, 0, 0), *(moving_and_usable(it)[0] for it in closed)], axis=0, dtype=float
+    )
     reserves = []
     for nodes in groups:
         moving, usable = zip(*map(moving_and_usable, nodes), strict=True)

@@ -14,12 +14,10 @@ from ebb.model.refs import Owner, Ref
 from ebb.nodes.fate import sign_of
 from ebb.nodes.pins import Pins
 
-import os
 # What a pod weighs that is sure to leave by itself, that is being scaled by hand, and that stays.
-_LEAVING, _SCALING, _STAYING = int(os.environ.get("LV",10)), 625, 1000
+_LEAVING, _SCALING, _STAYING = 10, 625, 1000
 # A spread lets a pod go only in its domain's turn, and there are usually three zones.
-_TURNS = float(os.environ.get("TU",3))
-_K=float(os.environ.get("K",1))
+_TURNS = 3
 _TELLING = frozenset({*OPT_OUT_ANNOTATIONS, MIRROR, CA_DAEMON})
 _FATES = tuple(Fate)
 _PASSING_PINS = ("already-going", "nominated-pod", "job-would-fail")
@@ -121,5 +119,5 @@ class Ranking:
         for hpa in self._cluster.autoscalers_by_target[ref].values():
             if workload and workload.replicas > hpa.min_replicas:
                 spare = (workload.replicas - hpa.min_replicas) / (_TURNS if pod.shape.spread else 1)
-                return _LEAVING + int((_STAYING - _LEAVING) / (1 + _K * spare))
+                return _LEAVING + int((_STAYING - _LEAVING) / (1 + spare))
         return _SCALING if ref == self._scaling else _STAYING

@@ -41,7 +41,7 @@ def advise(
     catalog: Catalog,
     progress: Progress = no_progress,
 ) -> Advice:
-    warnings = list(_unpriced(cluster, catalog))
+    warnings = unpriced(cluster, catalog)
     waiting = [it for it in _waiting(cluster, now) if it.key not in plan.waiting]
     kept = [cluster.nodes[it.node] for it in plan.keep]
     supply = Supply(catalog, Daemons(cluster), options.schedulers)
@@ -70,7 +70,7 @@ def new_node_name(index: int) -> str:
     return f"new-node-{index + 1}"
 
 
-def _unpriced(cluster: Cluster, catalog: Catalog) -> list[Reason]:
+def unpriced(cluster: Cluster, catalog: Catalog) -> list[Reason]:
     names = sorted(name for name, it in cluster.nodes.items() if not catalog.type_of(it))
     if not catalog.is_stated or not names:
         return []

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 
 from ebb.model.reasons import counted
 from ebb.planning.plan import Keep, Plan, Removal
+from ebb.planning.provision_advice import Advice
 from ebb.report.columns import columns
 from ebb.report.output import emit, reasons_data
+from ebb.report.provisioning import advice_data, sections, summary
 
 _MOST_REASONS = 4
 
 
-def print_plan(form: str, plan: Plan) -> None:
-    emit(form, plan_data(plan), plan.warnings, lambda: _for_people(plan))
+def print_plan(form: str, plan: Plan, advice: Advice) -> None:
+    data = plan_data(plan) | advice_data(advice)
+    emit(form, data, plan.warnings + advice.warnings, lambda: _for_people(plan, advice))
 
 
 def plan_data(plan: Plan) -> dict[str, object]:
@@ -44,8 +47,12 @@ def plan_tables(plan: Plan) -> Iterator[str]:
         yield columns(("STAYS", "REQUESTED", "WHY"), rows) + "\n"
 
 
-def _for_people(plan: Plan) -> Iterator[str]:
+def _for_people(plan: Plan, advice: Advice) -> Iterator[str]:
     yield from plan_tables(plan)
+    for section in sections(advice):
+        yield columns([it.upper() for it in section.headers], section.rows) + "\n"
+    if advised := summary(advice):
+        yield advised
     asked = counted(len(plan.remove) + len(plan.keep), "node")
     moves = counted(sum(len(it.moves) for it in plan.remove), "pod")
     yield f"{len(plan.remove)} of {asked} can go, moving {moves}. Nothing was changed."

@@ -1,4 +1,4 @@
-"""A node autoscaler, modelled on Karpenter: it provisions for Pending pods, and consolidates."""
+"""A node autoscaler: it provisions for Pending pods, and consolidates."""
 
 import math
 from collections.abc import Iterator
@@ -35,6 +35,7 @@ class Autoscaler:
         self._world = world
         self._supply = supply
         self._setup = setup
+        self._is_karpenter = setup.consolidation is Consolidation.WHEN_POSSIBLE
         self.launches: list[Launch] = []
         self.unplaceable: set[str] = set()
         """The workloads that had a pod for which no node would do."""
@@ -88,7 +89,7 @@ class Autoscaler:
                 self._next_look = min(self._next_look, due)
             elif not _is_pinned(pins, node):
                 world.remove_node(node.name)
-        if self._setup.consolidation is Consolidation.WHEN_UNDERUSED:
+        if self._setup.consolidation is not Consolidation.WHEN_EMPTY:
             candidates = sorted(self._underused(occupied), key=self._fewest_pods)
             # It waits for the last pods to settle, or it would count their room twice.
             is_calm = not replaced and all(it.key in self._hopeless for it in world.pending)
@@ -102,7 +103,7 @@ class Autoscaler:
         world, setup = self._world, self._setup
         for node in nodes:
             since = world.quiet_since[node.name]
-            if setup.threshold is not None:
+            if not self._is_karpenter:
                 held = zip(("cpu", "memory"), world.cluster.requested[node.name], strict=True)
                 if any(it > setup.threshold * node.allocatable.get(name, 0) for name, it in held):
                     self._below_since.pop(node.name, None)
@@ -118,7 +119,7 @@ class Autoscaler:
                 world.remove_node(name)
             self._next_drain = world.now + _SECONDS_BETWEEN_DRAINS
             self._next_look = min(self._next_look, self._next_drain)
-        elif world.now >= self._next_swap and self._setup.threshold is None:
+        elif world.now >= self._next_swap and self._is_karpenter:
             self._next_swap = world.now + _SECONDS_BETWEEN_SWAPS
             few = [it for it in candidates[:_MOST_SWAP_CANDIDATES] if not _is_pinned(pins, it)]
             for swap in find_swaps(world.cluster, world.now, few, self._supply, self._counts_room):
@@ -126,7 +127,7 @@ class Autoscaler:
 
     def _counts_room(self, node: Node) -> bool:
         """Karpenter takes a PreferNoSchedule taint for a hard one. Cluster Autoscaler does not."""
-        return self._setup.threshold is not None or node.taint(EBBING_TAINT) is None
+        return not self._is_karpenter or node.taint(EBBING_TAINT) is None
 
     def _drainable(self, candidates: list[Node], pins: Pins) -> list[str]:
         """Nodes whose pods all fit on the others, together."""

@@ -16,6 +16,7 @@ from ebb.simulation.world import World
 class Policy(NamedTuple):
     meaning: str
     start: Callable[[World, Setup], Stock]
+    is_ebb: bool = False
 
 
 STOCK = "stock"
@@ -27,14 +28,15 @@ POLICIES = {
         for it in Strategy
     },
     "descheduler": Policy("stock, with broken spreads mended by eviction", Descheduler),
-    "ebb-standing": Policy("ebb in standing mode", partial(Standing, taints=False)),
-    "ebb-standing-taint": Policy(
-        "ebb in standing mode, with the soft taint", partial(Standing, taints=True)
-    ),
-    "ebb": Policy("ebb in admission mode", partial(Admission, taints=False)),
-    "ebb-taint": Policy(
-        "ebb in admission mode, with the soft taint", partial(Admission, taints=True)
-    ),
+    **{
+        name: Policy(f"ebb in {meaning}", partial(mode, taints=name.endswith("taint")), is_ebb=True)
+        for name, mode, meaning in (
+            ("ebb-standing", Standing, "standing mode"),
+            ("ebb-standing-taint", Standing, "standing mode, with the soft taint"),
+            ("ebb", Admission, "admission mode"),
+            ("ebb-taint", Admission, "admission mode, with the soft taint"),
+        )
+    },
 }
 USUAL = (STOCK, "zone-counter", "rank-fewest-pods", "descheduler", "ebb", "ebb-taint")
 

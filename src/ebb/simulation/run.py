@@ -29,8 +29,8 @@ class Figures(NamedTuple):
     cost: float
     node_hours_bound: float
     cost_bound: float
-    warm_up_node_hours: float
-    warm_up_node_hours_bound: float
+    node_hours_ratio: float
+    """To the bound."""
     evictions: float
     over_skew_share: float
     """Of the time, as the mean over spread constraints."""
@@ -173,8 +173,7 @@ class Simulation:
             cost=totals["price"],
             node_hours_bound=least_hours,
             cost_bound=least_cost,
-            warm_up_node_hours=meter.totals(start, start + setup.warm_up)["nodes"],
-            warm_up_node_hours_bound=bound.hours(0, setup.warm_up)[0],
+            node_hours_ratio=totals["nodes"] / least_hours if least_hours else 1,
             evictions=counts.evictions,
             over_skew_share=totals["over_skew"] / (totals["spreads"] or 1),
             zone_empty_share=totals["zone_empty"] / (totals["zone_spreads"] or 1),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ebb.config.settings import NodeSettings
 from ebb.model.cluster import Cluster
@@ -18,15 +18,16 @@ HOUR, DAY = 3600, 86400
 class Consolidation(StrEnum):
     WHEN_EMPTY = "when-empty"
     WHEN_UNDERUSED = "when-underused"
+    """As Cluster Autoscaler: once a node has been at or below the threshold for the delay."""
+    WHEN_POSSIBLE = "when-possible"
+    """As Karpenter: however full a node is, once no pod has come or gone for the delay."""
 
 
 @dataclass(frozen=True)
 class Setup:
     consolidation: Consolidation = Consolidation.WHEN_EMPTY
     removal_delay: float = 600
-    """How long no pod may have come or gone before a node is removed."""
-    threshold: float | None = None
-    """If set, a node is underused once it has been below this share for the delay, pods or not."""
+    threshold: float = 0.5
     start_up: float = 90
     warm_up: float = DAY
     duration: float = DAY
@@ -57,3 +58,9 @@ class Case(NamedTuple):
     catalog: Catalog
     changes: list[Change]
     seed: int
+
+
+class Subject(Protocol):
+    """A scenario, or a user's cluster."""
+
+    def case(self, setup: Setup, seed: int) -> Case: ...

@@ -1,0 +1,88 @@
+"""The flags that say what is simulated."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ebb.errors import InputError
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = r"(\d+(?:\.\d+)?)([smhd])"
+_LONGEST_DAYS = 92
+
+
+class Consolidate(StrEnum):
+    WHEN_EMPTY = "when-empty"
+    WHEN_UNDERUSED = "when-underused"
+    WHEN_POSSIBLE = "when-possible"
+
+
+class Scoring(StrEnum):
+    LEAST_ALLOCATED = "LeastAllocated"
+    MOST_ALLOCATED = "MostAllocated"
+
+
+class DateOrder(StrEnum):
+    DAY_FIRST = "day-first"
+    MONTH_FIRST = "month-first"
+
+
+Scenario = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Start from no cluster, but from a scenario file or from daily, spiky, "
+        "mostly-static, mixed-sizes, hostname-spread or rollouts.",
+    ),
+]
+History = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="Replica counts through time, as CSV or a Prometheus range-query result. "
+        "Without it, each HPA swings daily between its bounds.",
+    ),
+]
+Dates = Annotated[DateOrder | None, Option(help="How the history means 01/02/2026.")]
+Policies = Annotated[
+    list[str] | None,
+    Option("--policy", metavar="NAME", help="Compare this with stock, or `all`. Repeatable."),
+]
+Consolidation = Annotated[Consolidate, Option(help="When the node autoscaler removes a node.")]
+Threshold = Annotated[
+    str | None,
+    Option(metavar="SHARE", help="A node is underused at this share or less.  [default: 50%]"),
+]
+RemovalDelay = Annotated[str, Option(metavar="SPAN", help="The autoscaler's wait before that.")]
+StartUp = Annotated[str, Option(metavar="SPAN", help="How long a new node takes to be Ready.")]
+Score = Annotated[
+    Scoring | None, Option(help="How the scheduler scores free room.  [default: LeastAllocated]")
+]
+Rollouts = Annotated[
+    float, Option(min=0, max=288, help="Rolling updates of each Deployment, on average.")
+]
+Duration = Annotated[
+    str | None,
+    Option(metavar="SPAN", help="The time that is measured.  [default: 1d, or the history's]"),
+]
+WarmUp = Annotated[
+    str | None,
+    Option(metavar="SPAN", help="The time before that.  [default: 1d, or 0 with a history]"),
+]
+Step = Annotated[str, Option(metavar="SPAN", help="How often replica counts change.")]
+Seeds = Annotated[int, Option(min=1, max=100, help="How many runs of each policy.")]
+Seed = Annotated[int, Option(min=0, max=2**31, help="The first run's seed.")]
+Jobs = Annotated[int | None, Option(min=1, help="Runs at once.  [default: one for each core]")]
+
+
+def parse_span(text: str, flag: str, least: float = 0) -> float:
+    """Seconds."""
+    if text != "0" and not re.fullmatch(f"(?:{_PART})+", text):
+        raise InputError(f"{flag} takes a span such as 90s, 10m, 1h30m or 2d, not {text!r}")
+    seconds = sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, text))
+    if not least <= seconds <= _LONGEST_DAYS * _UNITS["d"]:
+        raise InputError(f"{flag} takes from {least:g}s to {_LONGEST_DAYS}d, not {text}")
+    return seconds

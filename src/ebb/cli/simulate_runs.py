@@ -1,0 +1,115 @@
+"""Runs each policy on each seed, in as many processes as are asked for."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, MutableSequence, Sequence
+from concurrent.futures import ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
+from functools import lru_cache, partial
+from multiprocessing.connection import Connection
+from typing import cast
+
+from ebb.errors import EbbError
+from ebb.model.progress import Progress, no_progress
+from ebb.simulation.run import Outcome, Simulation
+from ebb.simulation.setup import Setup, Subject
+
+_STEPS = 1000
+_SECONDS_BETWEEN_REPORTS = 0.1
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+class _Runner:
+    def __init__(self, subject: Subject, setup: Setup) -> None:
+        self._setup = setup
+        self._case = lru_cache(1)(partial(subject.case, setup))
+
+    def run(self, policy: str, seed: int, progress: Callable[[float], None]) -> Outcome:
+        # Old layouts are cycles, so the collector must run; seldom is enough.
+        gc.enable()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        return Simulation(self._case(seed), policy, self._setup).run(progress)
+
+
+_worker: tuple[_Runner, MutableSequence[float]]
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_all(
+    subject: Subject,
+    setup: Setup,
+    policies: Sequence[str],
+    seeds: Sequence[int],
+    jobs: int,
+    progress: Progress = no_progress,
+) -> dict[str, list[Outcome]]:
+    runs = [(policy, seed) for seed in seeds for policy in policies]
+
+    def report(done: float) -> None:
+        progress("Simulating", int(done * _STEPS), len(runs) * _STEPS)
+
+    if min(jobs, len(runs)) > 1:
+        outcomes = _in_parallel(subject, setup, runs, min(jobs, len(runs)), report)
+    else:
+        runner = _Runner(subject, setup)
+        outcomes = []
+        for policy, seed in runs:
+            outcomes.append(runner.run(policy, seed, lambda it: report(len(outcomes) + it)))
+    return {policy: outcomes[index :: len(policies)] for index, policy in enumerate(policies)}
+
+
+def _in_parallel(
+    subject: Subject,
+    setup: Setup,
+    runs: list[tuple[str, int]],
+    jobs: int,
+    report: Callable[[float], None],
+) -> list[Outcome]:
+    # Not forked, since the progress bar has a thread.
+    context = multiprocessing.get_context("spawn")
+    shares = cast(MutableSequence[float], context.RawArray("d", len(runs)))
+    theirs, ours = context.Pipe(duplex=False)
+    with (
+        closing(ours),
+        ProcessPoolExecutor(jobs, context, _start, (subject, setup, shares, theirs)) as pool,
+    ):
+        try:
+            futures = [pool.submit(_run, index, *run) for index, run in enumerate(runs)]
+            while wait(futures, _SECONDS_BETWEEN_REPORTS).not_done:
+                report(sum(shares))
+            return [it.result() for it in futures]
+        except BrokenProcessPool as error:
+            message = "a simulation was killed, perhaps for lack of memory. Try fewer --jobs"
+            raise EbbError(message) from error
+        except BaseException:
+            ours.close()
+            raise
+
+
+def _start(
+    subject: Subject, setup: Setup, shares: MutableSequence[float], lifeline: Connection
+) -> None:
+    """A worker ends as soon as the command closes the line, or is killed."""
+    global _worker
+    _worker = _Runner(subject, setup), shares
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def end_with_parent() -> None:
+        lifeline.poll(None)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _run(index: int, policy: str, seed: int) -> Outcome:
+    runner, shares = _worker
+    outcome = runner.run(policy, seed, partial(shares.__setitem__, index))
+    shares[index] = 1
+    return outcome

@@ -1,0 +1,76 @@
+"""From a scenario's name or a cluster to what is simulated, and what to warn of."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ebb.cli.reading import Reading
+from ebb.errors import InputError
+from ebb.manifests.scenario_file import load_scenario
+from ebb.model.cluster import Cluster
+from ebb.model.reasons import Reason, counted
+from ebb.planning.gaps import gaps_in
+from ebb.planning.provision_advice import unpriced
+from ebb.planning.provision_types import Catalog, NodeType
+from ebb.simulation.history import Recording, matched
+from ebb.simulation.observed import Observed, as_if_stock
+from ebb.simulation.setup import DAY, Setup, Subject
+
+_LONGEST_HISTORY_DAYS = 92
+
+
+class Start(NamedTuple):
+    title: str
+    subject: Subject
+    setup: Setup
+    warnings: list[Reason]
+    seen: tuple[Cluster, float] | None = None
+    """The user's cluster as it was read, and when."""
+
+
+def from_scenario(name: str, setup: Setup) -> Start:
+    scenario = load_scenario(name)
+    about = f" ({scenario.description})" if scenario.description else ""
+    return Start(f"The scenario {scenario.name}{about}", scenario, setup, [])
+
+
+def from_cluster(
+    reading: Reading,
+    setup: Setup,
+    types: list[NodeType] | None,
+    recording: Recording | None,
+    rollouts_per_day: float,
+    lasts_as_recorded: bool,
+) -> Start:
+    cluster = as_if_stock(reading.cluster, reading.now)
+    catalog = Catalog(reading.cluster.nodes.values(), types)
+    warnings = [*gaps_in(reading.cluster), *unpriced(cluster, catalog)]
+    history = None
+    if recording:
+        history, unmatched = matched(recording, cluster)
+        warnings += unmatched
+        times = [at for points in history.values() for at, _ in (points[0], points[-1])]
+        if lasts_as_recorded:
+            setup = _lasting(setup, max(times) - min(times), recording.source)
+    observed = Observed(cluster, reading.now, catalog, history, rollouts_per_day)
+    size = f"{counted(len(cluster.nodes), 'node')} and {counted(len(cluster.pods), 'pod')}"
+    demand = (
+        f"{counted(len(history), 'workload')} following the history"
+        if history
+        else f"{counted(len(observed.swings()), 'HPA')} on a daily cycle"
+    )
+    warnings += observed.warnings()
+    return Start(f"{size}, with {demand}", observed, setup, warnings, reading[:2])
+
+
+def _lasting(setup: Setup, span: float, source: str) -> Setup:
+    if not span:
+        raise InputError(f"{source}: all its counts are for one moment, and a history needs two")
+    if span > _LONGEST_HISTORY_DAYS * DAY:
+        raise InputError(
+            f"{source}: it spans {span / DAY:,.0f} days, and ebb plays at most "
+            f"{_LONGEST_HISTORY_DAYS}. Check its dates, or play its start with --duration"
+        )
+    if setup.warm_up > span:
+        raise InputError(f"--warm-up is longer than {source}, which leaves nothing to measure")
+    # The last counts hold for one step, as the others do.
+    return replace(setup, duration=span + setup.step - setup.warm_up)

@@ -1,0 +1,101 @@
+"""A plan's advice on provisioning: as data, and as tables for the terminal and the page."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from ebb.model.objects import Pod
+from ebb.model.reasons import counted, listed
+from ebb.planning.provision_advice import Advice, new_node_name
+from ebb.planning.provision_types import Offering
+from ebb.report.output import reasons_data
+
+
+class Section(NamedTuple):
+    title: str
+    headers: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+
+
+def advice_data(advice: Advice) -> dict[str, object]:
+    added = advice.provisioning.nodes
+    return {
+        "provision": [
+            {
+                "node": new_node_name(index),
+                **_offering_data(offering),
+                "pods": sorted(it.key for it in pods),
+            }
+            for index, (offering, pods) in enumerate(added)
+        ],
+        "unplaced": [
+            {"pod": pod.key, "reasons": reasons_data(reasons)}
+            for pod, reasons in advice.provisioning.unplaced
+        ],
+        "replace": [
+            {
+                "nodes": swap.nodes,
+                "with": {"node": new_node_name(index), **_offering_data(swap.offering)},
+                "saving": round(swap.saving, 6),
+                "moves": [
+                    {"pod": pod.key, "to": to or new_node_name(index)} for pod, to in swap.moves
+                ],
+            }
+            for index, swap in enumerate(advice.swaps, len(added))
+        ],
+        "prices": "stated" if advice.catalog.is_stated else "by-size",
+    }
+
+
+def _offering_data(offering: Offering) -> dict[str, object]:
+    kind = offering.type
+    return {"type": kind.name, "zone": offering.zone, "price": round(kind.price, 6)}
+
+
+def sections(advice: Advice) -> list[Section]:
+    """Those that have rows."""
+    added = [
+        (new_node_name(index), _named(offering), f"{offering.type.price:.3f}", _names(pods))
+        for index, (offering, pods) in enumerate(advice.provisioning.nodes)
+    ]
+    stuck: dict[str, list[Pod]] = {}
+    for pod, reasons in advice.provisioning.unplaced:
+        stuck.setdefault("\n".join(it.message for it in reasons), []).append(pod)
+    unplaced = [(listed([it.key for it in pods], 1), why) for why, pods in stuck.items()]
+    swaps = [
+        (
+            ", ".join(it.nodes),
+            _named(it.offering),
+            f"{it.saving:.3f}",
+            _names([pod for pod, _ in it.moves]),
+        )
+        for it in advice.swaps
+    ]
+    every = (
+        Section("Nodes to provision", ("Provision", "Type", "Price/h", "For"), [*added]),
+        Section("Pods that no new node would help", ("No node for", "Why"), [*unplaced]),
+        Section("Replacements that pay", ("Replace", "With", "Saves/h", "Moves"), [*swaps]),
+    )
+    return [it for it in every if it.rows]
+
+
+def summary(advice: Advice) -> str:
+    added, swaps, parts = advice.provisioning, advice.swaps, []
+    if added.nodes:
+        kinds = Counter(it.offering.type.name for it in added.nodes)
+        bought = ", ".join(f"{count} {name}" for name, count in kinds.items())
+        pods = counted(sum(len(it.pods) for it in added.nodes), "waiting pod")
+        parts.append(f"Provision {bought} for {pods}, at {added.price:.3f} an hour.")
+    if swaps:
+        nodes = counted(sum(len(it.nodes) for it in swaps), "node")
+        parts.append(f"Replacing {nodes} saves {sum(it.saving for it in swaps):.3f} an hour.")
+    if parts and not advice.catalog.is_stated:
+        parts.append("Prices are estimates by size; give real ones with --node-types.")
+    return " ".join(parts)
+
+
+def _named(offering: Offering) -> str:
+    return offering.type.name + (f" in {offering.zone}" if offering.zone else "")
+
+
+def _names(pods: list[Pod]) -> str:
+    return listed(sorted(it.key for it in pods))

@@ -1,0 +1,96 @@
+"""What `ebb simulate` prints."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ebb.model.reasons import Reason
+from ebb.report.figures import BALANCE, DISRUPTION, NODES, Column, conditions
+from ebb.report.output import emit, table
+from ebb.simulation.comparison import Comparison, Range
+from ebb.simulation.policies import POLICIES, STOCK
+from ebb.simulation.run import Figures
+
+_BOUNDS = {"node_hours": "node_hours_bound", "cost": "cost_bound"}
+
+
+def print_comparison(form: str, comparison: Comparison, warnings: list[Reason]) -> None:
+    setup, verdict = comparison.setup, comparison.verdict()
+    data = {
+        "consolidate": setup.consolidation.value,
+        "warmUpSeconds": setup.warm_up,
+        "durationSeconds": setup.duration,
+        "seeds": list(comparison.seeds),
+        "lowerBound": {
+            _camel(name): _range_data(comparison, STOCK, it) for name, it in _BOUNDS.items()
+        },
+        "policies": [
+            {
+                "policy": policy,
+                "meaning": POLICIES[policy].meaning,
+                **{
+                    _camel(it): _range_data(comparison, policy, it)
+                    for it in Figures._fields
+                    if it not in _BOUNDS.values()
+                },
+            }
+            for policy in comparison.outcomes
+        ],
+        "verdict": verdict and verdict._asdict(),
+    }
+    emit(form, data, warnings, lambda: _for_people(comparison))
+
+
+def _camel(name: str) -> str:
+    return name[0] + name.title().replace("_", "")[1:]
+
+
+def _range_data(comparison: Comparison, policy: str, figure: str) -> dict[str, object]:
+    values = [round(getattr(it.figures, figure), 6) for it in comparison.outcomes[policy]]
+    mean, least, most = Range.of(values)
+    return {"mean": round(mean, 6), "min": least, "max": most, "bySeed": values}
+
+
+def _for_people(comparison: Comparison) -> Iterator[RenderableType]:
+    yield _wrapped(conditions(comparison))
+    for columns in (NODES, BALANCE, DISRUPTION):
+        yield ""
+        yield _table(comparison, columns)
+    if verdict := comparison.verdict():
+        yield "\n" + _wrapped(str(verdict))
+
+
+def _wrapped(text: str) -> str:
+    if not sys.stdout.isatty():
+        return text
+    return textwrap.fill(text, min(shutil.get_terminal_size().columns, 100))
+
+
+def _table(comparison: Comparison, columns: Sequence[Column]) -> Table:
+    rows = {
+        policy: [comparison.range(policy, it.figure) for it in columns]
+        for policy in comparison.outcomes
+    }
+    if columns is NODES:
+        hours, cost = (comparison.range(STOCK, it) for it in _BOUNDS.values())
+        rows["(lower bound)"] = [hours, Range(1, 1, 1), cost]
+    widths = [
+        max(len(column.mean(it[index])) for it in rows.values())
+        for index, column in enumerate(columns)
+    ]
+    result = table("POLICY", *(it.heading.upper() for it in columns))
+    for name, ranges in rows.items():
+        cells = (
+            Text.assemble(
+                column.mean(it).rjust(width),
+                (f" ({span})" if (span := column.span(it)) else "", "dim"),
+            )
+            for column, it, width in zip(columns, ranges, widths, strict=True)
+        )
+        result.add_row(name, *cells)
+    return result

@@ -1,0 +1,96 @@
+"""Policies side by side: each figure's range over the seeds, and what it comes to for ebb."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+from ebb.model.reasons import Reason, listed
+from ebb.simulation.policies import POLICIES, STOCK
+from ebb.simulation.run import Figures, Outcome
+from ebb.simulation.setup import Setup
+
+# Smaller differences are within what a model can tell.
+_LEAST_SHARE, _LEAST_POINTS = 0.02, 0.01
+
+
+class Range(NamedTuple):
+    mean: float
+    least: float
+    most: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Range":
+        return cls(fmean(values), min(values), max(values))
+
+
+class Verdict(NamedTuple):
+    policy: str
+    gains: list[str]
+    losses: list[str]
+
+    def __str__(self) -> str:
+        if not self.gains:
+            lost = f" With {self.policy}: {'; '.join(self.losses)}." if self.losses else ""
+            return f"ebb would gain nothing here.{lost}"
+        price = f" The price: {'; '.join(self.losses)}." if self.losses else ""
+        return f"Against stock, {self.policy} gives {'; '.join(self.gains)}.{price}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    subject: str
+    setup: Setup
+    seeds: Sequence[int]
+    outcomes: Mapping[str, Sequence[Outcome]]
+    """By policy, in the order of the seeds."""
+
+    def range(self, policy: str, figure: str) -> Range:
+        return Range.of([getattr(it.figures, figure) for it in self.outcomes[policy]])
+
+    def mean(self, policy: str) -> Figures:
+        return Figures(*(self.range(policy, it).mean for it in Figures._fields))
+
+    def verdict(self) -> Verdict | None:
+        """For the cheapest of ebb's policies, if any took part."""
+        ours = [it for it in self.outcomes if POLICIES[it].is_ebb]
+        if not ours:
+            return None
+        best = min(ours, key=lambda it: round(self.mean(it).cost, 6))
+        changes = list(_changes(self.mean(STOCK), self.mean(best)))
+        return Verdict(
+            best,
+            [text for is_gain, text in changes if is_gain],
+            [text for is_gain, text in changes if not is_gain],
+        )
+
+    def warnings(self) -> Iterator[Reason]:
+        runs = (it for outcomes in self.outcomes.values() for it in outcomes)
+        if names := sorted({name for it in runs for name in it.unplaceable}):
+            message = (
+                f"ebb found no node to provision for some pods of {listed(names)}, so they waited. "
+                "`ebb fit` says why a pod does not fit"
+            )
+            yield Reason("unplaceable-pods", message, tuple(names))
+
+
+def _changes(stock: Figures, ebb: Figures) -> Iterator[tuple[bool, str]]:
+    """Each difference that matters, and whether it is a gain."""
+    for before, after, less, more in (
+        (stock.node_hours, ebb.node_hours, "fewer node-hours", "more node-hours"),
+        (stock.cost, ebb.cost, "less cost", "more cost"),
+    ):
+        if before and abs(share := after / before - 1) >= _LEAST_SHARE:
+            yield share < 0, f"{abs(share):.0%} {less if share < 0 else more}"
+    for before, after, what in (
+        (stock.over_skew_share, ebb.over_skew_share, "spreads over maxSkew"),
+        (stock.zone_empty_share, ebb.zone_empty_share, "a zone empty"),
+    ):
+        if abs(after - before) >= _LEAST_POINTS:
+            yield after < before, f"{what} {after:.0%} of the time, not {before:.0%}"
+    for before, after, what in (
+        (stock.evictions, ebb.evictions, "evictions"),
+        (stock.pending_pod_minutes, ebb.pending_pod_minutes, "pod-minutes Pending"),
+    ):
+        if abs(after - before) >= max(1, _LEAST_SHARE * before):
+            yield after < before, f"{after:,.0f} {what}, not {before:,.0f}"

@@ -1,0 +1,60 @@
+"""A user's record of replica counts, and the workloads that its names mean."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ebb.errors import InputError
+from ebb.model.cluster import Cluster
+from ebb.model.policies import Autoscaler
+from ebb.model.reasons import Reason, listed
+from ebb.model.refs import Ref
+from ebb.simulation.demand import History
+from ebb.simulation.deployments import scalable
+
+
+class Recording(NamedTuple):
+    source: str
+    counts: Mapping[Ref, Mapping[float, int]]
+    """By time. A kind or a namespace that the file does not state is empty."""
+
+
+def matched(recording: Recording, cluster: Cluster) -> tuple[History, list[Reason]]:
+    workloads = set(scalable(cluster))
+    meanings: dict[str, list[tuple[Ref, Ref]]] = {}
+    for ref in sorted(workloads):
+        meanings.setdefault(ref.name, []).append((ref, ref))
+    for hpa in cluster.every(Autoscaler):
+        if hpa.target in workloads:
+            meanings.setdefault(hpa.ref.name, []).append((hpa.ref, hpa.target))
+    history, unknown = {}, []
+    stated_as: dict[Ref, str] = {}
+    for stated, counts in recording.counts.items():
+        found = sorted(
+            {
+                target
+                for ref, target in meanings.get(stated.name, ())
+                if stated.kind in ("", ref.kind) and stated.namespace in ("", ref.namespace)
+            }
+        )
+        if len(found) > 1:
+            raise InputError(
+                f"{recording.source}: {str(stated)!r} could be {' or '.join(map(str, found))}. "
+                "Write one of those"
+            )
+        if not found:
+            unknown.append(str(stated))
+        elif found[0] in stated_as:
+            raise InputError(
+                f"{recording.source}: {stated_as[found[0]]!r} and {str(stated)!r} are both "
+                f"{found[0]}. Keep one"
+            )
+        else:
+            history[found[0]], stated_as[found[0]] = sorted(counts.items()), str(stated)
+    if not history:
+        raise InputError(
+            f"{recording.source}: none of its names ({listed(unknown)}) is a Deployment, Rollout "
+            "or bare ReplicaSet of the cluster, or the HPA of one"
+        )
+    message = f"the history of these is left out, as no such Deployment is known: {listed(unknown)}"
+    warnings = [Reason("unknown-workloads", message, tuple(unknown))] if unknown else []
+    return dict(sorted(history.items())), warnings
