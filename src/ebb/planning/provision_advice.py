@@ -1,6 +1,7 @@
 """What to provision once a plan has been carried out. ebb launches nothing."""
 
 from collections import Counter
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -63,6 +64,9 @@ def advise(
     swaps = find_swaps(
         after, now, candidates, supply, is_acceptable=lambda it: _is_within(it, options)
     )
+    if options.most_nodes is not None:
+        gone = accumulate(len(it.nodes) for it in swaps)
+        swaps = swaps[: sum(it + len(plan.remove) <= options.most_nodes for it in gone)]
     return Advice(provisioning, swaps, catalog, warnings)
 
 

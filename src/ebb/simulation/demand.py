@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebb.model.refs import Ref
-from ebb.simulation.setup import DAY, HOUR, Change, Setup
+from ebb.simulation.setup import DAY, HOUR, Change, Setup, Stream
 
 # An HPA leaves the count alone while the load is within a tenth of its target.
 _TOLERANCE = 0.1
@@ -40,7 +40,7 @@ History = Mapping[Ref, Sequence[tuple[float, int]]]
 
 
 def swinging(swings: Mapping[Ref, Swing], setup: Setup, seed: int) -> list[Change]:
-    random = np.random.default_rng([seed, 2])
+    random = Stream.DEMAND.of(seed)
     times = np.arange(0, setup.end, setup.step)
     history = {}
     for ref, swing in swings.items():
@@ -67,7 +67,7 @@ def replayed(history: History, setup: Setup) -> list[Change]:
 def with_rollouts(
     changes: list[Change], per_day: Mapping[Ref, float], setup: Setup, seed: int
 ) -> list[Change]:
-    random = np.random.default_rng([seed, 3])
+    random = Stream.ROLLOUTS.of(seed)
     steps = math.ceil(setup.end / setup.step)
     rollouts: dict[float, list[Ref]] = {}
     for ref, rate in per_day.items():

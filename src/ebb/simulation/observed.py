@@ -18,7 +18,7 @@ from ebb.planning.provision_types import Catalog
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS
 from ebb.simulation.demand import History, Swing, replayed, swinging, with_rollouts
 from ebb.simulation.deployments import scalable
-from ebb.simulation.setup import Case, Setup
+from ebb.simulation.setup import Case, Setup, Stream
 from ebb.simulation.world import World
 
 
@@ -85,7 +85,7 @@ def as_if_stock(observed: Cluster, now: float) -> Cluster:
     # A budget's status follows its pods from here on.
     for budget in cluster.every(Budget):
         cluster.put(replace(budget, status=None))
-    world = World(cluster, now, DEFAULT_SCHEDULERS, 0)
+    world = World(cluster, now, DEFAULT_SCHEDULERS, Stream.START.of(0))
     for node in sorted(cluster.nodes.values(), key=lambda it: it.name):
         if sign_of(Fate.GOING, cluster, node, now):
             world.remove_node(node.name)

@@ -16,7 +16,7 @@ from ebb.simulation.deployments import Deployment, scalable
 from ebb.simulation.meter import Meter
 from ebb.simulation.policies import POLICIES
 from ebb.simulation.scheduler import schedule
-from ebb.simulation.setup import Case, Change, Setup
+from ebb.simulation.setup import Case, Change, Setup, Stream
 from ebb.simulation.world import World
 
 # From one step of a rollout to the next: the time that a pod takes to become available.
@@ -65,7 +65,8 @@ class Simulation:
     def __init__(self, case: Case, policy: str, setup: Setup) -> None:
         self._case = case
         self._setup = setup
-        self.world = world = World(case.cluster.frozen(), case.now, setup.schedulers, case.seed)
+        random = Stream.RUN.of(case.seed)
+        self.world = world = World(case.cluster.frozen(), case.now, setup.schedulers, random)
         self._supply = Supply(case.catalog, Daemons(case.cluster), setup.schedulers)
         self._autoscaler = Autoscaler(world, self._supply, setup)
         self._deployments = {ref: Deployment(world, ref) for ref in scalable(world.cluster)}
@@ -82,7 +83,7 @@ class Simulation:
     def run(self, progress: Callable[[float], None] = lambda _: None) -> Outcome:
         """`progress` is told the share that is done."""
         world, setup, start = self.world, self._setup, self._case.now
-        at_start = None
+        at_start = None if setup.warm_up else _Counts(0, 0, 0, 0)
         while world.now < start + setup.end:
             if at_start is None and world.now >= start + setup.warm_up:
                 at_start = self._counts()

@@ -25,7 +25,7 @@ from ebb.planning.provision_yard import Supply
 from ebb.simulation.demand import Pattern, Swing, swinging, with_rollouts
 from ebb.simulation.deployments import HASH, Deployment
 from ebb.simulation.scheduler import schedule
-from ebb.simulation.setup import DAY, Case, Setup
+from ebb.simulation.setup import DAY, Case, Setup, Stream
 from ebb.simulation.world import World
 
 _START = 1_767_225_600.0
@@ -70,7 +70,7 @@ class Scenario:
     groups: Sequence[Group]
 
     def case(self, setup: Setup, seed: int) -> Case:
-        random = np.random.default_rng([seed, 4])
+        random = Stream.START.of(seed)
         cluster, rates = Cluster(), {}
         swings: dict[Ref, Swing] = {}
         for index, size in enumerate(self.daemons):
@@ -89,7 +89,7 @@ class Scenario:
                     hpa = ref._replace(kind="HorizontalPodAutoscaler")
                     cluster.put(Autoscaler(hpa, ref, swing.least, swing.most))
         first, *changes = swinging(swings, setup, seed)
-        world = World(cluster, _START - DAY, setup.schedulers, seed)
+        world = World(cluster, _START - DAY, setup.schedulers, random)
         for ref, replicas in first.replicas.items():
             deployment = Deployment(world, ref)
             deployment.set_replicas(replicas)

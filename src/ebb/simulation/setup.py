@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import IntEnum, StrEnum, auto
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from ebb.config.settings import NodeSettings
 from ebb.model.cluster import Cluster
@@ -13,6 +15,18 @@ from ebb.planning.provision_types import Catalog
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS, Schedulers
 
 HOUR, DAY = 3600, 86400
+
+
+class Stream(IntEnum):
+    """Each use of chance has its own, or a new pod could draw the name of an old one."""
+
+    RUN = auto()
+    DEMAND = auto()
+    ROLLOUTS = auto()
+    START = auto()
+
+    def of(self, seed: int) -> np.random.Generator:
+        return np.random.default_rng([seed, self.value])
 
 
 class Consolidation(StrEnum):

@@ -17,10 +17,12 @@ from ebb.scheduling.profile import Schedulers
 
 
 class World:
-    def __init__(self, cluster: Cluster, now: float, schedulers: Schedulers, seed: int) -> None:
+    def __init__(
+        self, cluster: Cluster, now: float, schedulers: Schedulers, random: np.random.Generator
+    ) -> None:
         self.cluster = cluster
         self.now = now
-        self.random = np.random.default_rng([seed, 1])
+        self.random = random
         self.quiet_since = dict.fromkeys(cluster.nodes, now)
         """When a pod last came to each node, or left it."""
         self.touched: dict[PodShape, None] = dict.fromkeys(cluster.pods_by_shape)

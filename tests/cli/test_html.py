@@ -1,0 +1,91 @@
+"""The report in a real browser, which can look up no host."""
+
+import json
+
+import pytest
+from selenium.webdriver.common.by import By
+
+from tests.support import builders as b
+from tests.support.browser import firefox
+from tests.support.live import run_ebb
+
+MARKUP = "<b id=made>x</b>'\"&amp;" + "-long" * 20
+CLUSTER = b.as_list(
+    b.nodes("a1 a2 b1"),
+    b.node(f"b{MARKUP}", MARKUP, annotations={"karpenter.sh/do-not-disrupt": "true"}),
+    b.workload("web", "a1 a1 a1 b1", cpu="1", spreads=[b.spread("web")]),
+    b.workload(MARKUP, [f"b{MARKUP}", b.at(None)], cpu="4"),
+    b.autoscaler("web", 1, 8),
+    b.ebbing_state("a2"),
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with firefox() as driver:
+        yield driver
+
+
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    """Each command's page, and its JSON."""
+    folder, made = tmp_path_factory.mktemp("reports"), {}
+    brief = ["--step=2h", "--seeds=2", "--jobs=1", "--policy=ebb"]
+    for command, flags in (("simulate", brief), ("plan", []), ("check", [])):
+        page = folder / f"{command}.html"
+        done = run_ebb(
+            command, "-f-", "-ojson", "--html", page, *flags, stdin=json.dumps(CLUSTER).encode()
+        )
+        made[command] = page.as_uri(), json.loads(done.stdout)
+    return made
+
+
+def texts(within, selector):
+    return [it.text for it in within.find_elements(By.CSS_SELECTOR, selector)]
+
+
+@pytest.mark.parametrize("command", ["simulate", "plan", "check"])
+def test_names_stay_text_nothing_is_fetched_and_a_narrow_window_holds_it(browser, reports, command):
+    browser.set_window_size(450, 800)
+    browser.get(reports[command][0])
+    assert f"b{MARKUP}" in texts(browser, ".tile .name")
+    assert not texts(browser, "#made, [src], [href]:not([href^='data:'])")
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+    assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_charts_and_the_table_show_the_result(browser, reports):
+    page, result = reports["simulate"]
+    browser.set_window_size(1300, 900)
+    browser.get(page)
+
+    def lines():
+        charts = ("nodes", "skew", "gap")
+        return [len(texts(browser, f"#chart-{it} .trace path.js-line")) for it in charts]
+
+    assert lines() == [3, 2, 2]
+    browser.find_element(By.CSS_SELECTOR, "input[value=ebb]").click()
+    assert lines() == [2, 1, 1]
+    shown = texts(browser, "[data-policy] [data-figure=node_hours] b")
+    assert shown == [f"{it['nodeHours']['mean']:,.0f}" for it in result["policies"]]
+
+
+def test_the_map_says_what_fills_a_node_and_why_it_stays(browser, reports):
+    page, result = reports["plan"]
+    browser.get(page)
+    tiles = {texts(it, ".name")[0]: it for it in browser.find_elements(By.CLASS_NAME, "tile")}
+    removable = [name for name, it in tiles.items() if "removable" in texts(it, ".badge")]
+    assert removable == [it["node"] for it in result["remove"]] != []
+    assert "ebbing" in texts(tiles["a2"], ".badge")
+    assert texts(tiles[f"b{MARKUP}"], ".badge") == ["blocked"]
+    assert "do-not-disrupt" in tiles[f"b{MARKUP}"].text
+    tiles["a1"].find_element(By.TAG_NAME, "summary").click()
+    assert texts(tiles["a1"], ".tenants li") == ["default/web: 3 pods, 75%"]
+    bar, part = (tiles["a1"].find_element(By.CSS_SELECTOR, it) for it in (".bar", ".bar i"))
+    assert part.rect["width"] / bar.rect["width"] == pytest.approx(0.75, abs=0.01)
+
+
+def test_check_lists_its_findings(browser, reports):
+    page, result = reports["check"]
+    browser.get(page)
+    assert texts(browser, "#findings code") == [it["code"] for it in result["findings"]] != []

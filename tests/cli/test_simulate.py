@@ -1,0 +1,144 @@
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+import yaml
+
+from ebb.errors import InputError
+from ebb.manifests.node_types_file import load_node_types
+from ebb.manifests.scenario_file import load_scenario
+from tests.support import builders as b
+from tests.support import live
+
+SMALL = {"name": "small", "price": 0.05, "allocatable": {"cpu": 2, "memory": "8Gi"}}
+SIZES = [{"cpu": "500m", "memory": "1Gi"}]
+SCENARIO = {
+    "version": 1,
+    "zones": ["a", "b"],
+    "nodeTypes": [SMALL],
+    "workloads": [
+        {"name": "web", "count": 3, "peak": [6, 12], "sizes": SIZES, "spreads": ["zone"]}
+    ],
+}
+BRIEF = "--step=2h", "--warm-up=0"
+WEB = [b.nodes("n1 n2 n3"), b.workload("web", "n1 n1 n2 n2 n3"), b.workload("fixed", "n1 n2")]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(name, content):
+        (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content))
+        return tmp_path / name
+
+    return save
+
+
+def test_a_seed_gives_one_result_however_it_is_run(saved):
+    command = "simulate", "--scenario", saved("s.yaml", SCENARIO), *BRIEF, "--policy=all", "-ojson"
+    alone = live.run_ebb(*command, "--seeds=2", "--jobs=1", PYTHONHASHSEED=1)
+    parallel = live.run_ebb(*command, "--seeds=2", "--jobs=2", PYTHONHASHSEED=2)
+    assert (parallel.stdout, parallel.stderr) == (alone.stdout, "")
+    result = json.loads(alone.stdout)
+    hours = result["policies"][0]["nodeHours"]
+    assert result["lowerBound"]["nodeHours"]["min"] <= hours["min"] < hours["mean"] < hours["max"]
+    assert (len(result["policies"]), result["seeds"]) == (13, [0, 1])
+
+
+def test_a_history_is_played_on_the_users_cluster(saved):
+    history = "time;web\n31.01.2026 22:00;5,0\n31.01.2026 23:00;4,0\n01.02.2026 01:55;4,0\n"
+    files = "-f", saved("c.json", b.as_list(WEB)), "--history", saved("h.csv", history)
+    done = live.run_ebb(
+        "simulate", *files, "--policy=ebb", "--jobs=1", "--removal-delay=1h", "-oyaml"
+    )
+    result = yaml.safe_load(done.stdout)
+    hours = {it["policy"]: it["nodeHours"]["mean"] for it in result["policies"]}
+    assert (hours, result["durationSeconds"]) == ({"stock": 12, "ebb": 10}, 4 * 3600)
+    assert result["verdict"]["gains"][0] == "17% fewer node-hours"
+
+
+def test_it_says_when_ebb_would_gain_nothing(saved):
+    done = live.run_ebb("simulate", "-f", saved("c.json", b.as_list(WEB)), *BRIEF, "--jobs=1")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "ebb would gain nothing here.")
+    assert "nothing scales" in done.stderr
+
+
+def test_a_terminal_gets_a_progress_bar_and_the_workers_end_with_the_command():
+    ours, theirs = pty.openpty()
+    command = [*live.EBB, "simulate", "--scenario=daily", "--duration=90d", "--jobs=2"]
+    env = live.environment(TERM="xterm")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=env) as process:
+        os.close(theirs)
+        try:
+            drawn = b""
+            while b"Simulating" not in drawn:
+                drawn += os.read(ours, 4096)
+        finally:
+            process.kill()
+        # The workers hold the pipe too, so it ends only when they have.
+        assert process.communicate(timeout=60)[0] == b""
+    os.close(ours)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--scenario=dayly", "Did you mean daily?"),
+        ("--scenario=daily --policy=ebb-tant", "Did you mean ebb-taint?"),
+        ("--scenario=daily --duration=3", "--duration takes a span such as"),
+        ("--scenario=daily --history=h.csv", "takes no -f, --history"),
+        ("--scenario=daily --threshold=40%", "goes with --consolidate when-underused"),
+        ("--scenario=daily --html=nowhere/r.html", "there is no folder nowhere"),
+    ],
+)
+def test_bad_usage(flags, message):
+    done = live.run_ebb("simulate", *flags.split())
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+
+
+def test_plan_says_what_to_provision_and_to_replace(saved):
+    pods = [b.workload("web", "a1", nodeSelector={b.ZONE: "a"}, cpu="1")]
+    pods += [b.workload("new", [b.at(None)], nodeSelector={b.ZONE: "b"}, cpu="2")]
+    pods += [b.workload("huge", [b.at(None)], cpu="64")]
+    types = saved("t.yaml", {"version": 1, "nodeTypes": [{**SMALL, "zones": ["a", "b"]}]})
+    command = "plan", "-f", saved("c.json", b.as_list(b.nodes("a1"), pods)), "--node-types", types
+    result = json.loads(live.run_ebb(*command, "-ojson").stdout)
+    assert result["provision"] == [
+        {"node": "new-node-1", "type": "small", "zone": "b", "price": 0.05}
+        | {"pods": ["default/new-r1-0"]}
+    ]
+    [swap] = result["replace"]
+    assert (swap["nodes"], swap["with"]["zone"], swap["saving"]) == (["a1"], "a", 0.05)
+    assert swap["moves"] == [{"pod": "default/web-r1-0", "to": "new-node-2"}]
+    assert [it["pod"] for it in result["unplaced"]] == ["default/huge-r1-0"]
+    assert "Provision 1 small for 1 waiting pod" in live.run_ebb(*command).stdout
+
+
+@pytest.mark.parametrize(
+    ("types", "message"),
+    [
+        ([{**SMALL, "prise": 1}], "unknown key 'prise'.*Did you mean price"),
+        ([{**SMALL, "price": 0}], r"> 0.0 in nodeTypes\[0\].price"),
+        ([{**SMALL, "allocatable": {"cpu": 2}}], "small: allocatable needs memory"),
+        ([{**SMALL, "allocatable": {"cpu": 2, "memory": 8}}], "Add a unit"),
+        ([SMALL, SMALL], "stands twice"),
+    ],
+)
+def test_bad_node_types(saved, types, message):
+    with pytest.raises(InputError, match=message):
+        load_node_types(saved("t.yaml", {"version": 1, "nodeTypes": types}))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "needs a newer ebb"),
+        ({"daemons": [{"cpu": 2, "memory": 0}]}, "a size that no node type holds"),
+        ({"workloads": [{"name": "w", "peak": [9, 2], "sizes": SIZES}]}, "9 is more than 2"),
+    ],
+)
+def test_bad_scenarios(saved, change, message):
+    with pytest.raises(InputError, match=message):
+        load_scenario(str(saved("s.yaml", SCENARIO | change)))
