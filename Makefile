@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint constraints
+.PHONY: demo test lint constraints manifest
 
 demo: $(VENV)/run.stamp
 	@$(BIN)/ebb demo
@@ -15,6 +15,9 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+manifest: $(VENV)/dev.stamp
+	$(BIN)/python -m scripts.render_manifest
 
 # Writes down the versions that are installed now.
 constraints: $(VENV)/dev.stamp

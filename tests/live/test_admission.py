@@ -1,7 +1,5 @@
-import http.client
 import json
 import signal
-import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,15 +18,7 @@ from tests.support.live import (
     per_zone,
     run_ebb,
 )
-
-# Stock Kubernetes empties the crowded nodes first, and so zones b and c.
-NODES = b.nodes("a1 a2 a3 a4 b1 c1")
-PLACES = "a1 a2 a3 a4 b1 b1 b1 b1 c1 c1 c1 c1"
-STOCK = [4, 0, 0]
-
-
-def web(name="web", annotations=b.ENABLED, **settings):
-    return b.workload(name, PLACES, spreads=[b.spread(name)], annotations=annotations, **settings)
+from tests.support.steering_case import NODES, PLACES, STOCK, post, review, web
 
 
 def admission(api, *arguments, **options):
@@ -138,29 +128,6 @@ def test_dry_runs_write_nothing(api):
     assert api.pod_writes() == writes
 
 
-def post(ebb, body, length=None):
-    tls = ssl.create_default_context()
-    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    connection = http.client.HTTPSConnection("127.0.0.1", ebb.webhook_port, context=tls, timeout=10)
-    connection.request("POST", "/review?timeout=3s", body, {"Content-Length": length or len(body)})
-    response = connection.getresponse()
-    return response.status, response.read()
-
-
-def review(api, replicas, **changes):
-    old = api.get("ReplicaSet", "web-r1")
-    request = {
-        "uid": "7",
-        "operation": "UPDATE",
-        "resource": {"group": "apps", "version": "v1", "resource": "replicasets"},
-        "namespace": "default",
-        "name": "web-r1",
-        "oldObject": old,
-        "object": {**old, "spec": {"replicas": replicas}},
-    }
-    return json.dumps({"request": request | changes}).encode()
-
-
 def test_marks_of_a_change_that_never_lands_expire(api):
     api.load(NODES, web())
     with admission(api, config={"markSeconds": 3}) as ebb:
@@ -262,22 +229,13 @@ def test_a_webhook_that_cannot_be_reached_is_reported(api):
 
 
 def test_the_opt_in_is_read_from_a_rollout(api):
-    definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {
-        "group": "argoproj.io",
-        "scope": "Namespaced",
-        "names": {"kind": "Rollout", "plural": "rollouts"},
-        "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}],
-    }
-    api.call("POST", definitions, {"metadata": {"name": "rollouts.argoproj.io"}, "spec": spec})
-    eventually(lambda: "argoproj.io" in api.raw("GET", "/apis"))
-    [rollout] = api.create(b.thing("argoproj.io/v1alpha1", "Rollout", "web", "default", b.ENABLED))
-    _, replica_set, *pods = web()
-    api.load(NODES, replica_set, pods)
-    api.patch("ReplicaSet", "web-r1", {"metadata": {"ownerReferences": b.owned_by(rollout)}})
-    with admission(api):
-        api.set_replicas("web-r1", 3, "ReplicaSet")
-        assert per_zone(api.wait_for("web", 3)) == [1, 1, 1]
-        assert eventually(lambda: api.events("Steered"))[0]["regarding"]["kind"] == "Rollout"
-    api.call("DELETE", f"{definitions}/rollouts.argoproj.io")
+    with api.custom_kind("argoproj.io/v1alpha1", "Rollout"):
+        stated = b.thing("argoproj.io/v1alpha1", "Rollout", "web", "default", b.ENABLED)
+        owners = b.owned_by(*api.create(stated))
+        _, replica_set, *pods = web()
+        api.load(NODES, replica_set, pods)
+        api.patch("ReplicaSet", "web-r1", {"metadata": {"ownerReferences": owners}})
+        with admission(api):
+            api.set_replicas("web-r1", 3, "ReplicaSet")
+            assert per_zone(api.wait_for("web", 3)) == [1, 1, 1]
+            assert eventually(lambda: api.events("Steered"))[0]["regarding"]["kind"] == "Rollout"

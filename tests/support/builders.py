@@ -18,6 +18,7 @@ MANAGED = "kube-ebb.io/managed-cost"
 UNTIL = "kube-ebb.io/victim-until"
 DRIVER = "disk.example.com"
 ENABLED = {"kube-ebb.io/enabled": "true"}
+STUCK = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
 OLD, YOUNG = "2020-01-01T00:00:00Z", "2020-06-01T00:00:00Z"
 NOW = parse_time("2020-06-02T00:00:00Z")
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -50,3 +50,33 @@ def for_sandbox(manifests):
             manifest = {key: it for key, it in manifest.items() if key != "status"} | {"spec": spec}
         stated.append(manifest)
     return stated
+
+
+def skewed(places="a1 a1 a1 a1 a1 a1", **rule):
+    return [b.nodes("a1 b1 c1"), b.workload("web", places, spreads=[b.spread("web", **rule)])]
+
+
+# The cluster, and the fewest evictions that mend it.
+BROKEN = {
+    "spread": (skewed(), 4),
+    "anti-affinity": (
+        [b.nodes("n1 n2 n3"), b.workload("web", "n1 n1 n1", apart=[b.term("web")])],
+        2,
+    ),
+    "one that shuns many": (
+        [b.nodes("n1 n2"), b.workload("x", "n1", apart=[b.term("y")]), b.workload("y", "n1 n1 n1")],
+        1,
+    ),
+    "affinity": (
+        [b.nodes("n1 n2"), b.workload("x", "n1", near=[b.term("y")]), b.workload("y", "n2")],
+        1,
+    ),
+    "the partner moves, since it is one": (
+        [
+            b.nodes("n1 n2 n3"),
+            b.workload("x", "n1 n1 n1", near=[b.term("y")]),
+            b.workload("y", "n2"),
+        ],
+        1,
+    ),
+}

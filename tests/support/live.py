@@ -7,6 +7,7 @@ import http.client
 import json
 import os
 import signal
+import socket
 import ssl
 import subprocess
 import sys
@@ -30,6 +31,7 @@ from tests.support import builders as b
 
 EBB = [sys.executable, "-m", "ebb"]
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 SECRETS = "/api/v1/namespaces/kube-system/secrets"
 HOLD = "example.com/keeps-terminating"
@@ -59,7 +61,10 @@ def run_ebb(*arguments, stdin=b"", command=EBB, cwd=None, **extra):
 
 @contextlib.contextmanager
 def started_ebb(api, *arguments, **popen):
-    """For a command that a test interferes with. `finish` gives its status and JSON."""
+    """For a command that a test interferes with. `finish` gives its status and JSON.
+
+    `api` is anything with a kubeconfig.
+    """
     command = [*EBB, *map(str, arguments), "-o", "json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     env = environment(KUBECONFIG=api.kubeconfig)
@@ -131,6 +136,9 @@ class Api:
         if response.status >= 300:
             raise Refused(response.status, data)
         return data
+
+    def reconnect(self):
+        self._local.connection.close()
 
     def call(self, *arguments):
         return json.loads(self.raw(*arguments))
@@ -216,15 +224,21 @@ class Api:
         found = self.call("GET", f"/apis/events.k8s.io/v1/namespaces/{ns}/events")["items"]
         return [event for event in found if event["reason"] == reason]
 
+    def failed_webhook_calls(self):
+        return self._sum("apiserver_admission_webhook_fail_open_count", "kube-ebb.io")
+
     def pod_writes(self):
         """By the API server's own count. The kubelet writes only to the status subresource."""
         return self._requests('resource="pods"', 'subresource=""', 'verb="PATCH"')
 
     def _requests(self, *labels):
+        return self._sum("apiserver_request_total", *labels)
+
+    def _sum(self, metric, *labels):
         return sum(
             float(line.rpartition(" ")[2])
             for line in self.raw("GET", "/metrics").splitlines()
-            if line.startswith("apiserver_request_total{") and all(it in line for it in labels)
+            if line.startswith(metric + "{") and all(it in line for it in labels)
         )
 
     def wipe(self):
@@ -262,6 +276,30 @@ class Api:
         self.annotate("Namespace", "kube-system", None)
         self.patch("Namespace", "default", {"metadata": {"labels": None, "annotations": None}})
 
+    @contextlib.contextmanager
+    def custom_kind(self, api_version, kind, scope="Namespaced"):
+        group, version = api_version.split("/")
+        plural = f"{kind.lower()}s"
+        anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        served = {"name": version, "served": True, "storage": True}
+        spec = {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [served | {"schema": {"openAPIV3Schema": anything}}],
+        }
+        self.call("POST", DEFINITIONS, {"metadata": {"name": f"{plural}.{group}"}, "spec": spec})
+
+        def is_served():
+            with contextlib.suppress(Refused):
+                return self.call("GET", f"/apis/{api_version}/{plural}")
+
+        eventually(is_served)
+        try:
+            yield
+        finally:
+            self.call("DELETE", f"{DEFINITIONS}/{plural}.{group}")
+
     def kubeconfig_with(self, path, *, user=None, **cluster):
         document = json.loads(json.dumps(self.document))
         document["clusters"][0]["cluster"] |= cluster
@@ -287,11 +325,15 @@ class Api:
 
 
 @contextlib.contextmanager
-def sandbox(*arguments):
-    command = [*EBB, "sandbox", *arguments]
+def sandbox(*arguments, command=(*EBB, "sandbox")):
     with tempfile.TemporaryFile("w+") as errors:
         process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=errors, text=True, env=environment()
+            [*command, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+            env=environment(),
         )
         with process:
             try:
@@ -309,12 +351,16 @@ class Controller:
     """`ebb run`, ready on entry."""
 
     def __init__(self, kubeconfig, mode, *arguments, command=EBB, config=None, **extra):
+        """`mode` is "admission", the `Service` that it is behind, or a word that adds no flag."""
         self.webhook_port, self.metrics_port = free_ports(2)
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
-        arguments = ["--metrics-address", f"127.0.0.1:{self.metrics_port}", *arguments]
+        arguments = [*arguments, "--metrics-address", f"127.0.0.1:{self.metrics_port}"]
         if mode == "admission":
             arguments += ["--webhook-url", f"https://127.0.0.1:{self.webhook_port}"]
+        elif not isinstance(mode, str):
+            listen = f"127.0.0.1:{self.webhook_port}"
+            arguments += ["--webhook-url", mode.url, "--webhook-listen", listen]
         if config:
             Path(self._folder.name, "config").write_text(json.dumps(config))
             arguments += ["--config", "config"]
@@ -328,7 +374,9 @@ class Controller:
 
     def __enter__(self):
         try:
-            eventually(lambda: self.process.poll() is not None or self.probe("/readyz") == 200)
+            eventually(
+                lambda: self.process.poll() is not None or self.probe("/readyz") == 200, 120, 0.05
+            )
             assert self.process.poll() is None, self._log.read_text()
         except BaseException:
             self.__exit__()
@@ -348,23 +396,26 @@ class Controller:
         records = [json.loads(line) for line in lines if line.startswith("{")]
         return [record for record in records if message in (None, record["message"])]
 
-    def _open(self, path):
+    def _open(self, path, timeout=10):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return opener.open(f"http://127.0.0.1:{self.metrics_port}{path}", timeout=10)
+        return opener.open(f"http://127.0.0.1:{self.metrics_port}{path}", timeout=timeout)
 
-    def probe(self, path):
+    def probe(self, path, timeout=10):
         try:
-            with self._open(path) as response:
+            with self._open(path, timeout) as response:
                 return response.status
         except urllib.error.HTTPError as error:
             return error.code
         except OSError:
             return None
 
-    def metric(self, name, **labels):
+    def exposition(self):
         with self._open("/metrics") as response:
-            families = text_string_to_metric_families(response.read().decode())
-            samples = [sample for family in families for sample in family.samples]
+            return response.read().decode()
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(self.exposition())
+        samples = [sample for family in families for sample in family.samples]
         return sum(
             it.value for it in samples if it.name == name and labels.items() <= it.labels.items()
         )
@@ -392,3 +443,19 @@ def annotations(pod):
 
 def marked(pods):
     return [pod for pod in pods if b.MANAGED in annotations(pod) or b.UNTIL in annotations(pod)]
+
+
+def served_certificates(api, replicas, host="127.0.0.1"):
+    """It fails unless an API server that is a little behind would trust each of them."""
+    [hook] = api.call("GET", f"{WEBHOOKS}/kube-ebb")["webhooks"]
+    tls = ssl.create_default_context(
+        cadata=base64.b64decode(hook["clientConfig"]["caBundle"]).decode()
+    )
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    time.sleep(0.2)
+    found = set()
+    for replica in replicas:
+        plain = socket.create_connection(("127.0.0.1", replica.webhook_port))
+        with tls.wrap_socket(plain, server_hostname=host) as connection:
+            found.add(connection.getpeercert(binary_form=True))
+    return found

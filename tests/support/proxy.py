@@ -1,13 +1,14 @@
-"""A TCP relay in front of the sandbox, to cut and stall connections."""
+"""TCP relays: one in front of the sandbox to cut and stall connections, and one as a Service."""
 
 import contextlib
 import socket
 import threading
+import time
 
 
 class Relay:
     def __init__(self, port):
-        self._target = ("127.0.0.1", port)
+        self._port = port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"https://127.0.0.1:{self._listener.getsockname()[1]}"
         self._sockets = []
@@ -34,13 +35,16 @@ class Relay:
         with contextlib.suppress(OSError):
             while True:
                 near, _ = self._listener.accept()
-                if self.refusing:
+                if (far := None if self.refusing else self._connect()) is None:
                     near.close()
                     continue
-                far = socket.create_connection(self._target)
                 self._sockets += [near, far]
                 for ends in ((near, far), (far, near)):
                     threading.Thread(target=self._pump, args=ends, daemon=True).start()
+
+    def _connect(self):
+        with contextlib.suppress(OSError):
+            return socket.create_connection(("127.0.0.1", self._port))
 
     def _pump(self, source, sink):
         with contextlib.suppress(OSError):
@@ -48,4 +52,39 @@ class Relay:
             while data := source.recv(65536):
                 self.flowing.wait()
                 sink.sendall(data)
+        with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_WR)
+
+
+class Service(Relay):
+    """New connections go in turn to the replicas that pass the chart's readiness probe."""
+
+    def __init__(self):
+        super().__init__(None)
+        self.ready = []
+        self._is_open = True
+
+    def __exit__(self, *_):
+        self._is_open = False
+        super().__exit__()
+
+    def add(self, replica):
+        self.ready.append(replica)
+        threading.Thread(target=self._probe, args=[replica], daemon=True).start()
+
+    def _probe(self, replica):
+        failures = 0
+        while self._is_open:
+            time.sleep(2)
+            failures = 0 if replica.probe("/readyz", timeout=2) == 200 else failures + 1
+            others = [it for it in self.ready if it is not replica]
+            if failures >= 2:
+                self.ready = others
+            elif not failures and replica not in self.ready:
+                self.ready = [*others, replica]
+
+    def _connect(self):
+        if not (ready := self.ready):
+            return None
+        self.ready, self._port = [*ready[1:], ready[0]], ready[0].webhook_port
+        return super()._connect()

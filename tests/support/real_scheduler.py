@@ -12,7 +12,7 @@ from collections import Counter
 
 from ebb.manifests.decode import decode
 from ebb.manifests.files import cluster_from
-from ebb.manifests.resources import EVERYTHING, POD
+from ebb.manifests.resources import BUILT_IN, POD
 from ebb.manifests.sources import Source
 from ebb.scheduling.fit import Fit
 from ebb.scheduling.layout import Layout
@@ -63,9 +63,7 @@ def load(api, manifests):
         lambda: all(it["status"]["phase"] == "Bound" for it in api.items("PersistentVolumeClaim"))
     )
     time.sleep(0.3)  # for the scheduler's caches
-    lists = [
-        api.raw("GET", it.path()) for it in EVERYTHING if it.kind not in ("Rollout", "CloneSet")
-    ]
+    lists = [api.raw("GET", it.path()) for it in BUILT_IN]
     return cluster_from([Source("the sandbox", "".join(lists).encode())])
 
 

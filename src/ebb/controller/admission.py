@@ -68,7 +68,11 @@ class Admission:
             self._late_until = loop.time() + _UNREADY_SECONDS
         metrics.admissions.labels(result).inc()
         metrics.admission_seconds.observe(elapsed)
-        return web.Response(body=allowed(review.uid), content_type="application/json")
+        response = web.Response(body=allowed(review.uid), content_type="application/json")
+        if not (self._parts.cache.current and self.is_prompt):
+            # A Service steers only new connections away from an unready replica.
+            response.force_close()
+        return response
 
     async def _admit(self, review: Review, deadline: float) -> str:
         parts, decrease = self._parts, review.decrease

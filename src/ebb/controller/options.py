@@ -64,7 +64,7 @@ class Options:
 
 def parse_listen(text: str, flag: str) -> Listen:
     host, colon, port = text.rpartition(":")
-    if not (colon and port.isdecimal() and 0 < int(port) < 65536):
+    if not (colon and _is_port(port)):
         raise InputError(f"{flag} takes HOST:PORT or :PORT, not {text!r}")
     return Listen(host.strip("[]") or None, int(port))
 
@@ -90,6 +90,10 @@ def parse_webhook(
     return Webhook(address, chosen, is_shared=bool(service) or chosen != direct)
 
 
+def _is_port(text: str) -> bool:
+    return text.isdecimal() and len(text) <= 5 and 0 < int(text) < 65536
+
+
 def _url(url: str) -> tuple[Address, str]:
     problem = InputError(f"--webhook-url takes https://HOST:PORT, not {url!r}")
     try:
@@ -107,7 +111,7 @@ def _url(url: str) -> tuple[Address, str]:
 def _service(text: str) -> Address:
     namespace, _, rest = text.partition("/")
     name, _, port = rest.partition(":")
-    if not (namespace and name and (port or "443").isdecimal() and text.isascii()):
+    if not (namespace and name and _is_port(port or "443") and text.isascii()):
         raise InputError(f"--webhook-service takes NAMESPACE/NAME[:PORT], not {text!r}")
     service = {"namespace": namespace, "name": name, "port": int(port or 443), "path": REVIEW_PATH}
     return Address({"service": service}, f"{name}.{namespace}.svc", namespace)

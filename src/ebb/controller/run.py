@@ -3,6 +3,7 @@
 import gc
 import logging
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -55,7 +56,9 @@ class Controller:
             if options.metrics:
                 await enter(serve_metrics(parts.metrics, self.why_unready, options.metrics))
             await self._check_permissions()
+            started = time.monotonic()
             await parts.cache.sync()
+            log.info("synced", extra={"seconds": round(time.monotonic() - started, 3)})
             # The first list lives long, and need not be scanned at each collection.
             gc.freeze()
             sys.setswitchinterval(_SWITCH_SECONDS)

@@ -56,12 +56,12 @@ class Processes:
                     f"the sandbox cannot start {program}: {error.strerror}"
                 ) from error
 
-    def restart(self, program: str) -> None:
+    def restart(self, program: str, *further: str) -> None:
         """As after a crash."""
         process = self.running[program]
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-        self.start(program, self._arguments[program])
+        self.start(program, [*self._arguments[program], *further])
 
     def check(self) -> None:
         for program, process in self.running.items():

@@ -1,0 +1,72 @@
+"""`ebb run` on a sandbox of 1,000 nodes and 30,000 pods: memory, time to sync, cpu at rest."""
+
+import asyncio
+import re
+import statistics
+import sys
+import time
+
+from benchmarks.large_cluster import objects
+from benchmarks.process import cpu_seconds, resident_mib
+from ebb.kube.client import Client
+from ebb.kube.kubeconfig import find_connection
+from ebb.manifests.resources import HELPS_TO_STEER, NEEDED_TO_STEER, OPTIONAL
+from tests.support import builders as b
+from tests.support import live
+
+ROUNDS, REST_SECONDS = 3, 60
+
+
+async def download(kubeconfig):
+    """The same lists in the same pages, with nothing read from them but the next page's token."""
+
+    async def one(resource):
+        query = {"limit": "500"}
+        while True:
+            page = await client.request("GET", resource.path(), query=query)
+            if not (token := re.search(rb'"continue":"([^"]+)"', page[:2000])):
+                return
+            query["continue"] = token[1].decode()
+
+    async with Client(find_connection(kubeconfig)) as client:
+        started = time.monotonic()
+        await asyncio.gather(
+            *(one(it) for it in (*NEEDED_TO_STEER, *HELPS_TO_STEER) if it not in OPTIONAL)
+        )
+        return time.monotonic() - started
+
+
+def measure(api):
+    downloads, syncs, starts = [], [], []
+    for is_last in [False] * (ROUNDS - 1) + [True]:
+        downloads.append(asyncio.run(download(api.kubeconfig)))
+        started = time.monotonic()
+        with live.Controller(api.kubeconfig, "admission", "--all-workloads") as ebb:
+            starts.append(time.monotonic() - started)
+            syncs.append(ebb.log_records("synced")[0]["seconds"])
+            if is_last:
+                print(f"pods in the cache: {ebb.metric('ebb_cache_pods'):.0f}")
+                time.sleep(15)
+                before = cpu_seconds(ebb.process)
+                for _ in range(2):
+                    time.sleep(REST_SECONDS / 2)
+                    ebb.exposition()
+                share = (cpu_seconds(ebb.process) - before) / REST_SECONDS
+                print(f"cpu at rest: {share:.2%} of a core")
+                print(f"peak resident: {resident_mib(ebb.process, peak=True):.0f} MiB")
+    download_time, sync, start = map(statistics.median, (downloads, syncs, starts))
+    print(f"download {download_time:.2f} s, sync {sync:.2f} s: {sync / download_time:.2f} times")
+    print(f"from starting the process until ready: {start:.2f} s")
+
+
+def main(node_count=1000):
+    manifests = list(objects(node_count))
+    namespaces = {it["metadata"].get("namespace") for it in manifests} - {None}
+    with live.sandbox() as api:
+        api.load([b.namespace(it) for it in namespaces], manifests)
+        time.sleep(20)
+        measure(api)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

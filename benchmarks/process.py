@@ -1,0 +1,15 @@
+"""What Linux says that a process uses."""
+
+import os
+from pathlib import Path
+
+
+def resident_mib(process, peak=False):
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    key = "VmHWM" if peak else "VmRSS"
+    return next(int(it.split()[1]) for it in lines if it.startswith(key)) / 1024
+
+
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

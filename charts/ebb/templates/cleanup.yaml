@@ -1,0 +1,75 @@
+{{/*
+After the delete, and not before it: by then the controller has lost its permissions, and cannot
+write again what this removes.
+*/}}
+
+{{- define "ebb.hook" -}}
+annotations:
+  helm.sh/hook: post-delete
+  helm.sh/hook-weight: {{ quote . }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+
+{{- define "ebb.rules.cleanup" }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, get, patch]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list{{ if include "ebb.mayTaint" . }}, get, patch{{ end }}]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: [kube-ebb]
+  verbs: [get, delete]
+{{- end }}
+
+{{- define "ebb.rules.cleanupState" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [kube-ebb]
+  verbs: [get, delete]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [kube-ebb-webhook]
+  verbs: [get, delete]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [kube-ebb-leader, kube-ebb-drain]
+  verbs: [get, create, update, delete]
+{{- end }}
+
+{{- if .Values.cleanupOnUninstall }}
+{{- $name := "kube-ebb-cleanup" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "ebb.metadata" (list . $name .Release.Namespace) | nindent 2 }}
+  {{- include "ebb.hook" 0 | nindent 2 }}
+{{- if .Values.rbac.create }}
+{{- $grant := dict "root" . "name" $name "account" $name "annotations" (include "ebb.hook" 0) }}
+{{- include "ebb.grant" (merge (dict "rules" (include "ebb.rules.cleanup" .)) $grant) }}
+{{- include "ebb.grant" (merge (dict "rules" (include "ebb.rules.cleanupState" .) "namespace" .Values.stateNamespace) $grant) }}
+{{- end }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "ebb.metadata" (list . $name .Release.Namespace) | nindent 2 }}
+  {{- include "ebb.hook" 1 | nindent 2 }}
+spec:
+  backoffLimit: 2
+  activeDeadlineSeconds: 1800
+  template:
+    metadata:
+      labels:
+        {{- merge (dict "app.kubernetes.io/name" "kube-ebb" "app.kubernetes.io/component" "cleanup") .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      restartPolicy: Never
+      {{- include "ebb.pod" . | nindent 6 }}
+          args: [cleanup]
+{{- end }}

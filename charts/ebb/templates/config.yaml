@@ -1,0 +1,15 @@
+{{- if and .Values.webhook.clientNames (not .Values.webhook.clientCA) }}
+{{- fail "webhook.clientNames needs webhook.clientCA" }}
+{{- end -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "ebb.metadata" (list . "kube-ebb-config" .Release.Namespace) | nindent 2 }}
+data:
+  config.yaml: {{ toYaml .Values.config | quote }}
+  {{- with .Values.schedulerConfig }}
+  scheduler.yaml: {{ toYaml . | quote }}
+  {{- end }}
+  {{- with .Values.webhook.clientCA }}
+  client-ca.crt: {{ quote . }}
+  {{- end }}

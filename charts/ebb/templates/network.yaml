@@ -1,0 +1,36 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "ebb.metadata" (list . "kube-ebb" .Release.Namespace) | nindent 2 }}
+spec:
+  selector:
+    {{- include "ebb.selector" . | nindent 4 }}
+  ports:
+    - {name: metrics, port: {{ .Values.metrics.port }}, targetPort: metrics}
+    {{- if include "ebb.hasWebhook" . }}
+    - {name: webhook, port: {{ .Values.webhook.servicePort }}, targetPort: webhook}
+    {{- end }}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "ebb.metadata" (list . "kube-ebb" .Release.Namespace) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "ebb.selector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: metrics}]
+      {{- with .Values.networkPolicy.metrics }}
+      from: {{ toJson . }}
+      {{- end }}
+    {{- if include "ebb.hasWebhook" . }}
+    {{- if not .Values.networkPolicy.apiServer }}
+    {{- fail "networkPolicy.apiServer must say where the API server calls from: an empty list would admit everyone" }}
+    {{- end }}
+    - ports: [{port: webhook}]
+      from: {{ toJson .Values.networkPolicy.apiServer }}
+    {{- end }}
+{{- end }}

@@ -1,0 +1,112 @@
+{{/* RBAC grants a whole object. These narrow that to the fields that are ebb's. */}}
+
+{{- define "ebb.policy.unchanged" }}
+- message: ebb may change no label, owner or finalizer
+  expression: >-
+    object.metadata.?labels == oldObject.metadata.?labels &&
+    object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+    object.metadata.?finalizers == oldObject.metadata.?finalizers
+- message: ebb may change only its own annotations
+  expression: >-
+    variables.after.all(key, key in variables.own || variables.before[?key] == variables.after[?key]) &&
+    variables.before.all(key, key in variables.own || key in variables.after)
+{{- end }}
+
+{{- define "ebb.policy.annotations" }}
+- name: before
+  expression: oldObject.metadata.?annotations.orValue({})
+- name: after
+  expression: object.metadata.?annotations.orValue({})
+{{- end }}
+
+{{- define "ebb.policy.pods" }}
+matchConstraints:
+  resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
+variables:
+  {{- include "ebb.policy.annotations" . | trim | nindent 2 }}
+  - name: cost
+    expression: "'controller.kubernetes.io/pod-deletion-cost'"
+  - name: own
+    expression: "[variables.cost, 'kube-ebb.io/managed-cost', 'kube-ebb.io/victim-until']"
+validations:
+  {{- include "ebb.policy.unchanged" . | trim | nindent 2 }}
+  - message: ebb may not change a pod's spec
+    expression: object.spec == oldObject.spec
+  - message: ebb may not change a deletion cost that someone else set
+    expression: >-
+      !(variables.cost in variables.before) ||
+      variables.before[?variables.cost] == variables.before[?'kube-ebb.io/managed-cost'] ||
+      variables.before[?variables.cost] == variables.after[?variables.cost]
+{{- end }}
+
+{{- define "ebb.policy.nodes" }}
+matchConstraints:
+  resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+variables:
+  {{- include "ebb.policy.annotations" . | trim | nindent 2 }}
+  - name: own
+    expression: "['kube-ebb.io/emptied']"
+  - name: prefix
+    expression: "'status-taint.cluster-autoscaler.kubernetes.io/ebb-'"
+  - name: taintsBefore
+    expression: oldObject.spec.?taints.orValue([])
+  - name: taintsAfter
+    expression: object.spec.?taints.orValue([])
+validations:
+  {{- include "ebb.policy.unchanged" . | trim | nindent 2 }}
+  - message: ebb may change nothing in a node's spec but its own taints
+    expression: >-
+      object.spec.?unschedulable == oldObject.spec.?unschedulable &&
+      object.spec.?providerID == oldObject.spec.?providerID &&
+      object.spec.?podCIDRs == oldObject.spec.?podCIDRs &&
+      variables.taintsAfter.filter(it, !it.key.startsWith(variables.prefix)) ==
+      variables.taintsBefore.filter(it, !it.key.startsWith(variables.prefix))
+  - message: ebb may not set a taint with this effect
+    expression: >-
+      variables.taintsAfter.all(it, it in variables.taintsBefore || it.effect == 'PreferNoSchedule'
+      {{- if include "ebb.mayEvict" . }} || it.effect == 'NoSchedule'{{ end }})
+{{- end }}
+
+{{- define "ebb.policy.webhook" }}
+matchConstraints:
+  resourceRules:
+    - apiGroups: [admissionregistration.k8s.io]
+      apiVersions: [v1]
+      operations: [CREATE, UPDATE]
+      resources: [validatingwebhookconfigurations]
+validations:
+  - message: ebb's webhook must fail open, and hear only of ReplicaSets
+    expression: >-
+      object.?webhooks.orValue([]).all(hook, hook.failurePolicy == 'Ignore' &&
+      hook.?rules.orValue([]).all(rule, rule.apiGroups == ['apps'] &&
+      rule.resources.all(it, it in ['replicasets', 'replicasets/scale'])))
+{{- end }}
+
+{{- if .Values.admissionPolicies }}
+{{- $kinds := list "pods" }}
+{{- if include "ebb.mayTaint" . }}{{ $kinds = append $kinds "nodes" }}{{ end }}
+{{- if include "ebb.hasWebhook" . }}{{ $kinds = append $kinds "webhook" }}{{ end }}
+{{- range $kind := $kinds }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "ebb.metadata" (list $ (print "kube-ebb-" $kind)) | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: is-ebb
+      expression: request.userInfo.username == 'system:serviceaccount:{{ $.Release.Namespace }}:kube-ebb'
+  {{- include (print "ebb.policy." $kind) $ | trim | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- include "ebb.metadata" (list $ (print "kube-ebb-" $kind)) | nindent 2 }}
+spec:
+  policyName: kube-ebb-{{ $kind }}
+  validationActions: [Deny]
+{{- end }}
+{{- end }}

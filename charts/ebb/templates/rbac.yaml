@@ -1,0 +1,99 @@
+{{- define "ebb.rules.read" }}
+- apiGroups: [""]
+  resources: [namespaces, nodes, pods, replicationcontrollers]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [deployments, replicasets, statefulsets, daemonsets]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [get]
+- apiGroups: [batch]
+  resources: [jobs, cronjobs]
+  verbs: [list, watch]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+- apiGroups: [argoproj.io]
+  resources: [rollouts]
+  verbs: [list, watch]
+- apiGroups: [apps.kruise.io]
+  resources: [clonesets]
+  verbs: [list, watch]
+- apiGroups: [karpenter.sh]
+  resources: [nodeclaims]
+  verbs: [list, watch]
+{{- if or .Values.consolidate .Values.rebalance }}
+- apiGroups: [""]
+  resources: [services, limitranges, persistentvolumeclaims, persistentvolumes]
+  verbs: [list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses, csinodes, volumeattachments]
+  verbs: [list, watch]
+{{- end }}
+{{- end }}
+
+{{- define "ebb.rules.steer" }}
+{{- if not .Values.dryRun }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, patch]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+{{- if include "ebb.hasWebhook" . }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: [kube-ebb]
+  verbs: [get, create, patch, update]
+{{- end }}
+{{- end }}
+
+{{- define "ebb.rules.state" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [kube-ebb]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [kube-ebb-leader, kube-ebb-drain]
+  verbs: [get, create, update]
+{{- if and (include "ebb.hasWebhook" .) (not (include "ebb.usesCertManager" .)) }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [kube-ebb-webhook]
+  verbs: [get, create, patch, update]
+{{- end }}
+{{- end }}
+
+{{- define "ebb.rules.taint" }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, patch]
+{{- end }}
+
+{{- define "ebb.rules.evict" }}
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+{{- end -}}
+
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "ebb.metadata" (list . "kube-ebb" .Release.Namespace) | nindent 2 }}
+{{- if .Values.rbac.create }}
+{{- $parts := list "read" "steer" }}
+{{- if include "ebb.mayTaint" . }}{{ $parts = append $parts "taint" }}{{ end }}
+{{- if include "ebb.mayEvict" . }}{{ $parts = append $parts "evict" }}{{ end }}
+{{- range $part := $parts }}
+{{- with include (print "ebb.rules." $part) $ }}
+{{- include "ebb.grant" (dict "root" $ "name" (print "kube-ebb-" $part) "rules" .) }}
+{{- end }}
+{{- end }}
+{{- include "ebb.grant" (dict "root" . "name" "kube-ebb-state" "namespace" .Values.stateNamespace "rules" (include "ebb.rules.state" .)) }}
+{{- end }}

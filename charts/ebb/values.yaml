@@ -1,0 +1,96 @@
+# No image is published. Build and push your own: see docs/install.md.
+image:
+  repository: kube-ebb
+  tag: ""  # by default the chart's appVersion
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+
+# admission marks victims just in time, through a webhook. standing keeps a cost on every pod.
+mode: admission
+# Steer every workload that has not opted out. Else only those with kube-ebb.io/enabled=true.
+allWorkloads: false
+# Log the choices, and write to no pod or node.
+dryRun: false
+# Keep new pods off ebbing nodes with a PreferNoSchedule taint. This changes nodes.
+taintEbbingNodes: false
+# The two loops that evict.
+consolidate: false
+rebalance: false
+
+# The config file's contents: see docs/config.md.
+config: {}
+# Your KubeSchedulerConfiguration, if it is not the default one. The loops read it.
+schedulerConfig: {}
+# Holds the ConfigMap, Secret and Leases. If you change it, set EBB_STATE_NAMESPACE for the CLI too.
+stateNamespace: kube-system
+logLevel: info
+extraEnv: []
+
+rbac:
+  create: true
+  # Each of these is granted when a feature above needs it. true grants it regardless.
+  taint: false
+  evict: false
+# ValidatingAdmissionPolicies that confine ebb's writes to its own annotations, taints and webhook.
+admissionPolicies: true
+
+webhook:
+  port: 8443
+  servicePort: 443
+  # A PEM authority. With it, only callers with a client certificate that it signed are heard.
+  clientCA: ""
+  # And of those, only these common names.
+  clientNames: []
+  # By default ebb makes and rotates its own certificate.
+  certManager:
+    enabled: false
+    issuerRef: {}  # by default a self-signed Issuer
+
+networkPolicy:
+  enabled: false
+  # Who may call the webhook, such as [{ipBlock: {cidr: 10.0.0.0/28}}]. Required in admission mode.
+  apiServer: []
+  # Who may read the metrics. Empty means anyone.
+  metrics: []
+
+metrics:
+  port: 8080
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+# Run `ebb cleanup` after an uninstall.
+cleanupOnUninstall: true
+
+# Enough for 150,000 pods. A cpu limit would delay the webhook.
+resources:
+  requests:
+    cpu: 100m
+    memory: 192Mi
+  limits:
+    memory: 768Mi
+# For a control plane that cannot reach pod addresses.
+hostNetwork: false
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault

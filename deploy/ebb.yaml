@@ -1,0 +1,409 @@
+# Rendered from charts/ebb by `make manifest`. No image is published: see docs/install.md.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kube-ebb
+---
+# Source: ebb/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kube-ebb
+  namespace: "kube-ebb"
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-ebb
+      app.kubernetes.io/component: controller
+
+---
+# Source: ebb/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kube-ebb
+  namespace: "kube-ebb"
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: ebb/templates/config.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kube-ebb-config
+  namespace: "kube-ebb"
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  config.yaml: "{}"
+
+---
+# Source: ebb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-ebb-read
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, pods, replicationcontrollers]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [list, watch]
+  - apiGroups: [apps.kruise.io]
+    resources: [clonesets]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [list, watch]
+---
+# Source: ebb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-ebb-steer
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [kube-ebb]
+    verbs: [get, create, patch, update]
+---
+# Source: ebb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-ebb-read
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kube-ebb-read
+subjects:
+  - kind: ServiceAccount
+    name: kube-ebb
+    namespace: "kube-ebb"
+---
+# Source: ebb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-ebb-steer
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kube-ebb-steer
+subjects:
+  - kind: ServiceAccount
+    name: kube-ebb
+    namespace: "kube-ebb"
+---
+# Source: ebb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-ebb-state
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kube-ebb]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kube-ebb-leader, kube-ebb-drain]
+    verbs: [get, create, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [kube-ebb-webhook]
+    verbs: [get, create, patch, update]
+---
+# Source: ebb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-ebb-state
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: kube-ebb-state
+subjects:
+  - kind: ServiceAccount
+    name: kube-ebb
+    namespace: "kube-ebb"
+
+---
+# Source: ebb/templates/network.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: kube-ebb
+  namespace: "kube-ebb"
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/component: controller
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+    - {name: webhook, port: 443, targetPort: webhook}
+
+---
+# Source: ebb/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kube-ebb
+  namespace: "kube-ebb"
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-ebb
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: controller
+        app.kubernetes.io/name: kube-ebb
+      annotations:
+        checksum/config: 2c8ad2357367ab5006599ca5f9d678281cd1d3c03d04a2849b7ad50482a3315e
+    spec:
+      serviceAccountName: kube-ebb
+      terminationGracePeriodSeconds: 45
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: kube-ebb
+              app.kubernetes.io/component: controller
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: kube-ebb
+              app.kubernetes.io/component: controller
+      volumes:
+        - name: config
+          configMap:
+            name: kube-ebb-config
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: ebb
+          image: "kube-ebb:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            limits:
+              memory: 768Mi
+            requests:
+              cpu: 100m
+              memory: 192Mi
+          env:
+            - name: EBB_STATE_NAMESPACE
+              value: "kube-system"
+          args:
+            - run
+            - --mode=admission
+            - --config=/etc/ebb/config/config.yaml
+            - --metrics-address=:8080
+            - --log-level=info
+            - --webhook-service=kube-ebb/kube-ebb:443
+            - --webhook-listen=:8443
+          volumeMounts:
+            - {name: config, mountPath: /etc/ebb/config, readOnly: true}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: webhook, containerPort: 8443}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 3
+          # Calls keep coming until the Service has dropped this pod.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
+---
+# Source: ebb/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kube-ebb-pods
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: is-ebb
+      expression: request.userInfo.username == 'system:serviceaccount:kube-ebb:kube-ebb'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
+  variables:
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+    - name: cost
+      expression: "'controller.kubernetes.io/pod-deletion-cost'"
+    - name: own
+      expression: "[variables.cost, 'kube-ebb.io/managed-cost', 'kube-ebb.io/victim-until']"
+  validations:
+    - message: ebb may change no label, owner or finalizer
+      expression: >-
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers
+    - message: ebb may change only its own annotations
+      expression: >-
+        variables.after.all(key, key in variables.own || variables.before[?key] == variables.after[?key]) &&
+        variables.before.all(key, key in variables.own || key in variables.after)
+    - message: ebb may not change a pod's spec
+      expression: object.spec == oldObject.spec
+    - message: ebb may not change a deletion cost that someone else set
+      expression: >-
+        !(variables.cost in variables.before) ||
+        variables.before[?variables.cost] == variables.before[?'kube-ebb.io/managed-cost'] ||
+        variables.before[?variables.cost] == variables.after[?variables.cost]
+---
+# Source: ebb/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kube-ebb-webhook
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: is-ebb
+      expression: request.userInfo.username == 'system:serviceaccount:kube-ebb:kube-ebb'
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [validatingwebhookconfigurations]
+  validations:
+    - message: ebb's webhook must fail open, and hear only of ReplicaSets
+      expression: >-
+        object.?webhooks.orValue([]).all(hook, hook.failurePolicy == 'Ignore' &&
+        hook.?rules.orValue([]).all(rule, rule.apiGroups == ['apps'] &&
+        rule.resources.all(it, it in ['replicasets', 'replicasets/scale'])))
+---
+# Source: ebb/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kube-ebb-pods
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: kube-ebb-pods
+  validationActions: [Deny]
+---
+# Source: ebb/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kube-ebb-webhook
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: kube-ebb-webhook
+  validationActions: [Deny]

@@ -1,0 +1,131 @@
+"""From a plan to a batch that the scheduler's own choices let ebb drain."""
+
+import copy
+
+import pytest
+
+from ebb.model.refs import Ref
+from ebb.planning.consent import Consent
+from ebb.planning.consolidation import DrainOptions, choose_batch, drainable, look_ahead
+from ebb.planning.leftovers import leftovers
+from ebb.planning.options import PlanOptions
+from tests.support import builders as b
+from tests.support.drain_cases import BLOCKED, KEEP, PREFERS_APART, one_each
+from tests.support.random_plan import DRAIN, assert_sound, random_plan_case
+
+EMPTIED = {"kube-ebb.io/emptied": b.OLD}
+
+
+def batch_of(*parts, consent=None, **options):
+    cluster, asked = b.cluster(*parts), DrainOptions(PlanOptions(**options), consent or Consent())
+    return choose_batch(cluster, b.NOW, asked, drainable(cluster, b.NOW, asked))
+
+
+def why_kept(batch, node):
+    return next(b.codes(it.reasons) for it in batch.plan.keep if it.node == node)
+
+
+def drained(batch):
+    return " ".join(it.node for it in batch.plan.remove)
+
+
+@pytest.mark.parametrize(("parts", "code"), BLOCKED.values(), ids=BLOCKED)
+def test_a_pod_that_would_come_back_or_wait_keeps_its_node(parts, code):
+    batch = batch_of(parts)
+    assert (drained(batch), code in why_kept(batch, "a1")) == ("", True)
+
+
+def test_a_preference_gives_way_with_a_warning():
+    [removal] = batch_of(PREFERS_APART).plan.remove
+    assert b.codes(removal.moves[0].warnings) == ["preferred-pod-anti-affinity"]
+
+
+def test_a_drained_node_is_still_a_spread_domain():
+    assert len(batch_of(one_each(nodeTaintsPolicy="Honor"), most_nodes=1).plan.remove) == 1
+    assert not batch_of(one_each()).plan.remove
+    [removal] = batch_of(one_each(), allow_pending=True, most_nodes=1).plan.remove
+    assert removal.needs_deletion
+
+
+@pytest.mark.parametrize(
+    ("node", "rules", "consent", "code"),
+    [
+        (b.node("n1", unschedulable=True), {}, None, "cordoned"),
+        (b.node("n1", taints=[b.taint("karpenter.sh/disrupted")]), {}, None, "already-going"),
+        (b.node("n1"), {"tolerations": [{"operator": "Exists"}]}, None, "tolerates-drain"),
+        (b.node("n1"), {"annotations": {"kube-ebb.io/enabled": "false"}}, None, "opted-out"),
+        (b.node("n1"), {}, Consent(needs_opt_in=True), "not-opted-in"),
+        (b.node("n1"), {}, Consent(cooling={Ref("Deployment", "default", "x")}), "cooling-down"),
+    ],
+)
+def test_what_is_not_ebbs_to_drain(node, rules, consent, code):
+    spare = b.node("n2", annotations=KEEP)
+    assert drained(batch_of(b.node("n1"), spare, b.workload("x", "n1"))) == "n1"
+    assert code in why_kept(
+        batch_of(node, spare, b.workload("x", "n1", **rules), consent=consent), "n1"
+    )
+
+
+def test_an_emptied_node_is_not_refilled():
+    nodes = [b.node("n1"), b.node("n2", annotations=EMPTIED | KEEP)]
+    assert drained(batch_of(nodes, b.workload("x", "n1"))) == ""
+
+
+def test_the_large_pod_goes_before_small_ones_can_take_its_only_place():
+    nodes = [
+        b.node("n1"),
+        *(b.node(it, cpu=cpu, annotations=KEEP) for it, cpu in (("n2", "3"), ("n3", "1"))),
+    ]
+    small, large = b.workload("small", "n1", cpu="1"), b.workload("large", "n1", cpu="3")
+    [removal] = batch_of(nodes, small, large).plan.remove
+    assert [(it.pod.name, it.to) for it in removal.moves] == [
+        ("large-r1-0", "n2"),
+        ("small-r1-0", "n3"),
+    ]
+
+
+def test_the_rest_of_a_drain_is_judged_on_the_cluster_as_it_is_now():
+    parts = [b.node("n1"), b.node("n2", annotations=KEEP), b.workload("x", "n1", cpu="2")]
+    batch = batch_of(parts)
+
+    def outlook(*news):
+        return look_ahead(b.cluster(parts, *news), b.NOW, DrainOptions(), batch, ["n1"], [])
+
+    assert [to for step in outlook().steps for _, to in step.moves] == ["n2"]
+    assert list(outlook(b.workload("rival", "n2", cpu="3")).given_up) == ["n1"]
+    protected = b.workload("late", [b.at("n1", annotations=KEEP)])
+    assert b.codes(outlook(protected).obstacles) == ["opted-out"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_batches_are_sound(seed):
+    manifests = random_plan_case(7000 + seed, 10)
+    assert_sound(copy.deepcopy(manifests), batch_of(manifests).plan)
+
+
+def tainted(seconds_left, **settings):
+    return b.node("n1", taints=[DRAIN | {"value": str(int(b.NOW + seconds_left))}], **settings)
+
+
+@pytest.mark.parametrize(
+    ("parts", "lifts", "is_overdue"),
+    [
+        pytest.param([tainted(-1, annotations=EMPTIED)], True, True, id="past its deadline"),
+        pytest.param([b.node("n1", taints=[DRAIN])], True, True, id="no deadline"),
+        pytest.param([tainted(60), b.workload("x", "n1")], True, False, id="cut short"),
+        pytest.param([tainted(60)], False, False, id="emptied, and killed before saying so"),
+        pytest.param(
+            [tainted(60, annotations=EMPTIED), b.workload("x", [b.at(None, status=b.STUCK)])],
+            True,
+            False,
+            id="a Pending pod needs it",
+        ),
+    ],
+)
+def test_leftovers(parts, lifts, is_overdue):
+    [found] = leftovers(b.cluster(parts), b.NOW)
+    assert (bool(found.lift), found.is_overdue) == (lifts, is_overdue)
+
+
+def test_an_emptied_node_awaits_its_autoscaler_until_the_deadline():
+    assert leftovers(b.cluster(tainted(60, annotations=EMPTIED)), b.NOW) == []

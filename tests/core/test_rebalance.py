@@ -1,0 +1,95 @@
+import copy
+import random
+
+import pytest
+
+from ebb.planning.consent import Consent
+from ebb.planning.rebalance import RebalanceOptions, plan_rebalance
+from tests.support import builders as b
+from tests.support.drain_cases import BROKEN, KEEP, skewed
+from tests.support.random_plan import random_plan_case
+from tests.support.slow_fit import World
+from tests.support.tier_one import Objective
+
+FENCE = b.taint("status-taint.cluster-autoscaler.kubernetes.io/ebb-fence")
+
+
+def rebalanced(*parts, most=None, **options):
+    return plan_rebalance(b.cluster(*parts), b.NOW, RebalanceOptions(**options), most)
+
+
+@pytest.mark.parametrize(("parts", "fewest"), BROKEN.values(), ids=BROKEN)
+def test_required_rules_are_mended_with_the_fewest_evictions(parts, fewest):
+    plan = rebalanced(parts)
+    assert (len(plan.evictions), plan.left) == (fewest, [])
+
+
+def test_preferences_are_mended_only_when_asked():
+    assert rebalanced(skewed(hard=False)) == ([], [])
+    assert len(rebalanced(skewed(hard=False), preferences=True).evictions) == 4
+
+
+def test_a_soft_spread_is_made_sure_by_a_fence():
+    first = rebalanced(skewed(hard=False), preferences=True).evictions[0]
+    assert first.fence == ("a1",)
+    plan = rebalanced(skewed(hard=False), preferences=True, most_fenced=0)
+    assert (plan.evictions, b.codes(plan.left[0].reasons)) == ([], ["unsafe-landing"])
+
+
+def two_zones(other, *more, pod=()):
+    web = b.workload("web", [b.at("a1", **dict(pod))] * 3, spreads=[b.spread("web")])
+    return [b.node("a1"), other, web, *more]
+
+
+@pytest.mark.parametrize(
+    ("parts", "code"),
+    [
+        (two_zones(b.node("b1"), b.ebbing_state("b1")), "would-refill"),
+        (two_zones(b.node("b1", annotations={"kube-ebb.io/emptied": b.OLD})), "would-refill"),
+        (two_zones(b.node("b1", cpu="50m")), "no-better-node"),
+        (two_zones(b.node("b1"), pod={"annotations": KEEP}), "opted-out"),
+        (two_zones(b.node("b1"), b.budget("web", "web", 0)), "budget-spent"),
+    ],
+)
+def test_what_stays_broken_says_why(parts, code):
+    plan = rebalanced(parts)
+    assert (plan.evictions, b.codes(plan.left[0].reasons)) == ([], [code])
+
+
+def test_other_namespaces_are_left_alone():
+    assert rebalanced(skewed(), consent=Consent(namespace="shop")) == ([], [])
+
+
+def scrambled(seed):
+    """Pods are moved without regard to their rules."""
+    rng, manifests = random.Random(seed), random_plan_case(8000 + seed, 7)
+    names = [it["metadata"]["name"] for it in manifests if it["kind"] == "Node"]
+    for pod in (it for it in manifests if it["kind"] == "Pod" and rng.random() < 0.4):
+        pod["spec"]["nodeName"] = rng.choice(names[:3])
+    return manifests
+
+
+def landings(manifests, mending):
+    """Each cluster that the scheduler could make of this eviction, by the slow filters."""
+    fenced = copy.deepcopy(manifests)
+    world = World(fenced)
+    for name in mending.fence:
+        world.nodes[name]["spec"]["taints"].append(FENCE)
+    [pod] = [it for it in world.pods if it["metadata"]["name"] == mending.pod.name]
+    world.pods.remove(pod)
+    for name in (it for it in world.nodes if world.fits(pod, it)):
+        moved = {**pod, "spec": {**pod["spec"], "nodeName": name}}
+        yield [moved if it["metadata"] == pod["metadata"] else it for it in manifests]
+
+
+def test_wherever_a_replacement_lands_matters_improve_and_so_it_ends():
+    evictions = 0
+    for seed in range(25):
+        manifests, rng = scrambled(seed), random.Random(seed)
+        while found := rebalanced(manifests, most=1).evictions:
+            before, outcomes = Objective(manifests).without(()), list(landings(manifests, *found))
+            for after in (Objective(it).without(()) for it in outcomes):
+                assert all(map(int.__le__, after, before)), seed
+                assert after != before, seed
+            manifests, evictions = rng.choice(outcomes), evictions + 1
+    assert evictions > 25

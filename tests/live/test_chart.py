@@ -1,0 +1,292 @@
+"""The chart on a real API server. No container runs there, so the tests run what its pods would."""
+
+import contextlib
+import json
+import re
+import subprocess
+import urllib.parse
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import yaml
+
+from ebb import __version__
+from ebb.sandbox.processes import free_ports
+from scripts.render_manifest import manifest
+from tests.support import builders as b
+from tests.support.drain_cases import KEEP
+from tests.support.live import (
+    MERGE,
+    WEBHOOKS,
+    Api,
+    Controller,
+    Refused,
+    annotations,
+    eventually,
+    path_of,
+    per_zone,
+    run_ebb,
+    sandbox,
+)
+from tests.support.proxy import Service
+from tests.support.steering_case import NODES, web
+from tests.support.tools import CHART, ROOT, render, rendered, run_tool, tool
+
+NAMESPACE = "kube-ebb"
+EVERYTHING = {
+    "consolidate": True,
+    "rebalance": True,
+    "taintEbbingNodes": True,
+    "hostNetwork": True,
+    "nodeSelector": {"pool": "system"},
+    "tolerations": [{"operator": "Exists"}],
+    "podLabels": {"team": "platform"},
+    "podAnnotations": {"note": "x"},
+    "extraEnv": [{"name": "A", "value": "b"}],
+    "schedulerConfig": {"kind": "KubeSchedulerConfiguration"},
+    "webhook": {"clientCA": "PEM", "clientNames": ["api"], "certManager": {"enabled": True}},
+    "networkPolicy": {"enabled": True, "apiServer": [{"ipBlock": {"cidr": "192.0.2.0/28"}}]},
+    "metrics": {it: {"enabled": True} for it in ("serviceMonitor", "alerts", "dashboard")},
+}
+
+
+@pytest.fixture(scope="module")
+def control_plane():
+    """One of its own, so that any trace of ebb in it is the release's."""
+    with sandbox() as api:
+        restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
+        api.create(b.namespace(NAMESPACE, restricted))
+        yield api
+
+
+def helm(api, *arguments, **values):
+    done = run_tool(
+        "helm", *arguments, "-n", NAMESPACE, stdin=json.dumps(values), KUBECONFIG=api.kubeconfig
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def as_account(api, name, folder):
+    path = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{name}/token"
+    token = api.call("POST", path, {"spec": {}})["status"]["token"]
+    return Api(api.kubeconfig_with(folder / name, user={"token": token}))
+
+
+def command_of(api, workload, folder):
+    """Its arguments and variables, with its ConfigMap in `folder`."""
+    [container] = workload["spec"]["template"]["spec"]["containers"]
+    for mount in container.get("volumeMounts", ()):
+        for name, text in api.get("ConfigMap", "kube-ebb-config", NAMESPACE)["data"].items():
+            (folder / name).write_text(text)
+        container["args"] = [
+            it.replace(mount["mountPath"], str(folder)) for it in container["args"]
+        ]
+    return container["args"], {it["name"]: it["value"] for it in container["env"]}
+
+
+@contextlib.contextmanager
+def installed(api, folder, **values):
+    """The release, with one replica running as its account. On exit it is uninstalled."""
+    with Service() as service:
+        port = urllib.parse.urlsplit(service.url).port
+        helm(api, "install", "ebb", CHART, "-f", "-", webhook={"servicePort": port}, **values)
+        try:
+            outside = {"type": "ExternalName", "externalName": "localhost"}
+            api.patch("Service", "kube-ebb", {"spec": outside}, NAMESPACE)
+            (_, *arguments), variables = command_of(
+                api, api.get("Deployment", "kube-ebb", NAMESPACE), folder
+            )
+            account, [listen] = as_account(api, "kube-ebb", folder), free_ports(1)
+            if values.get("mode") != "standing":
+                arguments.append(f"--webhook-listen=127.0.0.1:{listen}")
+            with Controller(account.kubeconfig, "as given", *arguments, **variables) as ebb:
+                ebb.webhook_port, ebb.account = listen, account
+                service.add(ebb)
+                yield ebb
+            assert [it for it in ebb.logs if it["level"] != "info"] == []
+        finally:
+            uninstall(api, folder)
+
+
+def uninstall(api, folder):
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(helm, api, "uninstall", "ebb", "--timeout=2m")
+        [job] = eventually(lambda: api.items("Job", NAMESPACE) or (done.done() and done.result()))
+        arguments, variables = command_of(api, job, folder)
+        kubeconfig = as_account(api, "kube-ebb-cleanup", folder).kubeconfig
+        cleaned = run_ebb(*arguments, KUBECONFIG=kubeconfig, **variables)
+        [pod] = eventually(lambda: api.items("Pod", NAMESPACE, "labelSelector=job-name"))
+        status = path_of("Pod", pod["metadata"]["name"], NAMESPACE) + "/status"
+        api.call("PATCH", status, {"status": {"phase": "Succeeded"}}, MERGE)
+        done.result()
+    assert cleaned.returncode == 0, cleaned.stderr
+
+
+def traces(api):
+    collections = [WEBHOOKS, "/apis/coordination.k8s.io/v1/leases"]
+    collections += [
+        f"/api/v1/{it}"
+        for it in ("pods", "nodes", "secrets", "configmaps", "serviceaccounts", "services")
+    ]
+    collections += [
+        f"/apis/rbac.authorization.k8s.io/v1/{it}"
+        for it in ("roles", "rolebindings", "clusterroles", "clusterrolebindings")
+    ]
+    collections += ["/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"]
+    items = [it for path in collections for it in api.call("GET", path)["items"]]
+    said = ((it["metadata"], it.get("spec", {}).get("taints")) for it in items)
+    return [
+        metadata["name"]
+        for metadata, taints in said
+        if "ebb" in str([taints, *map(metadata.get, ("name", "labels", "annotations"))])
+    ]
+
+
+def refusal(account, *request):
+    with pytest.raises(Refused) as refused:
+        account.call(*request)
+    return str(refused.value)
+
+
+def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_path):
+    api.load(NODES, web(), b.pod("theirs", "a1", cost=5, annotations={"note": "x"}))
+    with installed(api, tmp_path) as ebb:
+        assert per_zone(api.scale("web", 3)) == [1, 1, 1]
+        eventually(lambda: api.events("Steered") and len(api.pods(ns=NAMESPACE)) == 2)
+        assert len({it["spec"]["nodeName"] for it in api.pods(ns=NAMESPACE)}) == 2
+        pod, account = path_of("Pod", "theirs"), ebb.account
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "theirs"}}
+        assert refusal(account, "POST", f"{pod}/eviction", eviction).startswith("403")
+        assert refusal(account, "DELETE", pod).startswith("403")
+        assert refusal(account, "PATCH", path_of("Node", "a1"), {"spec": {}}, MERGE).startswith(
+            "403"
+        )
+        assert refusal(account, "GET", "/api/v1/namespaces/kube-system/secrets").startswith("403")
+        for change, words in (
+            ({"metadata": {"labels": {"app": "x"}}}, "no label"),
+            ({"metadata": {"annotations": {"note": None}}}, "only its own annotations"),
+            ({"metadata": {"annotations": {"new": "x"}}}, "only its own annotations"),
+            ({"metadata": {"annotations": {b.COST: "1"}}}, "someone else set"),
+            ({"spec": {"activeDeadlineSeconds": 1}}, "a pod's spec"),
+        ):
+            assert words in refusal(account, "PATCH", pod, change, MERGE)
+        [hook] = api.call("GET", f"{WEBHOOKS}/kube-ebb")["webhooks"]
+        closed = {"webhooks": [hook | {"failurePolicy": "Fail"}]}
+        assert "fail open" in refusal(account, "PATCH", f"{WEBHOOKS}/kube-ebb", closed, MERGE)
+    eventually(lambda: not traces(api))
+    assert annotations(api.get("Pod", "theirs"))[b.COST] == "5"
+
+
+def test_with_every_part_it_taints_and_drains_and_leaves_no_trace(api, tmp_path):
+    foreign = b.taint("example.com/theirs", "PreferNoSchedule", "1")
+    nodes = [b.node("a1", taints=[foreign]), b.node("a2", annotations=KEEP)]
+    api.load(nodes, b.workload("x", "a1 a2"))
+    eager = {"intervalSeconds": 0.2, "removableSeconds": 0}
+    features = dict.fromkeys(("allWorkloads", "taintEbbingNodes", "consolidate", "rebalance"), True)
+    values = {"mode": "standing", "nodeSelector": {b.HOST: "a2"}, "config": {"loops": eager}}
+    with installed(api, tmp_path, **features, **values) as ebb:
+        eventually(lambda: api.events("Emptied"))
+        assert (api.places("x"), "draining" in api.taints()["a1"]) == ("a2 a2", True)
+        deadly = b.taint("status-taint.cluster-autoscaler.kubernetes.io/ebb-x", "NoExecute")
+        for spec, words in (
+            ({"taints": None}, "but its own taints"),
+            ({"unschedulable": True}, "but its own taints"),
+            ({"taints": [foreign, deadly]}, "this effect"),
+        ):
+            assert words in refusal(
+                ebb.account, "PATCH", path_of("Node", "a1"), {"spec": spec}, MERGE
+            )
+        # Turned off, it must still be able to lift what it has set.
+        helm(api, "upgrade", "ebb", CHART, "-f", "-", **values)
+        ebb.process.terminate()
+    eventually(lambda: not traces(api))
+    assert api.get("Node", "a1")["spec"]["taints"] == [foreign]
+
+
+def test_a_dry_run_install_logs_and_may_not_write(api, tmp_path):
+    api.load(NODES, web())
+    with installed(api, tmp_path, dryRun=True, consolidate=True) as ebb:
+        api.scale("web", 3)
+        assert ebb.log_records("dry run: would steer")
+        pod = path_of("Pod", api.pods()[0]["metadata"]["name"])
+        assert refusal(ebb.account, "PATCH", pod, {"metadata": {}}, MERGE).startswith("403")
+
+
+def test_every_option_and_the_plain_manifest_are_accepted(api):
+    assert (ROOT / "deploy" / "ebb.yaml").read_text() == manifest(), "run `make manifest`"
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+    assert run_tool("helm", "lint", "--strict", CHART).returncode == 0
+    with contextlib.ExitStack() as stack:
+        for group, kind in (
+            ("cert-manager.io", "Issuer"),
+            ("cert-manager.io", "Certificate"),
+            ("monitoring.coreos.com", "ServiceMonitor"),
+            ("monitoring.coreos.com", "PrometheusRule"),
+        ):
+            stack.enter_context(api.custom_kind(f"{group}/v1", kind))
+        for item in (*yaml.safe_load_all(manifest()), *rendered(**EVERYTHING)):
+            version, metadata = item["apiVersion"], item["metadata"]
+            base = f"/apis/{version}" if "/" in version else "/api/v1"
+            kinds = api.call("GET", base)["resources"]
+            plural = next(it["name"] for it in kinds if it["kind"] == item["kind"])
+            place = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
+            query = "dryRun=All&fieldValidation=Strict&fieldManager=test"
+            path = f"{base}{place}/{plural}/{metadata['name']}?{query}"
+            assert (
+                api.call("PATCH", path, item, "application/apply-patch+yaml")["kind"]
+                == item["kind"]
+            )
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"replicaCount": 3}, "replicaCount"),
+        ({"mode": "eager"}, "mode"),
+        ({"networkPolicy": {"enabled": True}}, "would admit everyone"),
+        ({"webhook": {"clientNames": ["api"]}}, "needs webhook.clientCA"),
+    ],
+)
+def test_bad_values_are_refused(values, words):
+    assert words in render(**values).stderr
+
+
+def test_prometheus_evaluates_the_alerts_and_the_dashboard_on_real_metrics(api, tmp_path):
+    def ask(path, **query):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        url = f"http://127.0.0.1:{port}/api/v1/{path}?{urllib.parse.urlencode(query)}"
+        with contextlib.suppress(OSError), opener.open(url) as response:
+            return json.load(response)["data"]
+
+    def alerts():
+        return [it["labels"]["alertname"] for it in ask("alerts")["alerts"]]
+
+    [port], rules = free_ports(1), CHART / "files" / "alerts.yaml"
+    panels = json.loads((CHART / "files" / "dashboard.json").read_text())["panels"]
+    queries = [it["expr"] for panel in panels for it in panel["targets"]]
+    with Controller(api.kubeconfig, "admission") as ebb:
+        target = {"targets": [f"127.0.0.1:{ebb.metrics_port}"]}
+        config = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [str(rules)],
+            "scrape_configs": [{"job_name": "ebb", "static_configs": [target]}],
+        }
+        (tmp_path / "prometheus.yml").write_text(json.dumps(config))
+        command = [tool("prometheus"), f"--web.listen-address=127.0.0.1:{port}"]
+        with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as prometheus:
+            try:
+                eventually(
+                    lambda: (ask("query", query="ebb_leader") or {}).get("result"), every=0.2
+                )
+                eventually(lambda: not alerts(), every=0.2)
+                for query in queries:
+                    assert ask("query", query=re.sub(r"\$__\w+", "5m", query)), query
+                exposed = ebb.exposition()
+                for name in re.findall(r"ebb_\w+", f"{rules.read_text()} {queries}"):
+                    assert f"# TYPE {name.removesuffix('_bucket')} " in exposed
+                ebb.process.terminate()
+                eventually(lambda: alerts() == ["EbbNoLeader"], every=0.2)
+                assert {it["health"] for it in ask("rules")["groups"][0]["rules"]} == {"ok"}
+            finally:
+                prometheus.kill()

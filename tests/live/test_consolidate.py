@@ -1,0 +1,162 @@
+import json
+import os
+import pty
+import signal
+import time
+
+import pytest
+
+from tests.support import builders as b
+from tests.support.drain_cases import BLOCKED, KEEP, PREFERS_APART, one_each
+from tests.support.gateway import Gateway
+from tests.support.live import Controller, act, eventually, run_ebb, started_ebb
+
+UNREADY = {"sandbox.kube-ebb.io/ready": "false"}
+FOREIGN = b.taint("example.com/theirs", "PreferNoSchedule", "1")
+
+
+def two_pods(**template):
+    """n1 can go, and has a taint that is someone else's."""
+    top, replica_set, *pods = b.workload("x", "n1 n1")
+    for owner in (top, replica_set):
+        owner["spec"]["template"]["metadata"] |= template
+    nodes = [b.node("n1", taints=[FOREIGN]), b.node("n2", annotations=KEEP)]
+    return [nodes, top, replica_set, pods]
+
+
+@pytest.fixture
+def gateway(api, tmp_path):
+    with Gateway(api, tmp_path) as it:
+        yield it
+
+
+@pytest.fixture
+def brisk(tmp_path):
+    (tmp_path / "config").write_text(json.dumps({"leaseSeconds": 3}))
+    return "--config", tmp_path / "config"
+
+
+@pytest.mark.parametrize(("parts", "code"), BLOCKED.values(), ids=BLOCKED)
+def test_nothing_is_evicted_in_vain_and_the_cause_is_named(api, parts, code):
+    api.load(parts)
+    before = api.evictions()
+    status, result = act(api, "consolidate")
+    [kept] = [it for it in result["keep"] if it["node"] == "a1"]
+    assert (status, api.evictions(), api.taints()) == (0, before, {})
+    assert code in [it["code"] for it in kept["reasons"]]
+
+
+def test_against_a_preference_a_pod_moves_once_and_stays(api):
+    api.load(PREFERS_APART)
+    before = api.evictions()
+    status, result = act(api, "consolidate")
+    assert (status, result["emptied"], result["evicted"][0]["to"]) == (0, ["a1"], "b1")
+    assert api.taints() == {"a1": "draining"}
+    act(api, "rebalance", "--preferences")
+    act(api, "consolidate")
+    assert (api.places("x"), api.evictions()) == ("b1", before + 1)
+
+
+@pytest.mark.parametrize(
+    ("policy", "flags", "emptied", "deleted"),
+    [
+        pytest.param({"nodeTaintsPolicy": "Honor"}, [], 1, 0, id="Honor"),
+        pytest.param({}, [], 0, 0, id="by default"),
+        pytest.param({}, ["--allow-pending", "--delete-node"], 1, 1, id="deleting the node"),
+    ],
+)
+def test_one_pod_on_each_node_under_a_hard_spread(api, policy, flags, emptied, deleted):
+    api.load(one_each(**policy))
+    status, result = act(api, "consolidate", "--node", "n3", *flags)
+    assert (status, len(result["emptied"]), len(result["deleted"])) == (0, emptied, deleted)
+    assert len({it["spec"]["nodeName"] for it in api.wait_for("web", 3)}) == 3 - emptied
+    assert len(api.items("Node")) == 3 - deleted
+
+
+def test_it_asks_first_and_a_dry_run_changes_nothing(api):
+    api.load(two_pods())
+    assert run_ebb("consolidate", KUBECONFIG=api.kubeconfig).returncode == 2
+    assert (
+        "would drain 1 node"
+        in run_ebb("consolidate", "--dry-run", KUBECONFIG=api.kubeconfig).stdout
+    )
+    for answer, status, places in ((b"n\n", 1, "n1 n1"), (b"y\n", 0, "n2 n2")):
+        ours, theirs = pty.openpty()
+        with started_ebb(api, "consolidate", stdin=theirs) as ebb:
+            os.write(ours, answer)
+            assert (ebb.finish()[0], api.places()) == (status, places)
+        assert "Drain 1 node, evicting 2 pods? [y/N]" in ebb.said
+        os.close(ours), os.close(theirs)
+
+
+def test_a_budget_paces_the_drain_and_time_runs_out(api):
+    api.load(two_pods(annotations=UNREADY), b.budget("x", "x", maxUnavailable=1))
+    eventually(lambda: api.get("PodDisruptionBudget", "x")["status"]["disruptionsAllowed"])
+    status, result = act(api, "consolidate", "--timeout", "2s")
+    assert (status, result["stopped"]["code"], api.places()) == (1, "timeout", "n1 n2")
+    assert api.get("Node", "n1")["spec"]["taints"] == [FOREIGN]
+
+
+def test_it_stops_when_a_protected_pod_has_arrived(api, gateway):
+    api.load(two_pods())
+
+    def arrive(call):
+        if call.method == "PATCH" and len(gateway.writes()) == 1:
+            api.create(b.pod("late", "n1", annotations=KEEP))
+
+    gateway.after = arrive
+    status, result = act(gateway, "consolidate")
+    assert (status, result["evicted"], api.taints()) == (1, [], {})
+    assert "default/late" in result["stopped"]["message"]
+
+
+def test_it_stops_when_a_replacement_stays_pending(api, gateway):
+    api.load(two_pods())
+
+    def take_the_room(call):
+        if call.path.endswith("/eviction"):
+            api.create(b.pod("hog", "n2", spec=b.pod_spec(cpu="4")))
+            time.sleep(0.2)
+
+    gateway.before = take_the_room
+    status, result = act(gateway, "consolidate", "--pending-timeout", "1s")
+    assert (status, result["stopped"]["code"]) == (1, "replacement-pending")
+    assert (len(result["evicted"]), api.taints()) == (1, {})
+    api.wait_for("x", 2)
+
+
+def test_ctrl_c_removes_the_taints_and_a_second_run_does_not_interfere(api, brisk):
+    api.load(two_pods(annotations=UNREADY))
+    with started_ebb(api, "consolidate", "--yes", *brisk) as ebb:
+        eventually(lambda: "n2" in api.places())
+        status, said = act(api, "consolidate", *brisk)
+        assert (status, "is evicting pods" in said, api.taints()) == (1, True, {"n1": "draining"})
+        ebb.send_signal(signal.SIGINT)
+        status, result = ebb.finish()
+    assert (status, result["stopped"]["code"], api.taints()) == (1, "interrupted", {})
+
+
+# The writes of this drain are the taint, two evictions, and the hand-over.
+@pytest.mark.parametrize(
+    ("writes", "then"),
+    [(1, "controller"), (2, "consolidate"), (2, "cleanup"), (3, "controller"), (4, "controller")],
+)
+def test_after_a_kill_no_taint_outlasts_its_deadline(api, gateway, brisk, writes, then):
+    api.load(two_pods())
+    with started_ebb(gateway, "consolidate", "--yes", "--taint-for", "5s", *brisk) as ebb:
+        gateway.after = lambda _: len(gateway.writes()) == writes and ebb.kill()
+        assert ebb.wait(60) == -signal.SIGKILL
+    assert api.taints() == {"n1": "draining"}
+    if then == "consolidate":
+        assert act(api, "consolidate", *brisk)[1]["emptied"] == ["n1"]
+        assert api.places() == "n2 n2"
+        return
+    if then == "cleanup":
+        assert json.loads(run_ebb("cleanup", "-ojson", KUBECONFIG=api.kubeconfig).stdout)[
+            "nodes"
+        ] == ["n1"]
+    else:
+        with Controller(api.kubeconfig, "standing"):
+            eventually(lambda: not api.taints(), seconds=10)
+    assert api.get("Node", "n1")["spec"]["taints"] == [FOREIGN]
+    api.wait_for("x", 2)

@@ -1,0 +1,136 @@
+"""The controller's work on nodes: the ebbing set, and the two loops that evict."""
+
+import json
+import time
+
+from tests.support import builders as b
+from tests.support.drain_cases import BLOCKED, KEEP, PREFERS_APART, one_each, skewed
+from tests.support.live import Controller, eventually, per_zone, run_ebb
+
+FOREIGN = b.taint("example.com/theirs", "PreferNoSchedule", "1")
+EAGER = {
+    "intervalSeconds": 0.1,
+    "removableSeconds": 0,
+    "brokenSeconds": 0,
+    "coolDownSeconds": 0,
+    "headroom": 0,
+    "minPerZone": 0,
+    "preferences": True,
+}
+BOTH = ("--consolidate", "--rebalance", "--all-workloads")
+
+
+def loops(api, *flags, evictions=(), **settings):
+    config = {"loops": EAGER | settings, "evictions": dict(evictions)}
+    return Controller(api.kubeconfig, "admission", *(flags or BOTH), config=config)
+
+
+def pause(api, value):
+    api.annotate("Namespace", "kube-system", {"kube-ebb.io/paused": value})
+
+
+def test_the_ebbing_set_is_tainted_survives_a_restart_and_is_given_back(api):
+    nodes = [b.node(it, taints=[FOREIGN]) for it in ("a1", "a2", "b1", "b2")]
+    rules = {"cpu": "1", "spreads": [b.spread("web", hard=False)], "annotations": b.ENABLED}
+    api.load(nodes, b.workload("web", "a1 a2 a2 b1 b1 b2", **rules))
+    ebbing = {"a1": "ebbing", "b2": "ebbing"}
+    with Controller(api.kubeconfig, "admission", "--taint-ebbing-nodes") as ebb:
+        eventually(lambda: api.taints() == ebbing and len(api.events("Ebbing")) == 2)
+        assert ebb.metric("ebb_ebbing_node", node="a1", zone="a") == 1
+    # By rank, a2 would be the one now.
+    api.load(b.workload("small", "a1 a1 a1", cpu="10m"))
+    with Controller(api.kubeconfig, "admission", "--taint-ebbing-nodes") as ebb:
+        api.scale("web", 4)
+        assert (api.places("web"), api.taints()) == ("a2 a2 b1 b1", ebbing)
+        saved = json.loads(run_ebb("snapshot", KUBECONFIG=api.kubeconfig).stdout)["items"]
+        assert b.cluster(saved).ebbing.nodes.keys() == ebbing.keys()
+        api.set_replicas("web", 14)
+        eventually(lambda: not api.taints())
+        assert ebb.metric("ebb_ebbing_nodes") == 0
+    assert all(it["spec"]["taints"] == [FOREIGN] for it in api.items("Node"))
+
+
+def test_without_the_flag_no_node_is_touched_and_cleanup_leaves_no_trace(api):
+    api.load(b.nodes("a1 a2"))
+    with Controller(api.kubeconfig, "admission", "--taint-ebbing-nodes"):
+        eventually(api.taints)
+    with Controller(api.kubeconfig, "admission") as ebb:
+        eventually(lambda: not api.taints())
+        assert ebb.metric("ebb_ebbing_nodes") == 1
+    first, second = (
+        json.loads(run_ebb("cleanup", "-ojson", KUBECONFIG=api.kubeconfig).stdout) for _ in "12"
+    )
+    assert [it.split("/")[0] for it in first["objects"]] == ["ConfigMap", "Secret", "Lease"]
+    assert second["objects"] == []
+
+
+def test_node_claims_are_read_where_karpenter_is_installed(api):
+    with api.custom_kind("karpenter.sh/v1", "NodeClaim", "Cluster"):
+        api.load(b.nodes("n1 n2"), b.workload("web", "n1 n2"), b.workload("x", "n2 n2"))
+        api.create(b.node_claim("n2", "Drifted"))
+        with Controller(api.kubeconfig, "admission", "--all-workloads"):
+            assert [it["spec"]["nodeName"] for it in api.scale("web", 1)] == ["n1"]
+
+
+def test_with_both_loops_on_evictions_stop_for_good(api):
+    cases = [(parts, 0, 0) for parts, _ in BLOCKED.values()]
+    cases += [(one_each(), 0, 0), (PREFERS_APART, 1, 1), (one_each(nodeTaintsPolicy="Honor"), 2, 2)]
+    # No autoscaler comes, so the taints are lifted again.
+    with loops(api, evictions={"taintSeconds": 4}) as ebb:
+        for parts, evictions, nodes in cases:
+            pause(api, "true")
+            api.load(parts)
+            before, goal = api.evictions(), ebb.metric("ebb_nodes_emptied_total") + nodes
+            pause(api, None)
+            eventually(lambda goal=goal: ebb.metric("ebb_nodes_emptied_total") >= goal)
+            eventually(lambda: not api.taints())
+            time.sleep(1)
+            assert (api.evictions() - before, api.taints()) == (evictions, {})
+            pause(api, "true")
+            api.wipe()
+
+
+def test_a_node_must_stay_removable_and_the_pause_switch_needs_no_restart(api):
+    api.load(b.node("n1"), b.node("n2", annotations=KEEP), b.workload("x", "n1"))
+    pause(api, "true")
+    with loops(api, removableSeconds=1) as ebb:
+        time.sleep(1.5)
+        assert (api.places(), ebb.metric("ebb_paused")) == ("n1", 1)
+        pause(api, None)
+        resumed = time.monotonic()
+        eventually(api.taints)
+        assert time.monotonic() - resumed >= 1
+        assert eventually(lambda: api.events("Emptied"))[0]["regarding"]["name"] == "n1"
+        assert (api.places(), ebb.metric("ebb_evictions_total", loop="consolidate")) == ("n2", 1)
+
+
+def test_the_cool_down_is_shared_by_both_loops_and_outlasts_a_restart(api):
+    api.load(skewed())
+    before = api.evictions()
+    for flag in ("--rebalance", "--consolidate", "--rebalance"):
+        with loops(api, flag, "--all-workloads", evictions={"atOnce": 1}, coolDownSeconds=600):
+            eventually(lambda: api.evictions() > before)
+            time.sleep(1)
+        assert api.evictions() == before + 1
+
+
+def test_the_loops_evict_only_those_who_opted_in(api):
+    api.load(skewed())
+    with loops(api, "--rebalance"):
+        time.sleep(1)
+        assert per_zone(api.pods()) == [6, 0, 0]
+        api.annotate("Deployment", "web", b.ENABLED)
+        eventually(lambda: api.places() == "a1 a1 b1 b1 c1 c1")
+
+
+def test_a_failure_is_followed_by_a_back_off(api):
+    top, replica_set, *pods = b.workload("x", "n1 n1")
+    for owner in (top, replica_set):
+        owner["spec"]["template"]["metadata"]["annotations"] = {
+            "sandbox.kube-ebb.io/ready": "false"
+        }
+    api.load(b.node("n1"), b.node("n2", annotations=KEEP), top, replica_set, pods)
+    with loops(api, evictions={"timeoutSeconds": 1, "atOnce": 1}) as ebb:
+        assert eventually(lambda: ebb.log_records("backing off"))[0]["seconds"] == 300
+        time.sleep(1)
+        assert (api.places(), api.taints(), len(api.events("DrainStopped"))) == ("n1 n2", {}, 1)
