@@ -81,9 +81,11 @@ class Room(Scorer[_Group]):
 
     def reason(self, group: _Group) -> Reason:
         node = group[0] if group else 0
-        [pod] = self._admitted(node, self._all_on(node))
-        message = f"it makes room on {self._layout.table.nodes[node].name} for {pod.key}"
-        return Reason("makes-room", f"{message}, which is Pending", (str(pod.ref),))
+        message = f"it makes room on {self._layout.table.nodes[node].name} for"
+        # A removal elsewhere may have changed a spread since the node was scored.
+        for pod in self._admitted(node, self._all_on(node)):
+            return Reason("makes-room", f"{message} {pod.key}, which is Pending", (str(pod.ref),))
+        return Reason("makes-room", f"{message} Pending pods")
 
     def _all_on(self, node: int) -> list[Pod]:
         return [pod for pods in self._present[node].values() for pod in pods]
