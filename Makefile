@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint constraints manifest
+.PHONY: demo test lint constraints manifest picture
 
 demo: $(VENV)/run.stamp
 	@$(BIN)/ebb demo
@@ -15,6 +15,9 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+picture: $(VENV)/dev.stamp
+	$(BIN)/python -m scripts.make_picture
 
 manifest: $(VENV)/dev.stamp
 	$(BIN)/python -m scripts.render_manifest

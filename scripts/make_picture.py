@@ -1,0 +1,24 @@
+"""Makes the README's picture: the top of `ebb simulate`'s report, as a browser shows it."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support.browser import firefox
+
+PICTURE = Path(__file__).parent.parent / "docs" / "simulation.png"
+POLICIES = "zone-counter,rank-fewest-pods,ebb-taint"
+ONLY_THE_CHARTS = """
+    for (const it of document.querySelectorAll("main > :not(#verdict, .note, #charts)")) it.remove()
+"""
+
+with tempfile.TemporaryDirectory() as folder:
+    page = Path(folder, "report.html")
+    flags = ["--scenario=daily", "--seeds=5", f"--policy={POLICIES}", f"--html={page}"]
+    subprocess.run([sys.executable, "-m", "ebb", "simulate", *flags], check=True)
+    with firefox() as browser:
+        browser.set_window_size(1100, 900)
+        browser.get(page.as_uri())
+        browser.execute_script(ONLY_THE_CHARTS)
+        PICTURE.write_bytes(browser.find_element("tag name", "main").screenshot_as_png)
