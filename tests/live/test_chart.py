@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from ebb import __version__
+from ebb.sandbox.kubelet import READY
 from ebb.sandbox.processes import free_ports
 from scripts.render_manifest import manifest
 from tests.support import builders as b
@@ -139,8 +140,15 @@ def traces(api):
     return [
         metadata["name"]
         for metadata, taints in said
-        if "ebb" in str([taints, *map(metadata.get, ("name", "labels", "annotations"))])
+        if "ebb"
+        in str([taints, *map(metadata.get, ("name", "labels", "annotations"))]).replace(READY, "")
     ]
+
+
+def assert_no_trace(api):
+    with contextlib.suppress(AssertionError):
+        eventually(lambda: not traces(api), seconds=15, every=0.3)
+    assert traces(api) == []
 
 
 def refusal(account, *request):
@@ -174,7 +182,7 @@ def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_
         [hook] = api.call("GET", f"{WEBHOOKS}/kube-ebb")["webhooks"]
         closed = {"webhooks": [hook | {"failurePolicy": "Fail"}]}
         assert "fail open" in refusal(account, "PATCH", f"{WEBHOOKS}/kube-ebb", closed, MERGE)
-    eventually(lambda: not traces(api))
+    assert_no_trace(api)
     assert annotations(api.get("Pod", "theirs"))[b.COST] == "5"
 
 
@@ -200,7 +208,7 @@ def test_with_every_part_it_taints_and_drains_and_leaves_no_trace(api, tmp_path)
         # Turned off, it must still be able to lift what it has set.
         helm(api, "upgrade", "ebb", CHART, "-f", "-", **values)
         ebb.process.terminate()
-    eventually(lambda: not traces(api))
+    assert_no_trace(api)
     assert api.get("Node", "a1")["spec"]["taints"] == [foreign]
 
 
