@@ -1,0 +1,80 @@
+"""What a simulation is given. Durations are seconds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum, auto
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ebb.config.settings import NodeSettings
+from ebb.model.cluster import Cluster
+from ebb.model.refs import Ref
+from ebb.ordering.profiles import DEFAULT_PROFILES, Profiles
+from ebb.planning.provision_types import Catalog
+from ebb.scheduling.profile import DEFAULT_SCHEDULERS, Schedulers
+
+HOUR, DAY = 3600, 86400
+
+
+class Stream(IntEnum):
+    """Each use of chance has its own, or a new pod could draw the name of an old one."""
+
+    RUN = auto()
+    DEMAND = auto()
+    ROLLOUTS = auto()
+    START = auto()
+
+    def of(self, seed: int) -> np.random.Generator:
+        return np.random.default_rng([seed, self.value])
+
+
+class Consolidation(StrEnum):
+    WHEN_EMPTY = "when-empty"
+    WHEN_UNDERUSED = "when-underused"
+    """As Cluster Autoscaler: once a node has been at or below the threshold for the delay."""
+    WHEN_POSSIBLE = "when-possible"
+    """As Karpenter: however full a node is, once no pod has come or gone for the delay."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    consolidation: Consolidation = Consolidation.WHEN_EMPTY
+    removal_delay: float = 600
+    threshold: float = 0.5
+    start_up: float = 90
+    warm_up: float = DAY
+    duration: float = DAY
+    """What is measured, after the warm-up."""
+    step: float = 300
+    nodes: NodeSettings = field(default_factory=NodeSettings)
+    profiles: Profiles = field(default_factory=lambda: DEFAULT_PROFILES)
+    schedulers: Schedulers = field(default_factory=lambda: DEFAULT_SCHEDULERS)
+
+    @property
+    def end(self) -> float:
+        return self.warm_up + self.duration
+
+
+class Change(NamedTuple):
+    """What happens to workloads at one moment, counted from the start."""
+
+    at: float
+    replicas: Mapping[Ref, int]
+    rollouts: tuple[Ref, ...] = ()
+
+
+class Case(NamedTuple):
+    """One seed's cluster and demand, which every policy gets."""
+
+    cluster: Cluster
+    now: float
+    catalog: Catalog
+    changes: list[Change]
+    seed: int
+
+
+class Subject(Protocol):
+    """A scenario, or a user's cluster."""
+
+    def case(self, setup: Setup, seed: int) -> Case: ...
