@@ -126,7 +126,8 @@ class Replay:
             # The scheduler tries a pod again only after a back-off.
             for _ in range(40 if new else 4):
                 time.sleep(0.25)
-                if all("nodeName" in it["spec"] for it in (pods := self.settled())):
+                pods = self.settled()
+                if all("nodeName" in it["spec"] for it in pods):
                     break
         return pods
 

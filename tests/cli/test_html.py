@@ -14,7 +14,9 @@ CLUSTER = b.as_list(
     b.nodes("a1 a2 b1"),
     b.node(f"b{MARKUP}", MARKUP, annotations={"karpenter.sh/do-not-disrupt": "true"}),
     b.workload("web", "a1 a1 a1 b1", cpu="1", spreads=[b.spread("web")]),
-    b.workload(MARKUP, [f"b{MARKUP}", b.at(None)], cpu="4"),
+    b.workload(MARKUP, [f"b{MARKUP}"], cpu="4"),
+    b.workload("huge", [b.at(None)], cpu="64"),
+    b.workload("zonal", [b.at(None)], cpu="3", nodeSelector={b.ZONE: MARKUP}),
     b.autoscaler("web", 1, 8),
     b.ebbing_state("a2"),
 )
@@ -76,6 +78,7 @@ def test_the_map_says_what_fills_a_node_and_why_it_stays(browser, reports):
     tiles = {texts(it, ".name")[0]: it for it in browser.find_elements(By.CLASS_NAME, "tile")}
     removable = [name for name, it in tiles.items() if "removable" in texts(it, ".badge")]
     assert removable == [it["node"] for it in result["remove"]] != []
+    assert texts(browser, ".advice td:first-child") == ["new-node-1", "default/huge-r1-0"]
     assert "ebbing" in texts(tiles["a2"], ".badge")
     assert texts(tiles[f"b{MARKUP}"], ".badge") == ["blocked"]
     assert "do-not-disrupt" in tiles[f"b{MARKUP}"].text

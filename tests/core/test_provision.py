@@ -2,11 +2,11 @@
 
 import pytest
 
+from ebb.model.rules import Taint
 from ebb.planning.options import PlanOptions
 from ebb.planning.plan import make_plan
 from ebb.planning.provision_advice import advise
 from ebb.planning.provision_types import INSTANCE_TYPE, Catalog, NodeType
-from ebb.model.rules import Taint
 from tests.support import builders as b
 from tests.support.simulated import daemon_set
 

@@ -54,6 +54,8 @@ class _Ebbing(msgspec.Struct, rename="camel"):
     version: int = 1
     nodes: dict[str, str] = {}
     given_back: str = ""
+    anchors: list[str] = []
+    anchored: str = ""
 
 
 def to_ebbing_set(_: Resource, state: State) -> node_state.EbbingSet:
@@ -63,10 +65,21 @@ def to_ebbing_set(_: Resource, state: State) -> node_state.EbbingSet:
     except (msgspec.DecodeError, RecursionError):
         return node_state.EbbingSet()
     nodes = {name: parse_time(since) or 0 for name, since in stated.nodes.items()}
-    return node_state.EbbingSet(nodes, parse_time(stated.given_back) or 0)
+    return node_state.EbbingSet(
+        nodes,
+        parse_time(stated.given_back) or 0,
+        node_state.numbered(stated.anchors),
+        parse_time(stated.anchored) or 0,
+    )
 
 
 def ebbing_text(ebbing: node_state.EbbingSet) -> str:
     nodes = {name: format_time(since) for name, since in ebbing.nodes.items()}
     given_back = format_time(ebbing.given_back) if ebbing.given_back else ""
-    return msgspec.json.encode(_Ebbing(nodes=nodes, given_back=given_back)).decode()
+    stated = _Ebbing(
+        nodes=nodes,
+        given_back=given_back,
+        anchors=sorted(ebbing.anchors, key=ebbing.anchors.__getitem__, reverse=True),
+        anchored=format_time(ebbing.anchored) if ebbing.anchored else "",
+    )
+    return msgspec.json.encode(stated).decode()

@@ -1,6 +1,6 @@
 """What is recorded about nodes outside their Node objects."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -27,4 +27,13 @@ class EbbingSet(Struct, frozen=True):
     """When each joined."""
     given_back: float = 0
     """When demand last took a node out."""
+    anchors: Mapping[str, int] = {}
+    """The nodes that scale-downs draw from last. The more one is needed, the higher its number."""
+    anchored: float = 0
+    """When those were chosen."""
     ref: Ref = EBBING_REF
+
+
+def numbered(anchors: Sequence[str]) -> dict[str, int]:
+    """From the most needed to the least."""
+    return {name: len(anchors) - index for index, name in enumerate(anchors)}

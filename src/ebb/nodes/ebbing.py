@@ -24,6 +24,7 @@ from ebb.nodes.ranking import Ranking
 Size = tuple[float, float, float]
 """Cpu, memory and pods."""
 
+_ANCHORS_LAST_SECONDS = 1800
 _ALIKE_BY = (*POOL_LABELS, "kubernetes.io/os", "kubernetes.io/arch")
 
 
@@ -69,18 +70,21 @@ def next_ebbing(cluster: Cluster, now: float, settings: NodeSettings) -> EbbingS
             reserve.give_back(members.pop().name)
             given_back = now
     is_held = given_back and now < given_back + settings.hold_seconds
-    for reserve in () if is_held else reserves:
-        # Ranking reads every pod, so it waits until there is a node to spare.
-        if reserve.can_spare_any(settings.headroom):
-            for node in ranking.in_order(
-                it for it in reserve.nodes if it.name not in reserve.ebbing
-            ):
-                if reserve.holds(settings.headroom, reserve.usable[node.name]):
-                    reserve.join(node.name)
+    # Ranking reads every pod, so it waits until there is a node to spare.
+    roomy = [it for it in reserves if not is_held and it.can_spare_any(settings.headroom)]
+    anchored = current.anchored
+    if roomy and now >= anchored + _ANCHORS_LAST_SECONDS:
+        ranking.anchor_anew()
+        anchored = now if ranking.anchors else 0
+    for reserve in roomy:
+        for node in ranking.in_order(it for it in reserve.nodes if it.name not in reserve.ebbing):
+            if reserve.holds(settings.headroom, reserve.usable[node.name]):
+                reserve.join(node.name)
     names = {name for reserve in reserves for name in reserve.ebbing}
     if names == current.nodes.keys():
         return current
-    return EbbingSet({name: current.nodes.get(name, now) for name in sorted(names)}, given_back)
+    members_since = {name: current.nodes.get(name, now) for name in sorted(names)}
+    return EbbingSet(members_since, given_back, ranking.anchors, anchored)
 
 
 def _reserves(cluster: Cluster, now: float) -> list[_Reserve]:

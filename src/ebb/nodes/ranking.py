@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from ebb.config.settings import NodeSettings, Strategy
 from ebb.model.cluster import Cluster
 from ebb.model.markers import CA_DAEMON, MIRROR, Fate
+from ebb.model.node_state import numbered
 from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.opt_outs import OPT_OUT_ANNOTATIONS
 from ebb.model.ownership import workload_of
 from ebb.model.refs import Owner, Ref
+from ebb.nodes.anchors import choose_anchors
 from ebb.nodes.fate import sign_of
 from ebb.nodes.pins import Pins
 
@@ -18,6 +20,8 @@ from ebb.nodes.pins import Pins
 _LEAVING, _SCALING, _STAYING = 10, 625, 1000
 # A spread lets a pod go only in its domain's turn, and there are usually three zones.
 _TURNS = 3
+# More than the pods of any node weigh.
+_ANCHORED = 10_000 * _STAYING
 _TELLING = frozenset({*OPT_OUT_ANNOTATIONS, MIRROR, CA_DAEMON})
 _FATES = tuple(Fate)
 _PASSING_PINS = ("already-going", "nominated-pod", "job-would-fail")
@@ -43,6 +47,7 @@ class Ranking:
         self._now = now
         self._settings = settings
         self._scaling = scaling
+        self.anchors = cluster.ebbing.anchors
         self._pins = Pins(cluster, now)
         self._weights: dict[PodShape, tuple[Owner | None, int | None]] = {}
 
@@ -74,7 +79,8 @@ class Ranking:
         cpu = node.allocatable.get("cpu", 0)
         match self._settings.ranking:
             case Strategy.LIKELIEST:
-                return -holding.weight
+                need = self.anchors.get(node.name)
+                return -_ANCHORED - need if need else -holding.weight
             case Strategy.FEWEST_PODS:
                 return -pods
             case Strategy.MOST_UNALLOCATED:
@@ -91,11 +97,26 @@ class Ranking:
         """Those that can be emptied, of these or of all. Those on their way out come first."""
         cluster, keys = self._cluster, {}
         for node in cluster.nodes.values() if nodes is None else nodes:
-            pods = [it for it in cluster.pods_by_node[node.name].values() if not it.terminating]
-            if holding := self.holding(node, pods):
+            if holding := self._holding_now(node):
                 fates = [sign_of(fate, cluster, node, self._now) is None for fate in _FATES]
                 keys[node.name] = (*fates, -self.score(holding), node.name)
         return [cluster.nodes[name] for name in sorted(keys, key=keys.__getitem__)]
+
+    def anchor_anew(self) -> None:
+        cluster = self._cluster
+        pinned: list[Node] = []
+        others: list[Node] = []
+        if self._settings.ranking is not Strategy.LIKELIEST:
+            self.anchors = {}
+            return
+        for node in cluster.nodes.values():
+            if not any(sign_of(fate, cluster, node, self._now) for fate in _FATES):
+                (others if self._holding_now(node) else pinned).append(node)
+        self.anchors = numbered(choose_anchors(cluster, pinned, others))
+
+    def _holding_now(self, node: Node) -> Holding | None:
+        pods = self._cluster.pods_by_node[node.name].values()
+        return self.holding(node, [it for it in pods if not it.terminating])
 
     def _weigh(self, pod: Pod) -> int | None:
         weight = 0 if pod.belongs_to_node else self._wait(pod)
