@@ -4,6 +4,7 @@ Usage: python -m benchmarks.simulation [suite | policies | rankings | when-possi
 """
 
 import sys
+from dataclasses import replace
 from functools import cache
 
 from ebb.cli.simulate_runs import run_all, usable_cores
@@ -13,6 +14,7 @@ from ebb.ordering.profiles import resolve_profiles
 from ebb.report.figures import BALANCE, DISRUPTION, NODES
 from ebb.simulation.comparison import Comparison
 from ebb.simulation.policies import POLICIES
+from ebb.simulation.scenario import Spread
 from ebb.simulation.setup import Consolidation, Setup
 
 SEEDS = range(5)
@@ -81,6 +83,12 @@ def policies():
     at_most("node-hours, beside pod-count ranking", ebb.node_hours, ranked.node_hours)
     for figure in ("scale_downs_over_skew_share", "over_skew_share"):
         at_most(f"{figure}, beside the counter", getattr(ebb, figure), getattr(counter, figure))
+    daily = load_scenario("daily")
+    groups = [it._replace(spreads=[Spread.ZONE] * 3 + [Spread.NONE]) for it in daily.groups]
+    names = ["zone-counter", EBB]
+    outcomes = run_all(replace(daily, groups=groups), Setup(), names, SEEDS, usable_cores())
+    theirs, ours = (Comparison("", Setup(), SEEDS, outcomes).mean(it) for it in names)
+    at_most("the same, were all spreads hard", ours.over_skew_share, theirs.over_skew_share)
 
 
 def rankings():

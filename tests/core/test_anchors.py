@@ -52,8 +52,9 @@ def test_a_scale_down_spares_the_published_anchors():
     published = EbbingSet(anchors={"n1": 2, "n3": 1}, anchored=b.NOW)
     state = {**b.ebbing_state(), "data": {"ebbing": ebbing_text(published)}}
     assert b.cluster(state).ebbing == published
-    assert b.nodes_of(b.choose(MIXED, 3).victims) == "n1"
-    assert b.nodes_of(b.choose([MIXED, state], 3).victims) == "n2"
+    parts = [b.nodes("n1 n2 n3"), scaled("web", "n1 n2 n2 n2 n3 n3")]
+    assert b.nodes_of(b.choose(parts, 5).victims) == "n1"
+    assert b.nodes_of(b.choose([parts, state], 2).victims) == "n2 n2 n2 n3"
 
 
 @pytest.mark.parametrize(("age", "anchor"), [(60, "n3"), (3600, "n1")])

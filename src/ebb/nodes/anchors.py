@@ -5,7 +5,6 @@ by one, each workload's last pods end up in other places, and keep many nodes ne
 """
 
 from collections import Counter
-from collections.abc import Iterable
 from heapq import heapify, heappop, heappush
 
 from ebb.model.cluster import Cluster
@@ -22,11 +21,8 @@ _Share = tuple[Ref, str | None]
 """A workload, with a zone if it must keep pods in each."""
 
 
-def choose_anchors(cluster: Cluster, pinned: Iterable[Node], others: Iterable[Node]) -> list[str]:
+def choose_anchors(cluster: Cluster, pinned: list[Node], others: list[Node]) -> list[str]:
     """Of the `others`, the most needed first: a greedy cover. The `pinned` stay anyway."""
-    if not any(True for _ in cluster.autoscalers_by_target):
-        return []
-    pinned, others = list(pinned), list(others)
     cover, current = _Cover(cluster, [*pinned, *others]), cluster.ebbing
     for node in pinned:
         cover.take(node.name)

@@ -47,7 +47,8 @@ class Ranking:
         self._now = now
         self._settings = settings
         self._scaling = scaling
-        self.anchors = cluster.ebbing.anchors
+        self._has_anchors = settings.ranking is Strategy.LIKELIEST
+        self.anchors = cluster.ebbing.anchors if self._has_anchors else {}
         self._pins = Pins(cluster, now)
         self._weights: dict[PodShape, tuple[Owner | None, int | None]] = {}
 
@@ -106,7 +107,7 @@ class Ranking:
         cluster = self._cluster
         pinned: list[Node] = []
         others: list[Node] = []
-        if self._settings.ranking is not Strategy.LIKELIEST:
+        if not self._has_anchors or not any(True for _ in cluster.autoscalers_by_target):
             self.anchors = {}
             return
         for node in cluster.nodes.values():

@@ -22,7 +22,10 @@ class ByRank(Scorer[_Group]):
         self._groups: dict[str, set[_Group]] = {}
         for name in {pod.node_name for pod in scale_down.candidates}:
             node = what_if.cluster.nodes.get(name)
-            if node and (holding := self._ranking.holding(node, what_if.pods_on(name))):
+            if node and name in self._ranking.anchors:
+                # Its rank does not depend on its pods, and most nodes are anchors.
+                self._holdings[name], self._groups[name] = Holding(node), set()
+            elif node and (holding := self._ranking.holding(node, what_if.pods_on(name))):
                 self._holdings[name], self._groups[name] = holding, set()
 
     def group(self, pod: Pod) -> _Group:
@@ -48,6 +51,8 @@ class ByRank(Scorer[_Group]):
     def reason(self, group: _Group) -> Reason:
         node = group[0] if group else ""
         left, about = self._holdings[node].pods - 1, (f"Node/{node}",)
+        if node in self._ranking.anchors:
+            return Reason("node-rank", f"{node} is needed less than the other pods' nodes", about)
         if left > 0 and self._strategy not in (Strategy.LIKELIEST, Strategy.FEWEST_PODS):
             return Reason("node-rank", f"{node} ranks high by `{self._strategy}`", about)
         outcome = (
