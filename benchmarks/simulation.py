@@ -21,7 +21,7 @@ SEEDS = range(5)
 EMPTY, UNDERUSED, POSSIBLE = Consolidation
 EBB = "ebb-taint"
 DEFAULT = NodeSettings().ranking
-COLUMNS = (*NODES[:2], *BALANCE, *DISRUPTION)
+COLUMNS = (*NODES, *BALANCE, *DISRUPTION)
 
 
 @cache

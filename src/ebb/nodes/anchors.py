@@ -6,24 +6,23 @@ by one, each workload's last pods end up in other places, and keep many nodes ne
 
 from collections import Counter
 from heapq import heapify, heappop, heappush
+from typing import NamedTuple
 
 from ebb.model.cluster import Cluster
 from ebb.model.markers import LEGACY_ZONE, ZONE
-from ebb.model.objects import Node, Pod
+from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.ownership import workload_of
-from ebb.model.refs import Ref
+from ebb.model.refs import Owner, Ref
 
 # So that the choice does not change for a trifle, and seldom undoes what scale-downs have done.
 _IF_ANCHOR, _IF_EBBING = 1.1, 0.5
-_LEAST_PODS = 1
-
-_Share = tuple[Ref, str | None]
-"""A workload, with a zone if it must keep pods in each."""
+# A large cluster has many nodes that are nearly as good, and finding the very best is quadratic.
+_NEARLY_BEST = 0.97
 
 
 def choose_anchors(cluster: Cluster, pinned: list[Node], others: list[Node]) -> list[str]:
     """Of the `others`, the most needed first: a greedy cover. The `pinned` stay anyway."""
-    cover, current = _Cover(cluster, [*pinned, *others]), cluster.ebbing
+    cover, current = _Cover(cluster, pinned + others), cluster.ebbing
     for node in pinned:
         cover.take(node.name)
 
@@ -36,57 +35,81 @@ def choose_anchors(cluster: Cluster, pinned: list[Node], others: list[Node]) -> 
     anchors = []
     while queue:
         _, name = heappop(queue)
-        entry = -worth(name), name
-        if queue and entry > queue[0]:
-            heappush(queue, entry)
-        elif cover.needed_on(name) >= _LEAST_PODS:
+        if cover.needed_on(name) < 1:
+            continue
+        fresh = worth(name)
+        if queue and fresh < -queue[0][0] * _NEARLY_BEST:
+            heappush(queue, (-fresh, name))
+        else:
             cover.take(name)
             anchors.append(name)
     return anchors
 
 
+class _Kind(NamedTuple):
+    workload: Ref
+    minimum: int | None
+    """None if it is static."""
+    is_zonal: bool
+
+
+class _Share:
+    """A workload's pods, or those in one zone if it must keep some in each."""
+
+    __slots__ = ("need", "supply")
+
+    def __init__(self) -> None:
+        self.need = 0.0
+        self.supply = 0
+        """On the nodes that have not been taken."""
+
+
 class _Cover:
     def __init__(self, cluster: Cluster, nodes: list[Node]) -> None:
-        self._cluster = cluster
-        self._minimums: dict[Ref, int] = {}
-        self._held: dict[str, Counter[_Share]] = {}
+        self._held: dict[str, list[tuple[_Share, int]]] = {}
         self._static: Counter[str] = Counter()
-        self._supply: Counter[_Share] = Counter()
-        """On the nodes that have not been taken."""
+        kinds: dict[tuple[PodShape, Owner | None], _Kind] = {}
+        shares: dict[tuple[_Kind, str | None], _Share] = {}
         for node in nodes:
-            self._count(node)
-        zones = Counter(ref for ref, _ in self._supply)
-        self._need = {it: self._minimums[it[0]] / zones[it[0]] for it in self._supply}
+            held: Counter[_Share] = Counter()
+            zone = node.zone
+            for pod in cluster.pods_by_node[node.name].values():
+                if pod.terminating or pod.belongs_to_node:
+                    continue
+                like = pod.shape, pod.owner
+                kind = kinds.get(like) or kinds.setdefault(like, _kind(cluster, pod))
+                if kind.minimum is None:
+                    self._static[node.name] += 1
+                    continue
+                key = kind, zone if kind.is_zonal else None
+                share = shares.get(key) or shares.setdefault(key, _Share())
+                share.supply += 1
+                held[share] += 1
+            self._held[node.name] = list(held.items())
+        parts = Counter(kind.workload for kind, _ in shares)
+        for (kind, _), share in shares.items():
+            share.need = (kind.minimum or 0) / parts[kind.workload]
 
     def needed_on(self, name: str) -> float:
-        held = self._held[name].items()
-        return self._static[name] + sum([min(count, self._need[it]) for it, count in held])
+        return self._static[name] + sum([min(count, it.need) for it, count in self._held[name]])
 
     def gain(self, name: str) -> float:
         """A needed pod is worth more, the fewer others could stand in for it."""
-        need, supply, held = self._need, self._supply, self._held[name].items()
         return self._static[name] + sum(
-            [min(count, need[it]) * min(need[it] / supply[it], 1) for it, count in held]
+            [min(count, it.need) * min(it.need / it.supply, 1) for it, count in self._held[name]]
         )
 
     def take(self, name: str) -> None:
-        for share, count in self._held[name].items():
-            self._need[share] = max(self._need[share] - count, 0)
-            self._supply[share] -= count
-
-    def _count(self, node: Node) -> None:
-        held = self._held[node.name] = Counter()
-        for pod in self._cluster.pods_by_node[node.name].values():
-            if pod.terminating or pod.belongs_to_node:
-                continue
-            ref = workload_of(self._cluster, pod)
-            if hpas := self._cluster.autoscalers_by_target[ref].values():
-                self._minimums[ref] = max(it.min_replicas for it in hpas)
-                held[ref, node.zone if _spreads_over_zones(pod) else None] += 1
-            elif ref.kind not in ("Job", "CronJob"):
-                self._static[node.name] += 1
-        self._supply.update(held)
+        for share, count in self._held[name]:
+            share.need = max(share.need - count, 0)
+            share.supply -= count
 
 
-def _spreads_over_zones(pod: Pod) -> bool:
-    return any(it.topology_key in (ZONE, LEGACY_ZONE) for it in pod.shape.spread)
+def _kind(cluster: Cluster, pod: Pod) -> _Kind:
+    ref = workload_of(cluster, pod)
+    minimums = [it.min_replicas for it in cluster.autoscalers_by_target[ref].values()]
+    return _Kind(
+        ref,
+        max(minimums, default=0 if ref.kind in ("Job", "CronJob") else None),
+        any(it.topology_key in (ZONE, LEGACY_ZONE) for it in pod.shape.spread),
+    )

@@ -5,6 +5,7 @@ enough other nodes for all that runs in it, so every zone has untainted room. A 
 the whole headroom is left, and is given back once half of it is gone, so the set does not flap.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from operator import add
@@ -37,6 +38,7 @@ class _Reserve:
 
     def __post_init__(self) -> None:
         self.ebbing: set[str] = set()
+        self._sizes = Counter(self.usable.values())
         self.room = np.sum(list(self.usable.values()), axis=0, dtype=float)
         """What the nodes that are not ebbing offer."""
 
@@ -46,15 +48,16 @@ class _Reserve:
         return staying > 0 and bool((self.load <= room * (1 - headroom)).all())
 
     def can_spare_any(self, headroom: float) -> bool:
-        others = {size for name, size in self.usable.items() if name not in self.ebbing}
-        return any(self.holds(headroom, size) for size in others)
+        return any(self.holds(headroom, size) for size, count in self._sizes.items() if count)
 
     def join(self, name: str) -> None:
         self.ebbing.add(name)
+        self._sizes[self.usable[name]] -= 1
         self.room -= self.usable[name]
 
     def give_back(self, name: str) -> None:
         self.ebbing.remove(name)
+        self._sizes[self.usable[name]] += 1
         self.room += self.usable[name]
 
 
@@ -63,7 +66,7 @@ def next_ebbing(cluster: Cluster, now: float, settings: NodeSettings) -> EbbingS
     current, ranking = cluster.ebbing, Ranking(cluster, now, settings)
     reserves, given_back = _reserves(cluster, now), current.given_back
     for reserve in reserves:
-        members = ranking.in_order(it for it in reserve.nodes if it.name in current.nodes)
+        members = list(ranking.in_order(it for it in reserve.nodes if it.name in current.nodes))
         for node in members:
             reserve.join(node.name)
         while members and not reserve.holds(settings.headroom / 2):
@@ -80,6 +83,8 @@ def next_ebbing(cluster: Cluster, now: float, settings: NodeSettings) -> EbbingS
         for node in ranking.in_order(it for it in reserve.nodes if it.name not in reserve.ebbing):
             if reserve.holds(settings.headroom, reserve.usable[node.name]):
                 reserve.join(node.name)
+                if not reserve.can_spare_any(settings.headroom):
+                    break
     names = {name for reserve in reserves for name in reserve.ebbing}
     if names == current.nodes.keys():
         return current

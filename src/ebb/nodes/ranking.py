@@ -1,7 +1,7 @@
 """Which nodes can be emptied, and in what order to try."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ebb.config.settings import NodeSettings, Strategy
@@ -94,14 +94,17 @@ class Ranking:
                 seeded = f"{self._settings.seed} {node.name}".encode()
                 return int.from_bytes(hashlib.sha256(seeded).digest()[:3])
 
-    def in_order(self, nodes: Iterable[Node] | None = None) -> list[Node]:
+    def in_order(self, nodes: Iterable[Node] | None = None) -> Iterator[Node]:
         """Those that can be emptied, of these or of all. Those on their way out come first."""
         cluster, keys = self._cluster, {}
         for node in cluster.nodes.values() if nodes is None else nodes:
-            if holding := self._holding_now(node):
+            # An anchor's pods are read only if the caller gets that far.
+            if holding := Holding(node) if node.name in self.anchors else self._holding_now(node):
                 fates = [sign_of(fate, cluster, node, self._now) is None for fate in _FATES]
                 keys[node.name] = (*fates, -self.score(holding), node.name)
-        return [cluster.nodes[name] for name in sorted(keys, key=keys.__getitem__)]
+        for name in sorted(keys, key=keys.__getitem__):
+            if name not in self.anchors or self._holding_now(cluster.nodes[name]):
+                yield cluster.nodes[name]
 
     def anchor_anew(self) -> None:
         cluster = self._cluster

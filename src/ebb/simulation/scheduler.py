@@ -37,10 +37,11 @@ def _best_node(probe: Probe, random: np.random.Generator) -> int | None:
     nodes = np.flatnonzero(feasible)
     if len(nodes) < 2:
         return int(nodes[0]) if len(nodes) else None
-    # In a large cluster it stops looking once it has found this many.
+    # In a large cluster it goes round the nodes, and stops once it has found this many.
     enough = max(_LEAST_EXAMINED, len(feasible) * max(5, 50 - len(feasible) // 125) // 100)
     if len(nodes) > enough:
-        nodes = random.choice(nodes, enough, replace=False, shuffle=False)
+        first = int(random.integers(len(nodes)))
+        nodes = nodes.take(np.arange(first, first + enough), mode="wrap")
         feasible[:] = False
         feasible[nodes] = True
     totals = scores(probe.incoming, feasible)[nodes]
