@@ -55,12 +55,13 @@ def most_empty(places):
         left = {it: model.new_int_var(0, count, "") for it, count in Counter(nodes).items()}
         model.add(sum(left.values()) == round(LOW * len(nodes)))
         for node, count in left.items():
-            model.add(count == 0).only_enforce_if(is_empty[node])
+            model.add(count <= nodes.count(node) * (1 - is_empty[node]))
         zones = [sum(count for node, count in left.items() if node[0] == it) for it in "abc"]
         for one, other in ((x, y) for x in zones for y in zones if not name.startswith("free")):
             model.add(one - other <= MAX_SKEW)
     model.maximize(sum(is_empty.values()))
     solver = cp_model.CpSolver()
+    solver.parameters.num_workers, solver.parameters.max_time_in_seconds = 8, 120
     assert solver.solve(model) == cp_model.OPTIMAL
     return round(solver.objective_value)
 
