@@ -47,9 +47,10 @@ class Replay(Gateway):
         if kind := REPLAYED.get(request.path):
             return await (self._watch if "watch" in request.query else self._page)(request, kind)
         if request.method == "PATCH" and "/pods/" in request.path:
-            return self._patch(
-                self.read("Pod", request.path.rpartition("/")[2]), await request.json()
-            )
+            name, steps = request.path.rpartition("/")[2], await request.json()
+            if name not in self.stored["Pod"]:
+                return web.Response(status=404)
+            return self._patch(self.read("Pod", name), steps)
         return await super()._handle(request)
 
     async def _page(self, request, kind):
