@@ -1,6 +1,11 @@
-"""Writes deploy/ebb.yaml from the chart's defaults: `make manifest`."""
+"""`make manifest`: writes the files that follow from the chart and from ebb's settings."""
 
-from tests.support.tools import ROOT, render
+import json
+
+import msgspec
+
+from ebb.config.settings import Settings
+from tests.support.tools import CHART, ROOT, render
 
 HEAD = """\
 # Rendered from charts/ebb by `make manifest`. No image is published: see docs/install.md.
@@ -9,6 +14,7 @@ kind: Namespace
 metadata:
   name: kube-ebb
 """
+_WIDTH = 80
 
 
 def manifest():
@@ -17,5 +23,33 @@ def manifest():
     return HEAD + done.stdout
 
 
+def values_schema():
+    """The schema as it is, with its definition of `config` made anew."""
+    _, known = msgspec.json.schema_components([Settings], ref_template="{name}")
+
+    def plain(part):
+        if not isinstance(part, dict):
+            return [plain(it) for it in part] if isinstance(part, list) else part
+        if "$ref" in part:
+            return plain(known[part["$ref"]])
+        dropped = ("title", "description", "default", "required")
+        part = {key: plain(it) for key, it in part.items() if key not in dropped}
+        if part.get("type") == "number":  # --set makes a string of a fraction
+            part |= {"type": ["number", "string"], "pattern": "^[0-9]*[.]?[0-9]+$"}
+        return part | {"type": ["object", "null"]} if part.get("type") == "object" else part
+
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    return _laid_out(schema | {"definitions": {"config": plain(known["Settings"])}}) + "\n"
+
+
+def _laid_out(value, indent=""):
+    if len(line := json.dumps(value)) + len(indent) <= _WIDTH or not isinstance(value, dict):
+        return line
+    inner = indent + "  "
+    rows = (f"{inner}{json.dumps(key)}: {_laid_out(it, inner)}" for key, it in value.items())
+    return "{\n" + ",\n".join(rows) + f"\n{indent}}}"
+
+
 if __name__ == "__main__":
+    (CHART / "values.schema.json").write_text(values_schema())
     (ROOT / "deploy" / "ebb.yaml").write_text(manifest())

@@ -40,7 +40,7 @@ admissionPolicies: true
 webhook:
   port: 8443
   servicePort: 443
-  # A PEM authority. With it, only callers with a client certificate that it signed are heard.
+  # A PEM authority (use --set-file). With it, only callers with a client certificate that it signed are heard.
   clientCA: ""
   # And of those, only these common names.
   clientNames: []

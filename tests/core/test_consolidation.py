@@ -1,6 +1,8 @@
 """From a plan to a batch that the scheduler's own choices let ebb drain."""
 
 import copy
+import gc
+import weakref
 
 import pytest
 
@@ -129,3 +131,28 @@ def test_leftovers(parts, lifts, is_overdue):
 
 def test_an_emptied_node_awaits_its_autoscaler_until_the_deadline():
     assert leftovers(b.cluster(tainted(60, annotations=EMPTIED)), b.NOW) == []
+
+
+def test_no_further_node_is_given_back_for_a_pod_that_has_one_now():
+    stuck = b.workload("x", [b.at(None, status=b.STUCK)])
+    assert leftovers(b.cluster(tainted(60, annotations=EMPTIED), b.node("n2"), stuck), b.NOW) == []
+
+
+def test_an_empty_node_that_is_left_out_of_a_batch_is_fenced():
+    cluster = b.cluster(
+        b.nodes("n1 n2"), b.node("n3", annotations=KEEP), b.workload("x", "n1 n3 n3")
+    )
+    plan = drainable(cluster, b.NOW, DrainOptions())
+    batch = choose_batch(cluster, b.NOW, DrainOptions(), plan, only=["n1"])
+    [step] = look_ahead(cluster, b.NOW, DrainOptions(), batch, ["n1"], []).steps
+    assert (drained(batch), step.fence) == ("n1", ("n2",))
+    assert not choose_batch(cluster, b.NOW, DrainOptions(most_fenced=0), plan, ["n1"]).plan.remove
+
+
+def test_planning_keeps_no_old_revision_alive():
+    cluster = b.cluster(b.nodes("n1 n2"), b.workload("short-lived", "n1 n2"))
+    choose_batch(cluster, b.NOW, DrainOptions(), drainable(cluster, b.NOW, DrainOptions()))
+    shapes = weakref.WeakSet(cluster.pods_by_shape)
+    del cluster
+    gc.collect()
+    assert not shapes

@@ -25,7 +25,7 @@ def test_required_rules_are_mended_with_the_fewest_evictions(parts, fewest):
 
 
 def test_preferences_are_mended_only_when_asked():
-    assert rebalanced(skewed(hard=False)) == ([], [])
+    assert rebalanced(skewed(hard=False)) == ([], [], False)
     assert len(rebalanced(skewed(hard=False), preferences=True).evictions) == 4
 
 
@@ -57,7 +57,11 @@ def test_what_stays_broken_says_why(parts, code):
 
 
 def test_other_namespaces_are_left_alone():
-    assert rebalanced(skewed(), consent=Consent(namespace="shop")) == ([], [])
+    assert rebalanced(skewed(), consent=Consent(namespace="shop")) == ([], [], False)
+
+
+def test_a_cap_on_evictions_says_that_more_is_left():
+    assert [rebalanced(skewed(), most=it).is_cut_short for it in (3, 4, 5)] == [True, False, False]
 
 
 def scrambled(seed):

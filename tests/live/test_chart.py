@@ -14,7 +14,7 @@ import yaml
 from ebb import __version__
 from ebb.sandbox.kubelet import READY
 from ebb.sandbox.processes import free_ports
-from scripts.render_manifest import manifest
+from scripts.render_manifest import manifest, values_schema
 from tests.support import builders as b
 from tests.support.drain_cases import KEEP
 from tests.support.live import (
@@ -46,7 +46,11 @@ EVERYTHING = {
     "podAnnotations": {"note": "x"},
     "extraEnv": [{"name": "A", "value": "b"}],
     "schedulerConfig": {"kind": "KubeSchedulerConfiguration"},
-    "webhook": {"clientCA": "PEM", "clientNames": ["api"], "certManager": {"enabled": True}},
+    "webhook": {
+        "clientCA": "-----BEGIN CERTIFICATE-----",
+        "clientNames": ["api"],
+        "certManager": {"enabled": True},
+    },
     "networkPolicy": {"enabled": True, "apiServer": [{"ipBlock": {"cidr": "192.0.2.0/28"}}]},
     "metrics": {it: {"enabled": True} for it in ("serviceMonitor", "alerts", "dashboard")},
 }
@@ -180,8 +184,14 @@ def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_
         ):
             assert words in refusal(account, "PATCH", pod, change, MERGE)
         [hook] = api.call("GET", f"{WEBHOOKS}/kube-ebb")["webhooks"]
+        by_hand = b.taint(
+            "status-taint.cluster-autoscaler.kubernetes.io/ebb-draining", value="9" * 10
+        )
         closed = {"webhooks": [hook | {"failurePolicy": "Fail"}]}
         assert "fail open" in refusal(account, "PATCH", f"{WEBHOOKS}/kube-ebb", closed, MERGE)
+        ebb.process.terminate()
+        ebb.process.wait()
+        api.patch("Node", "a4", {"spec": {"taints": [by_hand]}})
     assert_no_trace(api)
     assert annotations(api.get("Pod", "theirs"))[b.COST] == "5"
 
@@ -190,7 +200,7 @@ def test_with_every_part_it_taints_and_drains_and_leaves_no_trace(api, tmp_path)
     foreign = b.taint("example.com/theirs", "PreferNoSchedule", "1")
     nodes = [b.node("a1", taints=[foreign]), b.node("a2", annotations=KEEP)]
     api.load(nodes, b.workload("x", "a1 a2"))
-    eager = {"intervalSeconds": 0.2, "removableSeconds": 0}
+    eager = {"intervalSeconds": "0.2", "removableSeconds": 0}
     features = dict.fromkeys(("allWorkloads", "taintEbbingNodes", "consolidate", "rebalance"), True)
     values = {"mode": "standing", "nodeSelector": {b.HOST: "a2"}, "config": {"loops": eager}}
     with installed(api, tmp_path, **features, **values) as ebb:
@@ -223,6 +233,7 @@ def test_a_dry_run_install_logs_and_may_not_write(api, tmp_path):
 
 def test_every_option_and_the_plain_manifest_are_accepted(api):
     assert (ROOT / "deploy" / "ebb.yaml").read_text() == manifest(), "run `make manifest`"
+    assert (CHART / "values.schema.json").read_text() == values_schema(), "run `make manifest`"
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
     assert run_tool("helm", "lint", "--strict", CHART).returncode == 0
     with contextlib.ExitStack() as stack:
@@ -252,6 +263,10 @@ def test_every_option_and_the_plain_manifest_are_accepted(api):
     [
         ({"replicaCount": 3}, "replicaCount"),
         ({"mode": "eager"}, "mode"),
+        ({"config": {"nodes": {"hedroom": 0.2}}}, "hedroom"),
+        ({"config": {"loops": {"threshold": "50%"}}}, "threshold"),
+        ({"webhook": {"clientCA": "ca.crt"}}, "clientCA"),
+        ({"metrics": {"port": 8443}}, "must differ"),
         ({"networkPolicy": {"enabled": True}}, "would admit everyone"),
         ({"webhook": {"clientNames": ["api"]}}, "needs webhook.clientCA"),
     ],

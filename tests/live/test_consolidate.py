@@ -10,6 +10,7 @@ from tests.support import builders as b
 from tests.support.drain_cases import BLOCKED, KEEP, PREFERS_APART, one_each
 from tests.support.gateway import Gateway
 from tests.support.live import Controller, act, eventually, run_ebb, started_ebb
+from tests.support.random_plan import DRAIN
 
 UNREADY = {"sandbox.kube-ebb.io/ready": "false"}
 FOREIGN = b.taint("example.com/theirs", "PreferNoSchedule", "1")
@@ -134,6 +135,26 @@ def test_ctrl_c_removes_the_taints_and_a_second_run_does_not_interfere(api, bris
         ebb.send_signal(signal.SIGINT)
         status, result = ebb.finish()
     assert (status, result["stopped"]["code"], api.taints()) == (1, "interrupted", {})
+    assert "removed its taints" in ebb.said
+
+
+def test_a_taint_that_lapses_in_mid_drain_lets_no_pod_onto_an_emptied_node(api, gateway):
+    lapsing = DRAIN | {"value": str(int(time.time()) + 20)}
+    api.load(two_pods(), b.workload("y", "n2 n2", cpu="1"))
+    api.create(b.node("n3", taints=[lapsing], annotations={"kube-ebb.io/emptied": b.OLD}))
+
+    def lift(call):
+        if call.path.endswith("/eviction"):
+            taints = [
+                it
+                for it in api.get("Node", "n3")["spec"].get("taints", ())
+                if it["key"] != DRAIN["key"]
+            ]
+            api.patch("Node", "n3", {"spec": {"taints": taints}})
+            time.sleep(0.2)
+
+    gateway.before = lift
+    assert (act(gateway, "consolidate", "--taint-for=1s")[0], api.places("x")) == (0, "n2 n2")
 
 
 # The writes of this drain are the taint, two evictions, and the hand-over.
@@ -143,7 +164,9 @@ def test_ctrl_c_removes_the_taints_and_a_second_run_does_not_interfere(api, bris
 )
 def test_after_a_kill_no_taint_outlasts_its_deadline(api, gateway, brisk, writes, then):
     api.load(two_pods())
-    with started_ebb(gateway, "consolidate", "--yes", "--taint-for", "5s", *brisk) as ebb:
+    with started_ebb(
+        gateway, "consolidate", "--yes", "--taint-for=1s", "--timeout=10s", *brisk
+    ) as ebb:
         gateway.after = lambda _: len(gateway.writes()) == writes and ebb.kill()
         assert ebb.wait(60) == -signal.SIGKILL
     assert api.taints() == {"n1": "draining"}
@@ -157,6 +180,6 @@ def test_after_a_kill_no_taint_outlasts_its_deadline(api, gateway, brisk, writes
         ] == ["n1"]
     else:
         with Controller(api.kubeconfig, "standing"):
-            eventually(lambda: not api.taints(), seconds=10)
+            eventually(lambda: not api.taints(), seconds=15)
     assert api.get("Node", "n1")["spec"]["taints"] == [FOREIGN]
     api.wait_for("x", 2)

@@ -15,7 +15,6 @@ EAGER = {
     "coolDownSeconds": 0,
     "headroom": 0,
     "minPerZone": 0,
-    "preferences": True,
 }
 BOTH = ("--consolidate", "--rebalance", "--all-workloads")
 
@@ -90,6 +89,16 @@ def test_with_both_loops_on_evictions_stop_for_good(api):
             api.wipe()
 
 
+def test_the_loops_do_not_undo_each_others_work(api):
+    api.load(PREFERS_APART, b.node("n1", cpu="50m"))
+    with loops(api, preferences=True):
+        time.sleep(1)
+        assert (api.places("x"), api.taints()) == ("a1", {})
+        api.patch("Deployment", "y", {"spec": {"replicas": 0}})
+        eventually(lambda: api.places("x") == "b1")
+        assert "n1" not in api.taints()
+
+
 def test_a_node_must_stay_removable_and_the_pause_switch_needs_no_restart(api):
     api.load(b.node("n1"), b.node("n2", annotations=KEEP), b.workload("x", "n1"))
     pause(api, "true")
@@ -100,6 +109,7 @@ def test_a_node_must_stay_removable_and_the_pause_switch_needs_no_restart(api):
         resumed = time.monotonic()
         eventually(api.taints)
         assert time.monotonic() - resumed >= 1
+        assert ebb.log_records("the loops are paused")
         assert eventually(lambda: api.events("Emptied"))[0]["regarding"]["name"] == "n1"
         assert (api.places(), ebb.metric("ebb_evictions_total", loop="consolidate")) == ("n2", 1)
 

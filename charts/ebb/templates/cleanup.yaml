@@ -1,6 +1,7 @@
 {{/*
 After the delete, and not before it: by then the controller has lost its permissions, and cannot
-write again what this removes.
+write again what this removes. These permissions exist only while the Job runs. They include nodes
+in any install, because `ebb consolidate` may have left taints.
 */}}
 
 {{- define "ebb.hook" -}}
@@ -16,7 +17,7 @@ annotations:
   verbs: [list, get, patch]
 - apiGroups: [""]
   resources: [nodes]
-  verbs: [list{{ if include "ebb.mayTaint" . }}, get, patch{{ end }}]
+  verbs: [list, get, patch]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingwebhookconfigurations]
   resourceNames: [kube-ebb]
@@ -59,14 +60,11 @@ metadata:
 spec:
   backoffLimit: 2
   activeDeadlineSeconds: 1800
+  ttlSecondsAfterFinished: 3600
   template:
     metadata:
       labels:
         {{- merge (dict "app.kubernetes.io/name" "kube-ebb" "app.kubernetes.io/component" "cleanup") .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
     spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never

@@ -1,5 +1,8 @@
 {{- if and .Values.webhook.clientNames (not .Values.webhook.clientCA) }}
 {{- fail "webhook.clientNames needs webhook.clientCA" }}
+{{- end }}
+{{- if eq (int .Values.metrics.port) (int .Values.webhook.port) }}
+{{- fail "metrics.port and webhook.port must differ" }}
 {{- end -}}
 apiVersion: v1
 kind: ConfigMap

@@ -4,6 +4,11 @@ metadata:
   {{- include "ebb.metadata" (list . "kube-ebb" .Release.Namespace) | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- if .Values.hostNetwork }}
+  # A further pod might find no node with its ports free.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "ebb.selector" . | nindent 6 }}

@@ -17,11 +17,12 @@ from ebb.kube.client import ApiError, Client
 from ebb.kube.tasks import all_of
 from ebb.manifests.resources import POD
 from ebb.model.cluster import Cluster
-from ebb.model.markers import FENCE_TAINT
+from ebb.model.markers import DRAINING_TAINT, FENCE_TAINT
 from ebb.model.objects import Node, Pod
 from ebb.model.reasons import Reason
+from ebb.nodes.fate import was_emptied
 from ebb.nodes.pins import SPENT, Pins
-from ebb.planning.leftovers import without_taints
+from ebb.planning.leftovers import overdue_taints, without_taints
 from ebb.scheduling.fit import Fit
 from ebb.scheduling.layout import Layout
 from ebb.scheduling.newcomer import newcomer_for
@@ -29,6 +30,7 @@ from ebb.scheduling.profile import Schedulers
 
 _TICK_SECONDS = 0.25
 _UNDO_SECONDS = 20
+_DECIDING_SECONDS = 30
 
 
 class Stopped(Exception):
@@ -73,8 +75,9 @@ class Disruption:
         self._hooks = hooks
         self._settle_seconds = settings.settle_seconds
         self._tainted: dict[str, dict[str, Node]] = {}
-        self._taint_deadline = math.ceil(time.time() + self.settings.taint_seconds)
-        self._patience = min(self.settings.timeout_seconds, self.settings.taint_seconds)
+        self._patience = self.settings.timeout_seconds
+        lasting = max(self._patience, self.settings.taint_seconds)
+        self._taint_deadline = math.ceil(time.time() + lasting)
         self._deadline = time.monotonic() + self._patience
         self._waiting_for = "the drain"
 
@@ -126,6 +129,11 @@ class Disruption:
         for key, tainted in self._tainted.items():
             for name in tainted.keys() & view.nodes.keys():
                 view.put(without_taints(view.nodes[name], key))
+        # The controller may lift such a taint before a replacement has found its node.
+        soon = time.time() + self.settings.pending_seconds + _DECIDING_SECONDS
+        for node in [it for it in view.nodes.values() if was_emptied(view, it)]:
+            if DRAINING_TAINT in overdue_taints(node, soon):
+                view.put(without_taints(node, DRAINING_TAINT))
         for pod in self.lingering(ignoring):
             view.remove(pod.ref)
         return view

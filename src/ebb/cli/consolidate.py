@@ -100,7 +100,8 @@ def consolidate(
                 await evicting.confirm(report.question(batch.plan, delete_node))
             run = Disruption(client, cache, settings, Hooks(say))
             try:
-                await Drain(run, options, batch, delete_node).carry_out()
+                with evicting.saying_what_was_undone(run.outcome):
+                    await Drain(run, options, batch, delete_node).carry_out()
             finally:
                 report.print_consolidation(output, batch.plan, run.outcome, dry_run)
         evicting.raise_if_undone(run.outcome)

@@ -1,9 +1,10 @@
 """What the commands that evict have in common: asking first, the Lease, and the exit status."""
 
+import asyncio
 import os
 import sys
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from msgspec.structs import replace
 
@@ -36,7 +37,9 @@ def with_durations(settings: Settings, **given: tuple[str, str | None]) -> Setti
         if text is not None:
             seconds = parse_duration(text) or parse_duration(f"{text}s")
             if not seconds or not 1 <= seconds <= 86400:
-                raise InputError(f"{flag} takes a time from 1s to 24h, such as 5m, not {text!r}")
+                raise InputError(
+                    f"{flag} takes a time such as 90s, 5m or 2h, from 1s to 24h, not {text!r}"
+                )
             settings = replace(settings, evictions=replace(settings.evictions, **{name: seconds}))
     return settings
 
@@ -70,6 +73,15 @@ async def confirm(question: str) -> None:
     answer = await in_worker(lambda: os.read(0, 1024))
     if answer.strip().lower() not in (b"y", b"yes"):
         raise LeftUndone("not confirmed, so nothing was changed")
+
+
+@contextmanager
+def saying_what_was_undone(outcome: Outcome) -> Iterator[None]:
+    try:
+        yield
+    except asyncio.CancelledError:
+        raise_if_undone(outcome)
+        raise
 
 
 def raise_if_undone(outcome: Outcome) -> None:

@@ -77,7 +77,9 @@ def rebalance(
                 await evicting.confirm(f"Evict {counted(len(plan.evictions), 'pod')}?")
             run = Disruption(client, cache, settings, Hooks(say))
             try:
-                plan = plan._replace(left=(await mend(run, options, max_evictions)).left)
+                with evicting.saying_what_was_undone(run.outcome):
+                    rest = await mend(run, options, max_evictions)
+                plan = rest._replace(evictions=plan.evictions)
             finally:
                 report.print_rebalancing(output, plan, run.outcome, dry_run, scope)
         evicting.raise_if_undone(run.outcome)

@@ -95,9 +95,10 @@ _SECTIONS: dict[str, type[_Section]] = {
 
 
 def parse_settings(document: object, source: str) -> Settings:
+    # Not strict, since `helm --set` makes a string of every fraction.
     def check(value: Any, section: type[_Section], path: str) -> Any:
         try:
-            return msgspec.convert(value, section)
+            return msgspec.convert(value, section, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(f"{source}: {_explain(str(error), section, path)}") from error
 
@@ -142,4 +143,6 @@ def _explain(message: str, section: type[_Section], path: str) -> str:
         return f"unknown key {unknown[1]!r}{where}. {did_you_mean(unknown[1], keys)}"
     if path == "nodes.ranking" and (word := re.fullmatch(r"Invalid enum value '(.*)'", problem)):
         return f"unknown strategy {word[1]!r}{where}. {did_you_mean(word[1], list(Strategy))}"
+    if re.fullmatch(r"Expected `(float|int)[ |nul]*`, got `str`", problem):
+        return f"expected a plain number{where}: 300 for five minutes, or 0.5 for 50%"
     return f"{problem[0].lower()}{problem[1:]}{where}"

@@ -12,9 +12,10 @@ from ebb.errors import EbbError
 from ebb.kube.client import ApiError
 from ebb.kube.tasks import in_worker
 from ebb.manifests.node_state import EBBING_KEY, ebbing_text
-from ebb.model.markers import EBBING_TAINT
+from ebb.model.markers import EBBING_TAINT, Fate
 from ebb.model.node_state import EbbingSet
 from ebb.nodes.ebbing import next_ebbing
+from ebb.nodes.fate import sign_of
 
 log = logging.getLogger(__name__)
 
@@ -98,13 +99,10 @@ class Ebbing:
         left = sorted(before.nodes.keys() - after.nodes.keys())
         fields = {"joined": joined[:50], "left": left[:50], "size": len(after.nodes)}
         log.info("the ebbing set changed", extra=fields)
-        for names, reason, note in (
-            (
-                joined,
-                "Ebbing",
-                "The cluster can spare this node, so scale-downs take its pods first.",
-            ),
-            (left, "NoLongerEbbing", "This node is needed again, or can no longer be emptied."),
-        ):
-            for name in (it for it in names if it in nodes):
-                events.emit(nodes[name], reason, note)
+        for node in filter(None, map(nodes.get, joined)):
+            note = "The cluster can spare this node, so scale-downs take its pods first."
+            events.emit(node, "Ebbing", note)
+        for node in filter(None, map(nodes.get, left)):
+            going = sign_of(Fate.GOING, self._cluster, node, time.time())
+            why = going or "is needed again, or can no longer be emptied"
+            events.emit(node, "NoLongerEbbing", f"This node {why}.")

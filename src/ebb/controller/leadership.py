@@ -45,8 +45,8 @@ class Leadership:
                 try:
                     async with lease.held():
                         await self._lead()
-                except LeaseLost:
-                    log.warning("lost the lead")
+                except LeaseLost as error:
+                    log.warning("lost the lead", extra={"cause": str(error)})
             await asyncio.sleep(lease.retry_seconds)
             try:
                 async with asyncio.timeout(2 * lease.retry_seconds + 1):

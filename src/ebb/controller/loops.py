@@ -25,6 +25,7 @@ from ebb.model.selectors import parse_selector
 from ebb.planning.consent import Consent
 from ebb.planning.consolidation import DrainOptions, choose_batch, drainable
 from ebb.planning.options import PlanOptions
+from ebb.planning.plan import gives_up_preferences
 from ebb.planning.rebalance import RebalanceOptions, plan_rebalance
 
 log = logging.getLogger(__name__)
@@ -70,8 +71,12 @@ class Loops:
         parts, loops = self._parts, self._settings.loops
         passes = [self._rebalance] * parts.options.rebalances
         passes += [self._consolidate] * parts.options.consolidates
+        was_paused = False
         while True:
             await asyncio.sleep(loops.interval_seconds)
+            if is_paused(parts) != was_paused:
+                was_paused = not was_paused
+                log.info("the loops are paused" if was_paused else "the loops have resumed")
             for one_pass in passes:
                 if is_paused(parts) or not parts.cache.current or parts.cache.unreadable:
                     self._removable.ripe(())
@@ -98,12 +103,8 @@ class Loops:
         return outcome is None or _result(outcome) != "failed"
 
     async def _consolidate(self) -> Outcome | None:
-        parts, loops, view, now = (
-            self._parts,
-            self._settings.loops,
-            self._cluster.frozen(),
-            time.time(),
-        )
+        parts, loops = self._parts, self._settings.loops
+        view, now = self._cluster.frozen(), time.time()
         asked = PlanOptions(
             selector=parse_selector(loops.node_selector),
             threshold=loops.threshold,
@@ -114,7 +115,10 @@ class Loops:
         )
         options = DrainOptions(asked, self._consent(), self._settings.evictions.most_fenced_nodes)
         plan = await in_worker(partial(drainable, view, now, options))
-        ripe = self._removable.ripe(it.node for it in plan.remove if it.moves)
+        # What the other loop would evict for, this one must not undo.
+        is_strict = parts.options.rebalances and loops.preferences
+        worthy = (it for it in plan.remove if not (is_strict and gives_up_preferences(it)))
+        ripe = self._removable.ripe(it.node for it in worthy if it.moves)
         if not ripe:
             return None
         batch = await in_worker(
@@ -202,7 +206,7 @@ class Loops:
 
     def _report_nodes(self, names: list[str], outcome: Outcome) -> None:
         parts, nodes = self._parts, self._cluster.nodes
-        parts.metrics.nodes_emptied.inc(len({*names} & {*outcome.emptied}))
+        parts.metrics.nodes_emptied.inc(len(outcome.emptied))
         for name in (it for it in names if it in nodes):
             if name in outcome.emptied:
                 parts.events.emit(

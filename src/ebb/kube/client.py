@@ -266,7 +266,8 @@ def _failure(method: str, path: str, status: int, body: bytes) -> ApiError:
         said = " ".join(body[:200].decode(errors="replace").split())
     if status == 401:
         return ApiError(
-            status, "the cluster does not accept these credentials (401). Log in again."
+            status,
+            "the cluster does not accept these credentials (401). Log in again, or renew them.",
         )
     if status == 403:
         return ApiError(status, f"a permission is missing: {said}")

@@ -16,6 +16,7 @@ from ebb.manifests.resources import LEASE
 from ebb.model.markers import MANAGED_BY
 
 DRAIN_LEASE, LEADER_LEASE = "kube-ebb-drain", "kube-ebb-leader"
+_LATE = "it was not renewed in time"
 
 
 class LeaseLost(LeftUndone):
@@ -31,6 +32,7 @@ class Lease:
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._seen: tuple[object, float] = None, 0
         self._good_until = 0.0
+        self._trouble = _LATE
         self.retry_seconds = seconds / 7.5
         self.holder = ""
         self.renewals_seen = 0
@@ -78,17 +80,18 @@ class Lease:
 
     def _check(self) -> None:
         if not self.is_held:
-            raise LeaseLost(f"lost the Lease {self._name}")
+            raise LeaseLost(f"lost the Lease {self._name}: {self._trouble}")
 
     async def _keep(self) -> None:
         while True:
             await asyncio.sleep(min(self.retry_seconds, self._good_until - time.monotonic()))
             self._check()
-            with contextlib.suppress(EbbError, TimeoutError):
-                async with asyncio.timeout(
-                    min(self._seconds / 4, self._good_until - time.monotonic())
-                ):
-                    await self.try_to_take()
+            patience = min(self._seconds / 4, self._good_until - time.monotonic())
+            try:
+                async with asyncio.timeout(patience):
+                    self._trouble = _LATE if await self.try_to_take() else f"{self.holder} has it"
+            except (EbbError, TimeoutError) as error:
+                self._trouble = str(error) or _LATE
 
     async def _release(self) -> None:
         was_held, self._good_until = self.is_held, 0

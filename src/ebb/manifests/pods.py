@@ -1,6 +1,5 @@
 """A pod into the model. This runs 150,000 times for a large cluster, so it is kept lean."""
 
-from functools import lru_cache
 from sys import intern
 
 import msgspec
@@ -12,6 +11,7 @@ from ebb.manifests.resources import Resource
 from ebb.manifests.shapes import shape_of, without_nulls
 from ebb.model.demands import Container, Resources, largest
 from ebb.model.objects import Pod, PodShape
+from ebb.model.shape_memo import per_shape
 
 _encode = msgspec.json.Encoder().encode
 _NO_RESTARTS = (0, 0)
@@ -72,7 +72,7 @@ def to_pod(_: Resource, pod: wire.Pod) -> Pod:
     )
 
 
-@lru_cache(maxsize=8192)
+@per_shape
 def _held(shape: PodShape, granted: bytes, is_infeasible: bool) -> Resources:
     """While a resize is under way, a container holds the most of what it has and what it wants."""
     Granted = list[tuple[str, wire.Requirements | None, wire.Quantities | None]]

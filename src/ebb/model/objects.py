@@ -38,6 +38,8 @@ class PodShape:
     scheduler: str = DEFAULT_SCHEDULER
     priority: int = 0
     unmodelled: tuple[Unmodelled, ...] = ()
+    memo: dict[object, object] = field(default_factory=dict, init=False, repr=False)
+    """See `shape_memo`."""
 
     @property
     def pod_terms(self) -> tuple[PodTerm, ...]:

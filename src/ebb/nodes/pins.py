@@ -13,7 +13,7 @@ from ebb.model.reasons import Reason
 from ebb.model.rules import untolerated
 from ebb.model.storage import Claim
 from ebb.nodes.budgets import Budgets
-from ebb.nodes.fate import sign_of
+from ebb.nodes.fate import sign_of, was_emptied
 from ebb.scheduling.layout import DRAIN
 
 SPENT = "budget-spent"
@@ -44,7 +44,9 @@ class Pins:
         ):
             yield Reason("control-plane", "it is a control-plane node", about)
         if sign := sign_of(Fate.GOING, self._cluster, node, self._now):
-            yield Reason("already-going", f"it {sign} already", about)
+            is_done = was_emptied(self._cluster, node)
+            said = "ebb has emptied it, and it awaits its autoscaler" if is_done else ""
+            yield Reason("already-going", said or f"it {sign} already", about)
         if any(taint.key == markers.JOINING_TAINT for taint in node.taints):
             yield Reason("joining", "it is still joining the cluster", about)
         for opt_out in OPT_OUTS:

@@ -112,7 +112,7 @@ class Allowance:
                 message = (
                     f"it needs {counted(count, 'disruption')} of the budget "
                     f"{ref.namespace}/{ref.name}, which allows {allowed}, and other nodes of this "
-                    f"plan take {spent}. Plan again once they are gone"
+                    f"plan take {spent}. Plan again once they are drained"
                 )
                 return Reason("budget-shared", message, (str(ref),))
         for index, resource in enumerate(SIZED):

@@ -61,7 +61,7 @@ def choose_batch(
     most_nodes: int | None = None,
     progress: Progress = no_progress,
 ) -> Batch:
-    """`only` and `most_nodes` limit the nodes that lose pods. Empty ones are always taken."""
+    """`most_nodes` limits the nodes that lose pods."""
     if not plan.remove:
         return Batch(plan, frozenset())
     survey = Survey(cluster, now, _for_draining(cluster, options, cluster.nodes), progress)
@@ -70,7 +70,7 @@ def choose_batch(
     nodes, spared, pods, busy = [], set(), 0, 0
     for node in (it for it in survey.candidates if names[it] in planned):
         is_full = busy == most_nodes or (pods and pods + len(movers[node]) > MOST_PODS)
-        if movers[node] and (is_full or (only is not None and names[node] not in only)):
+        if (movers[node] and is_full) or (only is not None and names[node] not in only):
             spared.add(names[node])
         else:
             nodes.append(node)

@@ -34,8 +34,10 @@ def leftovers(cluster: Cluster, now: float) -> list[Leftover]:
             continue
         keys, is_drained = tuple(it.key for it in taints), bool(node.taint(DRAINING_TAINT))
         is_emptied = is_empty(cluster, node) and (is_drained or EMPTIED in node.annotations)
-        if any(not it.value.isdecimal() or float(it.value) <= now for it in taints):
-            found.append(Leftover(node, keys, is_emptied, "its taint's deadline has passed", True))
+        if overdue := overdue_taints(node, now):
+            found.append(
+                Leftover(node, overdue, is_emptied, "its taint's deadline has passed", True)
+            )
         elif keys and (FENCE_TAINT in keys or not is_emptied):
             found.append(Leftover(node, keys, is_emptied, "the work on it was cut short"))
         elif is_emptied != (EMPTIED in node.annotations):
@@ -46,6 +48,11 @@ def leftovers(cluster: Cluster, now: float) -> list[Leftover]:
     if needed := _needed_back(cluster, waiting):
         found.append(Leftover(needed, (DRAINING_TAINT,), False, "a Pending pod needs it"))
     return found
+
+
+def overdue_taints(node: Node, now: float) -> tuple[str, ...]:
+    taints = (it for it in node.taints if it.key in (DRAINING_TAINT, FENCE_TAINT))
+    return tuple(it.key for it in taints if not it.value.isdecimal() or float(it.value) <= now)
 
 
 def without_taints(node: Node, *keys: str) -> Node:
@@ -61,7 +68,8 @@ def _needed_back(cluster: Cluster, emptied: list[Node]) -> Node | None:
     layout = Layout(cluster, [freed.get(name, node) for name, node in cluster.nodes.items()])
     for pod in list(stuck.values())[:_MOST_KINDS]:
         rejected = Probe(layout, newcomer_for(cluster, pod)).rejects()
-        for node in emptied:
-            if not rejected[layout.table.position[node.name]]:
-                return node
+        takers = [it for it in emptied if not rejected[layout.table.position[it.name]]]
+        # If another node takes it too, the scheduler is about to put it there.
+        if takers and len(takers) == (~rejected).sum():
+            return takers[0]
     return None

@@ -117,6 +117,11 @@ def move_warnings(mover: Mover, node: int) -> tuple[Reason, ...]:
     return (*_lost(mover, node), *_cautions(mover.pod))
 
 
+def gives_up_preferences(removal: Removal) -> bool:
+    codes = {it.code for move in removal.moves for it in move.warnings}
+    return bool(codes - {"not-recreated", "job-restarts"})
+
+
 def _lost(mover: Mover, node: int) -> Iterator[Reason]:
     for wish in mover.lost(node):
         yield wish.reason._replace(message=f"the move gives up {wish.reason.message}")

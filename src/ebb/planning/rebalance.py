@@ -57,6 +57,8 @@ class Unmended(NamedTuple):
 class Rebalancing(NamedTuple):
     evictions: list[Mending]
     left: list[Unmended]
+    is_cut_short: bool = False
+    """Rules are still broken after the most evictions that were asked for."""
 
 
 class _Option(NamedTuple):
@@ -72,7 +74,12 @@ def plan_rebalance(
     """Only the first eviction is sure. The others assume that the scheduler does the likeliest."""
     rebalancer = _Rebalancer(cluster, now, options)
     evictions = list(islice(rebalancer.mendings(), most))
-    return Rebalancing(evictions, [] if len(evictions) == most else rebalancer.left())
+    left = rebalancer.left()
+    return (
+        Rebalancing(evictions, [], bool(left))
+        if len(evictions) == most
+        else Rebalancing(evictions, left)
+    )
 
 
 class _Rebalancer:

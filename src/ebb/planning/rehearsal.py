@@ -12,6 +12,7 @@ import numpy as np
 
 from ebb.model.objects import Pod
 from ebb.model.reasons import Reason
+from ebb.nodes.fate import is_empty
 from ebb.planning.landing import Landing, sure_landing
 from ebb.planning.movers import Mover
 from ebb.planning.strains import Strain, Strains, likeness
@@ -44,6 +45,12 @@ class Rehearsal:
         self._most_fenced = most_fenced
         self._strains = Strains(survey.layout)
         self._spared = np.array([it.name in spared for it in survey.layout.table.nodes], dtype=bool)
+        # Filling an empty node in order to empty another would gain nothing.
+        self._barred = {
+            index
+            for index, it in enumerate(survey.layout.table.nodes)
+            if it.name in spared and is_empty(survey.layout.cluster, it)
+        }
         self._random = np.random.default_rng(0)
         self.moves_tried = 0
 
@@ -143,14 +150,16 @@ class Rehearsal:
         known: dict[object, bool] = {}
 
         def is_harmless(node: int) -> bool:
+            if not kind.allowed[node] or node in self._barred:
+                return False
             like = node if followers else likeness(strains, node)
-            if kind.allowed[node] and like not in known:
+            if like not in known:
                 with layout.what_if():
                     layout.place(mover.pod, node, kind.requests)
                     pairs = zip(strains, before, strict=True)
                     known[like] = all(it.amount() <= was for it, was in pairs)
                     known[like] = known[like] and self._have_places(followers)
-            return bool(kind.allowed[node]) and known[like]
+            return known[like]
 
         def is_ideal(node: int) -> bool:
             return not self._spared[node] and is_harmless(node)

@@ -9,6 +9,8 @@ from ebb.report.outcome import outcome_data, show_beforehand
 from ebb.report.output import emit, reasons_data, say
 from ebb.report.plan import plan_data, plan_tables
 
+_FOR_NOW = {"budget-shared", "next-batch"}
+
 
 def show_plan(form: str, plan: Plan) -> None:
     show_beforehand(form, plan_tables(plan))
@@ -34,7 +36,18 @@ def print_consolidation(form: str, plan: Plan, outcome: Outcome | None, dry_run:
         ],
     }
     warnings = [] if outcome and form == "table" else plan.warnings
-    emit(form, data, warnings, lambda: _done(outcome) if outcome else _not_done(plan))
+    emit(
+        form,
+        data,
+        warnings,
+        lambda: [*(_done(outcome) if outcome else _not_done(plan)), *_more(plan)],
+    )
+
+
+def _more(plan: Plan) -> Iterator[str]:
+    later = [it for it in plan.keep if {why.code for why in it.reasons} <= _FOR_NOW]
+    if plan.remove and later:
+        yield f"A further run may free more: {counted(len(later), 'node')} had to wait for these."
 
 
 def _pods(plan: Plan) -> str:
@@ -57,4 +70,4 @@ def _done(outcome: Outcome) -> Iterator[str]:
     if outcome.deleted:
         yield f"Deleted {counted(len(outcome.deleted), 'Node object')}."
     elif emptied:
-        yield "They stay tainted for your autoscaler to remove. `ebb cleanup` gives them back."
+        yield "The taint stays until your autoscaler removes the node. `ebb cleanup` lifts it."

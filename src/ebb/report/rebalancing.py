@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ebb.actions.disruption import Outcome
-from ebb.model.reasons import counted, listed
+from ebb.model.reasons import Reason, counted, listed
 from ebb.planning.rebalance import Mending, Rebalancing
 from ebb.report.columns import columns
 from ebb.report.outcome import outcome_data, show_beforehand
@@ -38,7 +38,8 @@ def print_rebalancing(
             for it in plan.left
         ],
     }
-    emit(form, data, [], lambda: _for_people(plan, outcome, namespace))
+    warnings = [Reason("max-evictions", "more can be mended: run again")] * plan.is_cut_short
+    emit(form, data, warnings, lambda: _for_people(plan, outcome, namespace))
 
 
 def _for_people(plan: Rebalancing, outcome: Outcome | None, namespace: str | None) -> Iterator[str]:
@@ -56,7 +57,8 @@ def _for_people(plan: Rebalancing, outcome: Outcome | None, namespace: str | Non
         yield f"It would evict {counted(len(plan.evictions), 'pod')}. Nothing was changed."
     else:
         where = f"in namespace {namespace} (-A looks at all)" if namespace else "in any namespace"
-        yield f"{'No eviction would help' if plan.left else 'Nothing is to be mended'} {where}."
+        verdict = "No eviction is safe and sure to help" if plan.left else "Nothing is to be mended"
+        yield f"{verdict} {where}."
 
 
 def _planned(plan: Rebalancing) -> Iterator[str]:

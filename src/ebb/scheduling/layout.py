@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
 
@@ -21,6 +21,7 @@ from ebb.model.markers import DRAINING_TAINT
 from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.rules import Taint, untolerated
 from ebb.model.selectors import ANY_NODE
+from ebb.model.shape_memo import per_shape
 from ebb.scheduling.node_table import Mask, Nodes, NodeTable, Numbers
 from ebb.scheduling.spread import Eligibility
 from ebb.scheduling.stated import StatedRules
@@ -110,7 +111,7 @@ class Tally:
             self.total += by
 
 
-@lru_cache(maxsize=8192)
+@per_shape
 def _assumed(shape: PodShape) -> Resources:
     return shape.sizing.requests(for_scoring=True)
 

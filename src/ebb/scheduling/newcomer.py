@@ -1,7 +1,6 @@
 """The pod that the scheduler will really be asked to place."""
 
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from ebb.errors import InputError
@@ -13,6 +12,7 @@ from ebb.model.ownership import newest_revision
 from ebb.model.policies import DefaultRequests
 from ebb.model.rules import Toleration
 from ebb.model.selectors import Selector
+from ebb.model.shape_memo import per_shape
 from ebb.scheduling.revisions import lacks_rules_of, says_the_same
 
 # Admission adds the first two to every pod, and the DaemonSet controller adds the rest to its own.
@@ -102,7 +102,7 @@ def _with_limit_ranges(cluster: Cluster, shape: PodShape) -> PodShape:
     return _with_defaults(shape, largest(*(it.requests for it in ranges))) if ranges else shape
 
 
-@lru_cache(maxsize=8192)
+@per_shape
 def _with_defaults(shape: PodShape, defaults: Amounts) -> PodShape:
     containers = tuple(
         it._replace(requests=largest((dict(defaults) | dict(it.requests)).items()))
@@ -111,7 +111,7 @@ def _with_defaults(shape: PodShape, defaults: Amounts) -> PodShape:
     return _resized(shape, shape.sizing._replace(containers=containers))
 
 
-@lru_cache(maxsize=8192)
+@per_shape
 def _replacement(old: PodShape, template: PodShape, reverts: bool) -> PodShape:
     """The template, with what admission added to the old pod: containers, rules and requests.
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ebb.model.markers import HOSTNAME
 from ebb.model.objects import PodShape
 from ebb.model.rules import Taint
 from ebb.model.selectors import NodeFilter
+from ebb.model.shape_memo import per_shape
 from ebb.scheduling.checks import Incoming
 from ebb.scheduling.constraints import with_default_spread
 from ebb.scheduling.node_table import Mask, Numbers
@@ -115,7 +115,7 @@ def _inter_pod_affinity(incoming: Incoming, nodes: Numbers) -> Numbers:
     return (100 * ((raw - raw.min()) / span)).astype(np.int64) if span else _zeros(nodes)
 
 
-@lru_cache(maxsize=8192)
+@per_shape
 def _asked(shape: PodShape, assumes: bool) -> Resources:
     """On Kubernetes 1.34, NodeResourcesFit scores the incoming pod without pod-level requests."""
     return shape.sizing._replace(pod_level=()).requests(True) if assumes else shape.requests
