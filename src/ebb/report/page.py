@@ -70,6 +70,7 @@ def write_page(
         figures=figures,
         policies=POLICIES,
         advice=advice and provisioning.sections(advice),
+        advised=advice and provisioning.summary(advice),
         findings=findings,
     )
     try:
