@@ -10,12 +10,12 @@ from tests.support.browser import firefox
 PICTURE = Path(__file__).parent.parent / "docs" / "simulation.png"
 POLICIES = "zone-counter,rank-fewest-pods,ebb-taint"
 ONLY_THE_CHARTS = """
-    for (const it of document.querySelectorAll("main > :not(#verdict, .note, #charts)")) it.remove()
+    for (const it of document.querySelectorAll("main > :not(#charts)")) it.remove()
 """
 
 with tempfile.TemporaryDirectory() as folder:
     page = Path(folder, "report.html")
-    flags = ["--scenario=daily", "--seeds=5", f"--policy={POLICIES}", f"--html={page}"]
+    flags = ["--scenario=daily", "--seeds=1", f"--policy={POLICIES}", f"--html={page}"]
     subprocess.run([sys.executable, "-m", "ebb", "simulate", *flags], check=True)
     with firefox() as browser:
         browser.set_window_size(1100, 900)
