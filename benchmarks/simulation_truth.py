@@ -30,12 +30,10 @@ from tests.support import builders as b
 from tests.support import live
 
 SCENARIOS = ("daily", "spiky", "hostname-spread")
-SETUP = Setup(warm_up=0, step=2 * HOUR)
-# Stock's share of bad scale-downs varies by several points from run to run, so it needs more.
-DAYS = {"stock": 10, "ebb-taint": 4}
+SETUP = Setup(warm_up=0, duration=5 * DAY, step=2 * HOUR)
 # The hold is shorter than a simulated step, and longer than a real one.
 CONFIG = {"nodes": {"holdSeconds": 0}}
-SEEDS = 5
+SEEDS = 10
 NOW = {"gracePeriodSeconds": 0}
 
 
@@ -50,9 +48,9 @@ def is_daemon(pod):
 
 
 class Replay:
-    def __init__(self, api, scenario, days):
-        self.api, self.scenario, self.duration = api, scenario, days * DAY
-        self.case = scenario.case(replace(SETUP, duration=self.duration), 0)
+    def __init__(self, api, scenario):
+        self.api, self.scenario = api, scenario
+        self.case = scenario.case(SETUP, 0)
         self.workloads = {
             ref.name: it
             for ref, it in self.case.cluster.workloads.items()
@@ -148,7 +146,7 @@ class Replay:
         """Node-hours, and for each scale-down of a spread workload whether it ended over."""
         changes = {it.at: it.replicas for it in self.case.changes}
         seconds, ended_over = 0, []
-        for at in range(0, self.duration, int(SETUP.step)):
+        for at in range(0, int(SETUP.end), int(SETUP.step)):
             wanted = [(ref.name, it) for ref, it in changes.get(at, {}).items()]
             self.random.shuffle(wanted)
             shrunk = [name for name, it in wanted if it < self.replicas[name]]
@@ -177,7 +175,7 @@ class Replay:
         (folder / "config.json").write_text(json.dumps(CONFIG))
         done = live.run_ebb(
             *("simulate", "--history=history.csv", "--config=config.json", "--jobs=1", "-ojson"),
-            *(f"--step={SETUP.step}s", f"--duration={self.duration}s"),
+            *(f"--step={SETUP.step}s", f"--duration={SETUP.duration}s"),
             *(f"--policy={policy}", f"--seeds={SEEDS}"),
             cwd=folder,
             KUBECONFIG=self.api.kubeconfig,
@@ -187,7 +185,7 @@ class Replay:
 
 
 def compare(api, name, policy, folder):
-    replay = Replay(api, small(name), DAYS[policy])
+    replay = Replay(api, small(name))
     replay.start()
     model = replay.simulated(policy, folder)
     flags = "--all-workloads", "--taint-ebbing-nodes"
@@ -221,7 +219,7 @@ if __name__ == "__main__":
         results = [
             compare(sandbox, each, policy, Path(scratch))
             for each in sys.argv[1:] or SCENARIOS
-            for policy in DAYS
+            for policy in ("stock", "ebb-taint")
         ]
     print(f"\nWithin 5% and 5 points: {sum(results)} of {len(results)}")
     sys.exit(not all(results))
