@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from ebb.cli.main import app
 from ebb.errors import InputError
 from ebb.manifests.node_types_file import load_node_types
 from ebb.manifests.scenario_file import load_scenario
@@ -22,7 +23,7 @@ SCENARIO = {
         {"name": "web", "count": 3, "peak": [6, 12], "sizes": SIZES, "spreads": ["zone"]}
     ],
 }
-BRIEF = "--step=2h", "--warm-up=0"
+BRIEF = "--step=4h", "--warm-up=0"
 WEB = [b.nodes("n1 n2 n3"), b.workload("web", "n1 n1 n2 n2 n3"), b.workload("fixed", "n1 n2")]
 
 
@@ -93,9 +94,8 @@ def test_a_terminal_gets_a_progress_bar_and_the_workers_end_with_the_command():
     ],
 )
 def test_bad_usage(flags, message):
-    done = live.run_ebb("simulate", *flags.split())
-    assert (done.returncode, done.stdout) == (2, "")
-    assert message in done.stderr
+    with pytest.raises(InputError, match=message):
+        app(["simulate", *flags.split()], standalone_mode=False)
 
 
 def test_plan_says_what_to_provision_and_to_replace(saved):

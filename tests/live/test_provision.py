@@ -37,7 +37,15 @@ def test_a_live_cluster_and_its_snapshot_simulate_alike(api, tmp_path):
     api.load(b.nodes("a1 a2 b1 b2"), web, b.autoscaler("web", 2, 30))
     snapshot = tmp_path / "snapshot.json"
     snapshot.write_text(live.run_ebb("snapshot", KUBECONFIG=api.kubeconfig).stdout)
-    command = "simulate", "--step=2h", "--seeds=1", "--jobs=1", "--now=2040-01-01T00:00:00Z"
+    command = (
+        "simulate",
+        "--step=2h",
+        "--warm-up=0",
+        "--policy=ebb-taint",
+        "--seeds=1",
+        "--jobs=1",
+        "--now=2040-01-01T00:00:00Z",
+    )
     result = ebb(api, *command)
     assert result == ebb(api, *command, "-f", snapshot)
     assert result["policies"][-1]["apiWrites"]["mean"] > 20

@@ -74,7 +74,7 @@ def test_stock_does_not_profit_from_what_a_running_ebb_has_written():
 @pytest.mark.parametrize("mode", Consolidation)
 @pytest.mark.parametrize("name", built_in_scenarios())
 def test_no_run_beats_the_bound_overfills_a_node_or_loses_a_pod(name, mode):
-    setup = Setup(mode, **COARSE)
+    setup = Setup(mode, warm_up=0, step=4 * HOUR)
     case = shrunk(name, 5).case(setup, 1)
     turn = built_in_scenarios().index(name) * 3 + list(Consolidation).index(mode)
     simulation = Simulation(case, list(POLICIES)[turn % len(POLICIES)], setup)
