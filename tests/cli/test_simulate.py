@@ -23,7 +23,7 @@ SCENARIO = {
         {"name": "web", "count": 3, "peak": [6, 12], "sizes": SIZES, "spreads": ["zone"]}
     ],
 }
-BRIEF = "--step=4h", "--warm-up=0"
+BRIEF = "--step=2h", "--warm-up=0"
 WEB = [b.nodes("n1 n2 n3"), b.workload("web", "n1 n1 n2 n2 n3"), b.workload("fixed", "n1 n2")]
 
 
