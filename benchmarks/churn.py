@@ -11,7 +11,7 @@ from benchmarks.process import resident_mib
 from tests.support import builders as b
 from tests.support import live
 
-ALIVE = 6
+ALIVE, SECONDS_PER_TURN = 6, 10
 EVERYTHING = ("--all-workloads", "--taint-ebbing-nodes", "--consolidate", "--rebalance")
 
 
@@ -42,7 +42,7 @@ def main(minutes=30):
         started, minute = time.monotonic(), 0
         for number in itertools.count():
             one_turn(api, number)
-            time.sleep(max(0, started + 3 * number - time.monotonic()))
+            time.sleep(max(0, started + SECONDS_PER_TURN * number - time.monotonic()))
             if time.monotonic() - started > 60 * (minute + 1):
                 minute += 1
                 standing.exposition()

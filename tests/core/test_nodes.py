@@ -5,6 +5,7 @@ import pytest
 from ebb.config.settings import NodeSettings, Settings, Strategy, parse_settings
 from ebb.errors import InputError
 from ebb.model.costs import format_time
+from ebb.model.policies import Autoscaler
 from ebb.model.refs import Ref
 from ebb.nodes.ebbing import next_ebbing
 from ebb.nodes.ranking import Ranking
@@ -189,3 +190,29 @@ def test_a_frozen_cluster_does_not_follow():
     cluster.remove(Ref("Pod", "default", "web-r1-0"))
     assert (len(frozen.pods_by_node["a0"]), frozen.requested["a0"][0]) == (1, 1000)
     assert "a0" not in cluster.requested
+
+
+def test_zones_are_given_back_in_step():
+    def members(pods_in_b):
+        places = ["a0"] * 4 + ["b0"] * pods_in_b
+        parts = (
+            b.nodes("a0 a1 b0 b1"),
+            b.workload("web", places, cpu="1"),
+            b.ebbing_state("a1", "b1"),
+        )
+        return list(next_ebbing(b.cluster(*parts), b.NOW, SETTINGS).nodes)
+
+    assert (members(3), members(1)) == ([], ["b1"])
+
+
+def test_a_ranking_follows_a_change_to_an_hpa():
+    parts = [
+        b.nodes("n1 n2 n3"),
+        b.workload("static", "n1"),
+        b.workload("web", "n2 n2" + " n3" * 18),
+    ]
+    cluster, firsts = b.cluster(parts), []
+    for least in (1, 20, 1):
+        cluster.put(*b.cluster(b.autoscaler("web", least)).every(Autoscaler))
+        firsts.append(next(Ranking(cluster, b.NOW, SETTINGS).in_order()).name)
+    assert firsts == ["n2", "n1", "n2"]

@@ -100,6 +100,7 @@ class Cluster:
         self._shapes_by_label: Groups[tuple[str, str, str], PodShape, None] = Groups()
         self._workloads_by_owner: Groups[Ref, Ref, Workload] = Groups()
         self._node_memo: dict[Hashable, Any] = {}
+        self._namespace_memo: dict[str, dict[PodShape, Any]] = {}
         for item in objects:
             self.put(item)
 
@@ -108,7 +109,7 @@ class Cluster:
         twin = Cluster()
         vars(twin).update({name: copy.copy(it) for name, it in vars(self).items()})
         twin._accessories = {kind: table.copy() for kind, table in self._accessories.items()}
-        twin._node_memo = {}
+        twin._node_memo, twin._namespace_memo = {}, {}
         return twin
 
     @property
@@ -210,6 +211,11 @@ class Cluster:
             self._node_memo[key] = compute()
         return cast(V, self._node_memo[key])
 
+    def memo_in(self, namespace: str) -> dict[PodShape, Any]:
+        """Emptied when the namespace loses a shape, or anything in it but a pod changes."""
+        memo = self._namespace_memo.get(namespace)
+        return self._namespace_memo.setdefault(namespace, {}) if memo is None else memo
+
     def _place(self, ref: Ref) -> tuple[dict[Any, Any], Any]:
         match ref.kind:
             case "Pod":
@@ -226,6 +232,7 @@ class Cluster:
         return (self.pods, item.key) if isinstance(item, Pod) else self._place(item.ref)
 
     def _index(self, item: ClusterObject) -> None:
+        self._forget_namespace_of(item)
         if isinstance(item, Pod):
             if item.finished:
                 return
@@ -249,6 +256,7 @@ class Cluster:
             self.autoscalers_by_target.add(item.target, item.ref, item)
 
     def _unindex(self, item: ClusterObject) -> None:
+        self._forget_namespace_of(item)
         if isinstance(item, Pod):
             if item.finished:
                 return
@@ -270,6 +278,10 @@ class Cluster:
         elif isinstance(item, Autoscaler):
             self.autoscalers_by_target.discard(item.target, item.ref)
 
+    def _forget_namespace_of(self, item: ClusterObject) -> None:
+        if not isinstance(item, Pod):
+            self._namespace_memo.pop(item.ref.namespace, None)
+
     def _count(self, pod: Pod, by: int) -> None:
         cpu, memory = self.requested.get(pod.node_name, (0, 0))
         self.requested[pod.node_name] = (
@@ -289,6 +301,7 @@ class Cluster:
             self.shapes_with_pod_terms[shape] = None
 
     def _unindex_shape(self, shape: PodShape) -> None:
+        self._namespace_memo.pop(shape.namespace, None)
         self._shapes_by_namespace.discard(shape.namespace, shape)
         for key, value in shape.labels.items():
             self._shapes_by_label.discard((shape.namespace, key, value), shape)

@@ -37,7 +37,9 @@ class _Reserve:
     load: NDArray[np.float64]
 
     def __post_init__(self) -> None:
-        self.ebbing: set[str] = set()
+        self.ebbing: list[str] = []
+        """The best-ranked first."""
+        self.pool = _pool_of(self.nodes[0])
         self._sizes = Counter(self.usable.values())
         self.room = np.sum(list(self.usable.values()), axis=0, dtype=float)
         """What the nodes that are not ebbing offer."""
@@ -51,12 +53,18 @@ class _Reserve:
         return any(self.holds(headroom, size) for size, count in self._sizes.items() if count)
 
     def join(self, name: str) -> None:
-        self.ebbing.add(name)
+        self.ebbing.append(name)
         self._sizes[self.usable[name]] -= 1
         self.room -= self.usable[name]
 
-    def give_back(self, name: str) -> None:
-        self.ebbing.remove(name)
+    def lags_behind(self, other: "_Reserve") -> bool:
+        """Another zone has over half a node more free, and so would draw softly spread pods."""
+        half = np.array(self.usable[self.ebbing[-1]]) / 2
+        tight = int(np.argmax(other.load / other.room.clip(1)))
+        return bool((self.room - self.load + half < other.room - other.load)[tight])
+
+    def give_back(self) -> None:
+        name = self.ebbing.pop()
         self._sizes[self.usable[name]] += 1
         self.room += self.usable[name]
 
@@ -66,12 +74,15 @@ def next_ebbing(cluster: Cluster, now: float, settings: NodeSettings) -> EbbingS
     current, ranking = cluster.ebbing, Ranking(cluster, now, settings)
     reserves, given_back = _reserves(cluster, now), current.given_back
     for reserve in reserves:
-        members = list(ranking.in_order(it for it in reserve.nodes if it.name in current.nodes))
-        for node in members:
+        for node in ranking.in_order(it for it in reserve.nodes if it.name in current.nodes):
             reserve.join(node.name)
-        while members and not reserve.holds(settings.headroom / 2):
-            reserve.give_back(members.pop().name)
+    for reserve in reserves:
+        while reserve.ebbing and not reserve.holds(settings.headroom / 2):
+            reserve.give_back()
             given_back = now
+            for other in (it for it in reserves if it.pool == reserve.pool and it.ebbing):
+                if other.lags_behind(reserve):
+                    other.give_back()
     is_held = given_back and now < given_back + settings.hold_seconds
     # Ranking reads every pod, so it waits until there is a node to spare.
     roomy = [it for it in reserves if not is_held and it.can_spare_any(settings.headroom)]
@@ -80,7 +91,8 @@ def next_ebbing(cluster: Cluster, now: float, settings: NodeSettings) -> EbbingS
         ranking.anchor_anew()
         anchored = now if ranking.anchors else 0
     for reserve in roomy:
-        for node in ranking.in_order(it for it in reserve.nodes if it.name not in reserve.ebbing):
+        members = set(reserve.ebbing)
+        for node in ranking.in_order(it for it in reserve.nodes if it.name not in members):
             if reserve.holds(settings.headroom, reserve.usable[node.name]):
                 reserve.join(node.name)
                 if not reserve.can_spare_any(settings.headroom):
@@ -137,10 +149,13 @@ def _alike(cluster: Cluster, now: float) -> tuple[list[list[Node]], list[Node]]:
         if node.cordoned or not node.ready or sign_of(Fate.GOING, cluster, node, now):
             closed.append(node)
             continue
-        barring = [it for it in node.taints if untolerated([it], ()) and it.key != FENCE_TAINT]
-        key = node.zone, frozenset(barring), *map(node.labels.get, _ALIKE_BY)
-        groups.setdefault(key, []).append(node)
+        groups.setdefault((node.zone, _pool_of(node)), []).append(node)
     return list(groups.values()), closed
+
+
+def _pool_of(node: Node) -> object:
+    barring = [it for it in node.taints if untolerated([it], ()) and it.key != FENCE_TAINT]
+    return frozenset(barring), *map(node.labels.get, _ALIKE_BY)
 
 
 def _size(pods: Collection[Pod]) -> Size:

@@ -71,7 +71,7 @@ class Ranking:
             return self._weigh(pod)
         known = self._weights.get(pod.shape)
         if known is None or known[0] != pod.owner:
-            known = self._weights[pod.shape] = pod.owner, self._weigh(pod)
+            known = self._weights[pod.shape] = pod.owner, self._lasting_weight(pod)
         return known[1]
 
     def score(self, holding: Holding) -> int:
@@ -121,6 +121,16 @@ class Ranking:
     def _holding_now(self, node: Node) -> Holding | None:
         pods = self._cluster.pods_by_node[node.name].values()
         return self.holding(node, [it for it in pods if not it.terminating])
+
+    def _lasting_weight(self, pod: Pod) -> int | None:
+        """Kept from one ranking to the next: on a large cluster, weighing is most of a choice."""
+        memo = self._cluster.memo_in(pod.shape.namespace)
+        if self._scaling and self._scaling.namespace == pod.shape.namespace:
+            return self._weigh(pod)
+        known: tuple[Owner | None, int | None] | None = memo.get(pod.shape)
+        if known is None or known[0] != pod.owner:
+            known = memo[pod.shape] = pod.owner, self._weigh(pod)
+        return known[1]
 
     def _weigh(self, pod: Pod) -> int | None:
         weight = 0 if pod.belongs_to_node else self._wait(pod)
