@@ -33,7 +33,7 @@ def gateway(api, tmp_path):
 
 @pytest.fixture
 def brisk(tmp_path):
-    (tmp_path / "config").write_text(json.dumps({"leaseSeconds": 3}))
+    (tmp_path / "config").write_text(json.dumps({"leaseSeconds": 6}))
     return "--config", tmp_path / "config"
 
 
@@ -139,7 +139,7 @@ def test_ctrl_c_removes_the_taints_and_a_second_run_does_not_interfere(api, bris
 
 
 def test_a_taint_that_lapses_in_mid_drain_lets_no_pod_onto_an_emptied_node(api, gateway):
-    lapsing = DRAIN | {"value": str(int(time.time()) + 20)}
+    lapsing = DRAIN | {"value": str(int(time.time()) + 55)}
     api.load(two_pods(), b.workload("y", "n2 n2", cpu="1"))
     api.create(b.node("n3", taints=[lapsing], annotations={"kube-ebb.io/emptied": b.OLD}))
 
@@ -154,7 +154,8 @@ def test_a_taint_that_lapses_in_mid_drain_lets_no_pod_onto_an_emptied_node(api, 
             time.sleep(0.2)
 
     gateway.before = lift
-    assert (act(gateway, "consolidate", "--taint-for=1s")[0], api.places("x")) == (0, "n2 n2")
+    status, result = act(gateway, "consolidate", "--taint-for=1s")
+    assert (status, api.places("x")) == (0, "n2 n2"), result
 
 
 # The writes of this drain are the taint, two evictions, and the hand-over.

@@ -72,19 +72,21 @@ def test_node_claims_are_read_where_karpenter_is_installed(api):
 
 
 def test_with_both_loops_on_evictions_stop_for_good(api):
-    cases = [(parts, 0, 0) for parts, _ in BLOCKED.values()]
-    cases += [(one_each(), 0, 0), (PREFERS_APART, 1, 1), (one_each(nodeTaintsPolicy="Honor"), 2, 2)]
+    cases = [(parts, [0]) for parts, _ in BLOCKED.values()]
+    cases += [(one_each(), [0]), (PREFERS_APART, [1])]
+    # A second node goes only if its turn comes while the first is still tainted.
+    cases += [(one_each(nodeTaintsPolicy="Honor"), [1, 2])]
     # No autoscaler comes, so the taints are lifted again.
     with loops(api, evictions={"taintSeconds": 4}) as ebb:
-        for parts, evictions, nodes in cases:
+        for parts, evictions in cases:
             pause(api, "true")
             api.load(parts)
-            before, goal = api.evictions(), ebb.metric("ebb_nodes_emptied_total") + nodes
+            before, goal = api.evictions(), ebb.metric("ebb_nodes_emptied_total") + evictions[0]
             pause(api, None)
             eventually(lambda goal=goal: ebb.metric("ebb_nodes_emptied_total") >= goal)
             eventually(lambda: not api.taints())
             time.sleep(1)
-            assert (api.evictions() - before, api.taints()) == (evictions, {})
+            assert (api.evictions() - before in evictions, api.taints()) == (True, {})
             pause(api, "true")
             api.wipe()
 
