@@ -8,7 +8,7 @@ demo: $(VENV)/run.stamp
 	@$(BIN)/ebb demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .

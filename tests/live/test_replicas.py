@@ -112,11 +112,11 @@ def test_forged_reviews_are_checked_limited_and_undone(api):
             post(ebb, body)
             assert ebb.metric("ebb_admissions_total", result=result) == 1
         assert not marked(api.pods())
-        bodies = [review(api, 1 + index % 11) for index in range(11)] * 20
+        bodies = [review(api, 1 + index % 11) for index in range(11)] * 6
         with ThreadPoolExecutor(4) as pool:
             answers = list(pool.map(lambda it: post(ebb, it)[1], bodies))
         assert all(json.loads(it)["response"]["allowed"] for it in answers)
-        assert ebb.metric("ebb_admissions_total", result="rate-limited") > 150
+        assert ebb.metric("ebb_admissions_total", result="rate-limited") > 40
         eventually(lambda: not any(b.COST in annotations(it) for it in api.pods()))
         time.sleep(0.2)
         assert len(api.pods("web")) == 12

@@ -41,6 +41,8 @@ MERGE = "application/merge-patch+json"
 def environment(**extra):
     """No command in a test can find a cluster other than the one that it is given."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("KUBE", "EBB_"))}
+    # Compiling ebb anew would double each of the suite's hundreds of starts.
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)
     if binaries := os.environ.get("EBB_BINARIES"):
         kept["EBB_BINARIES"] = binaries
     return {**kept, "KUBECONFIG": os.devnull, **{key: str(it) for key, it in extra.items()}}

@@ -68,6 +68,8 @@ def ebb(
 
 
 def main() -> None:
+    # NumPy would start a thread for each core, for linear algebra that ebb never does.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Whatever the locale, as kubectl does.
         sys.stdout.reconfigure(encoding="utf-8")
