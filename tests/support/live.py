@@ -35,6 +35,8 @@ DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 SECRETS = "/api/v1/namespaces/kube-system/secrets"
 HOLD = "example.com/keeps-terminating"
+# aiohttp loads the system's authorities on import, which is slow. The sandbox has its own.
+OFFLINE = {"SSL_CERT_FILE": os.devnull}
 MERGE = "application/merge-patch+json"
 
 
@@ -49,6 +51,7 @@ def environment(**extra):
 
 
 def run_ebb(*arguments, stdin=b"", command=EBB, cwd=None, **extra):
+    extra = OFFLINE | extra if "KUBECONFIG" in extra else extra
     done = subprocess.run(
         [*command, *map(str, arguments)],
         input=stdin,
@@ -69,7 +72,7 @@ def started_ebb(api, *arguments, **popen):
     """
     command = [*EBB, *map(str, arguments), "-o", "json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    env = environment(KUBECONFIG=api.kubeconfig)
+    env = environment(KUBECONFIG=api.kubeconfig, **OFFLINE)
     with subprocess.Popen(command, env=env, **pipes, **popen) as process:
 
         def finish():
@@ -371,7 +374,7 @@ class Controller:
                 [*command, "run", *arguments],
                 stderr=log,
                 cwd=self._folder.name,
-                env=environment(KUBECONFIG=kubeconfig, **extra),
+                env=environment(KUBECONFIG=kubeconfig, **OFFLINE, **extra),
             )
 
     def __enter__(self):
