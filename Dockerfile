@@ -8,8 +8,7 @@ RUN python -m venv /opt/ebb && /opt/ebb/bin/pip install --no-cache-dir --constra
 
 FROM ${PYTHON_IMAGE}
 COPY --from=build /opt/ebb /opt/ebb
-# Further arenas would only hold memory.
-ENV PATH=/opt/ebb/bin:$PATH PYTHONDONTWRITEBYTECODE=1 MALLOC_ARENA_MAX=1
+ENV PATH=/opt/ebb/bin:$PATH PYTHONDONTWRITEBYTECODE=1
 USER 65532:65532
 ENTRYPOINT ["ebb"]
 CMD ["run"]

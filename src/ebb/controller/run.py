@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from ebb.controller.admission import Admission
 from ebb.controller.endpoint import Endpoint
 from ebb.controller.leadership import Leadership
+from ebb.controller.memory import give_memory_back
 from ebb.controller.notices import tell_of_idle_opt_in
 from ebb.controller.options import Options
 from ebb.controller.parts import Parts
@@ -66,6 +67,7 @@ class Controller:
             await enter(
                 in_background(parts.cache.follow(), parts.events.run(), parts.outcomes.run())
             )
+            await enter(in_background(give_memory_back()))
             await self._leadership.apply()
             await enter(in_background(self._leadership.run()))
             # Last, so that requests under way at the end still have the cache.
