@@ -51,7 +51,7 @@ def test_a_history_is_played_on_the_users_cluster(saved):
     history = "time;web\n31.01.2026 22:00;5,0\n31.01.2026 23:00;4,0\n01.02.2026 01:55;4,0\n"
     files = "-f", saved("c.json", b.as_list(WEB)), "--history", saved("h.csv", history)
     done = live.run_ebb(
-        "simulate", *files, "--policy=ebb", "--jobs=1", "--removal-delay=1h", "-oyaml"
+        "simulate", *files, "--policy=ebb", "--jobs=2", "--removal-delay=1h", "-oyaml"
     )
     result = yaml.safe_load(done.stdout)
     hours = {it["policy"]: it["nodeHours"]["mean"] for it in result["policies"]}

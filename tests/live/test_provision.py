@@ -47,5 +47,5 @@ def test_a_live_cluster_and_its_snapshot_simulate_alike(api, tmp_path):
         "--now=2040-01-01T00:00:00Z",
     )
     result = ebb(api, *command)
-    assert result == ebb(api, *command, "-f", snapshot)
+    assert result == ebb(api, *command, "-f", snapshot, "--jobs=2")
     assert result["policies"][-1]["apiWrites"]["mean"] > 20

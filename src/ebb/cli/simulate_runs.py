@@ -11,6 +11,8 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from functools import lru_cache, partial
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import ForkingPickler
+from types import MappingProxyType
 from typing import cast
 
 from ebb.errors import EbbError
@@ -72,6 +74,8 @@ def _in_parallel(
     jobs: int,
     report: Callable[[float], None],
 ) -> list[Outcome]:
+    # Objects share read-only empty mappings, which cannot be pickled as they are.
+    ForkingPickler.register(MappingProxyType, lambda it: (dict, (dict(it),)))
     # Not forked, since the progress bar has a thread.
     context = multiprocessing.get_context("spawn")
     shares = cast(MutableSequence[float], context.RawArray("d", len(runs)))
