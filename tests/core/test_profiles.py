@@ -23,8 +23,8 @@ def lopsided(**settings):
         pytest.param({}, "a1", id="default"),
         pytest.param({"Floor": {"enabled": False}}, "b1", id="turned off"),
         pytest.param({"NodeRank": {"tier": 2}}, "b1", id="reordered"),
-        pytest.param({"NodeRank": {"tier": 3}}, "a1", id="outweighed"),
-        pytest.param({"NodeRank": {"tier": 3, "weight": 100}}, "b1", id="weighed"),
+        pytest.param({"NodeRank": {"tier": 3}, "Floor": {"weight": 100}}, "a1", id="outweighed"),
+        pytest.param({"NodeRank": {"tier": 3}}, "b1", id="weighed"),
     ],
 )
 def test_the_config_changes_the_order(plugins, goes):
