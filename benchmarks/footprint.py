@@ -1,10 +1,16 @@
 """`ebb run` on a sandbox of 1,000 nodes and 30,000 pods: memory, time to sync, cpu at rest."""
 
 import asyncio
+import base64
+import json
+import os
 import re
+import signal
 import statistics
 import sys
 import time
+import urllib.request
+from pathlib import Path
 
 from benchmarks.large_cluster import objects
 from benchmarks.process import cpu_seconds, resident_mib
@@ -59,12 +65,34 @@ def measure(api):
     print(f"from starting the process until ready: {start:.2f} s")
 
 
+def store(etcd, manifests):
+    """Straight into etcd, which takes seconds where the API would take many minutes."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for start in range(0, len(manifests), 100):
+        puts = []
+        for item in manifests[start : start + 100]:
+            kind, metadata = item["kind"], item["metadata"]
+            metadata.setdefault("uid", b.uid(kind, metadata["name"]))
+            folder = "minions" if kind == "Node" else f"{kind.lower()}s/{metadata['namespace']}"
+            pair = {"key": f"/registry/{folder}/{metadata['name']}", "value": json.dumps(item)}
+            puts.append({key: base64.b64encode(it.encode()).decode() for key, it in pair.items()})
+        body = json.dumps({"success": [{"requestPut": it} for it in puts]})
+        opener.open(f"{etcd}/v3/kv/txn", body.encode()).close()
+
+
 def main(node_count=1000):
     manifests = list(objects(node_count))
     namespaces = {it["metadata"].get("namespace") for it in manifests} - {None}
-    with live.sandbox() as api:
-        api.load([b.namespace(it) for it in namespaces], manifests)
-        time.sleep(20)
+    with live.sandbox("0", command=[sys.executable, "-m", "tests.support.restartable"]) as api:
+        etcd = api.process.stdout.readline().strip()
+        api.create([b.namespace(it) for it in namespaces])
+        # The controllers would race to make up for pods that are not stored yet.
+        children = Path(f"/proc/{api.process.pid}/task/{api.process.pid}/children").read_text()
+        for pid in children.split():
+            if Path(f"/proc/{pid}/comm").read_text().startswith("kube-controller"):
+                os.kill(int(pid), signal.SIGSTOP)
+        store(etcd, manifests)
+        time.sleep(30)
         measure(api)
 
 

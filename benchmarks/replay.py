@@ -2,6 +2,7 @@
 
 import gc
 import json
+import re
 import sys
 import tempfile
 import time
@@ -19,7 +20,6 @@ from tests.support.steering_case import post
 
 REVIEWS_PER_SECOND, VICTIMS = 5, 3
 EVENTS_PER_SECOND, FLOOD_SECONDS = 5000, 30
-RESULTS = ("steered", "not-synced", "deadline", "error")
 
 
 def pod_names(app):
@@ -79,7 +79,8 @@ def relist(replay, ebb):
 
 def phase(name, replay, ebb, apps, work):
     def results():
-        return Counter({it: int(ebb.metric("ebb_admissions_total", result=it)) for it in RESULTS})
+        found = re.findall(r'ebb_admissions_total{result="(.*)"} (.*)', ebb.exposition())
+        return Counter({result: int(float(count)) for result, count in found})
 
     before = results()
     cpu, started = cpu_seconds(ebb.process), time.monotonic()

@@ -61,8 +61,21 @@ def test_a_history_is_played_on_the_users_cluster(saved):
 
 def test_it_says_when_ebb_would_gain_nothing(saved):
     done = live.run_ebb("simulate", "-f", saved("c.json", b.as_list(WEB)), *BRIEF, "--jobs=1")
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "ebb would gain nothing here.")
-    assert "nothing scales" in done.stderr
+    assert "ebb would gain nothing here. But demand may be missing" in done.stdout
+    assert (done.returncode, "nothing scales" in done.stderr) == (0, True)
+
+
+def test_a_report_never_overwrites_an_input(saved):
+    path = str(saved("c.json", b.as_list(WEB)))
+    with pytest.raises(InputError, match="is not a report"):
+        app(["plan", "-f", path, "--html", path], standalone_mode=False)
+
+
+def test_a_duration_beyond_the_history_is_warned_of(saved):
+    history = saved("h.csv", "time,web\n2026-01-31 22:00,5\n2026-01-31 23:00,4\n")
+    files = "-f", saved("c.json", b.as_list(WEB)), "--history", history
+    done = live.run_ebb("simulate", *files, "--policy=ebb", "--duration=3h", "--jobs=1", "-ojson")
+    assert json.loads(done.stdout)["verdict"]["doubts"] == ["history-too-short"]
 
 
 def test_a_terminal_gets_a_progress_bar_and_the_workers_end_with_the_command():
@@ -90,6 +103,7 @@ def test_a_terminal_gets_a_progress_bar_and_the_workers_end_with_the_command():
         ("--scenario=daily --duration=3", "--duration takes a span such as"),
         ("--scenario=daily --history=h.csv", "takes no -f, --history"),
         ("--scenario=daily --threshold=40%", "goes with --consolidate when-underused"),
+        ("--scenario=daily --step=2d", "--step is longer"),
         ("--scenario=daily --html=nowhere/r.html", "there is no folder nowhere"),
     ],
 )

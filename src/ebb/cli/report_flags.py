@@ -17,6 +17,10 @@ def _writable(path: Path | None) -> Path | None:
         raise InputError(f"--html: there is no folder {path.parent}")
     if path and not os.access(path if path.exists() else path.parent, os.W_OK):
         raise InputError(f"--html: {path} may not be written")
+    if path and path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        with path.open("rb") as present:
+            if present.read(1) not in (b"", b"<"):
+                raise InputError(f"--html would overwrite {path}, which is not a report")
     return path
 
 

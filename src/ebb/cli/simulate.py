@@ -85,10 +85,12 @@ def simulate(
         reading = read(files, kubeconfig, context, now, namespace)
         reading.require(pods=True)
         start = from_cluster(reading, setup, types, recorded, rollouts_per_day, duration is None)
+    if setup.step > start.setup.duration:
+        raise InputError("--step is longer than the time that is measured")
     chosen = range(seed, seed + seeds)
     with progress_bar() as progress:
         runs = run_all(start.subject, start.setup, names, chosen, jobs or usable_cores(), progress)
-    comparison = Comparison(start.title, start.setup, chosen, runs)
+    comparison = Comparison(start.title, start.setup, chosen, runs, start.warnings)
     warnings = [*start.warnings, *comparison.warnings()]
     if html:
         from ebb.report.node_map import node_map

@@ -51,6 +51,9 @@ def from_cluster(
         times = [at for points in history.values() for at, _ in (points[0], points[-1])]
         if lasts_as_recorded:
             setup = _lasting(setup, max(times) - min(times), recording.source)
+        elif setup.warm_up + setup.duration > max(times) - min(times) + setup.step:
+            said = f"{recording.source} ends before --duration does, and its last counts then hold"
+            warnings.append(Reason("history-too-short", said))
     observed = Observed(cluster, reading.now, catalog, history, rollouts_per_day)
     size = f"{counted(len(cluster.nodes), 'node')} and {counted(len(cluster.pods), 'pod')}"
     demand = (

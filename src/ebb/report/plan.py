@@ -55,7 +55,8 @@ def _for_people(plan: Plan, advice: Advice) -> Iterator[str]:
         yield advised
     asked = counted(len(plan.remove) + len(plan.keep), "node")
     moves = counted(sum(len(it.moves) for it in plan.remove), "pod")
-    yield f"{len(plan.remove)} of {asked} can go, moving {moves}. Nothing was changed."
+    how = " with no replacement" if advice.swaps else ""
+    yield f"{len(plan.remove)} of {asked} can go{how}, moving {moves}. Nothing was changed."
 
 
 def _moves(removal: Removal) -> str:

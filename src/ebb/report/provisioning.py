@@ -66,7 +66,7 @@ def sections(advice: Advice) -> list[Section]:
             ", ".join(it.nodes),
             _named(it.offering),
             f"{it.saving:.3f}",
-            _names([pod for pod, _ in it.moves]),
+            listed(sorted(f"{pod.key} to {to or 'the new node'}" for pod, to in it.moves)),
         )
         for it in advice.swaps
     ]

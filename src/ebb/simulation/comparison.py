@@ -12,6 +12,7 @@ from ebb.simulation.setup import Setup
 
 # Smaller differences are within what a model can tell.
 _LEAST_SHARE, _LEAST_POINTS = 0.02, 0.01
+_DOUBTS = ("no-demand", "unknown-workloads", "history-too-short")
 
 
 class Range(NamedTuple):
@@ -28,13 +29,16 @@ class Verdict(NamedTuple):
     policy: str
     gains: list[str]
     losses: list[str]
+    doubts: tuple[str, ...] = ()
+    """The codes of the warnings that say that the demand is not all known."""
 
     def __str__(self) -> str:
+        caveat = " But demand may be missing: see the warnings." if self.doubts else ""
         if not self.gains:
             lost = f" With {self.policy}: {'; '.join(self.losses)}." if self.losses else ""
-            return f"ebb would gain nothing here.{lost}"
+            return f"ebb would gain nothing here.{lost}{caveat}"
         price = f" The price: {'; '.join(self.losses)}." if self.losses else ""
-        return f"Against stock, {self.policy} gives {'; '.join(self.gains)}.{price}"
+        return f"Against stock, {self.policy} gives {'; '.join(self.gains)}.{price}{caveat}"
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Comparison:
     seeds: Sequence[int]
     outcomes: Mapping[str, Sequence[Outcome]]
     """By policy, in the order of the seeds."""
+    known: Sequence[Reason] = ()
+    """The warnings about the input."""
 
     def range(self, policy: str, figure: str) -> Range:
         return Range.of([getattr(it.figures, figure) for it in self.outcomes[policy]])
@@ -57,11 +63,14 @@ class Comparison:
         if not ours:
             return None
         best = min(ours, key=lambda it: round(self.mean(it).cost, 6))
-        changes = list(_changes(self.mean(STOCK), self.mean(best)))
+        # A pod that always waits must not drown out the others' waiting.
+        is_stuck = any(it.unplaceable for it in self.outcomes[STOCK])
+        changes = list(_changes(self.mean(STOCK), self.mean(best), is_stuck))
         return Verdict(
             best,
             [text for is_gain, text in changes if is_gain],
             [text for is_gain, text in changes if not is_gain],
+            tuple(it.code for it in self.known if it.code in _DOUBTS),
         )
 
     def warnings(self) -> Iterator[Reason]:
@@ -74,7 +83,7 @@ class Comparison:
             yield Reason("unplaceable-pods", message, tuple(names))
 
 
-def _changes(stock: Figures, ebb: Figures) -> Iterator[tuple[bool, str]]:
+def _changes(stock: Figures, ebb: Figures, is_stuck: bool) -> Iterator[tuple[bool, str]]:
     """Each difference that matters, and whether it is a gain."""
     for before, after, less, more in (
         (stock.node_hours, ebb.node_hours, "fewer node-hours", "more node-hours"),
@@ -92,5 +101,5 @@ def _changes(stock: Figures, ebb: Figures) -> Iterator[tuple[bool, str]]:
         (stock.evictions, ebb.evictions, "evictions"),
         (stock.pending_pod_minutes, ebb.pending_pod_minutes, "pod-minutes Pending"),
     ):
-        if abs(after - before) >= max(1, _LEAST_SHARE * before):
+        if abs(after - before) >= max(1, 0 if is_stuck else _LEAST_SHARE * before):
             yield after < before, f"{after:,.0f} {what}, not {before:,.0f}"
