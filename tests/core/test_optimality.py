@@ -31,7 +31,7 @@ def test_the_scoreboard_agrees_with_fresh_scores_and_scores_with_penalties():
         rng = random.Random(seed)
         state = b.cluster(random_case(seed, "any", most_pods=30, most_nodes=30)[0])
         pods = b.chooser(state).pods
-        scale_down = ScaleDown(state.owner_of(pods[0]), pods, WhatIf(state))
+        scale_down = ScaleDown(state.owner_of(pods[0]), pods, WhatIf(state), b.NOW)
         scorers = [it for plugin in BUILT_IN.values() for it in plugin.scorers(scale_down)]
         board = Scoreboard([Voice(it, rng.randrange(4), rng.randint(1, 3)) for it in scorers], pods)
         for _ in range(40):
