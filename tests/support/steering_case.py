@@ -17,7 +17,7 @@ def web(name="web", annotations=b.ENABLED, **settings):
 
 
 def post(ebb, body, length=None, identity=None):
-    tls = ssl.create_default_context()
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     if identity:
         tls.load_cert_chain(*identity)

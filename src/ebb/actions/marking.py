@@ -20,7 +20,7 @@ from ebb.ordering.related import related_shapes
 
 # A mark with less life than this might expire before the controller acts, so it is renewed.
 _RENEW_SECONDS = 4
-_RIVAL_SECONDS = 0.5
+_RIVAL_SECONDS, _LOOK_SECONDS = 0.5, 0.1
 
 
 @dataclass(eq=False)
@@ -72,12 +72,16 @@ class Marking:
             if not has_foreign_cost(pod):
                 self._reserved.pop(pod.key, None)
 
-    async def mark(self, step: Step) -> None:
-        """Returns once ebb's own watch shows the writes."""
+    async def mark(self, step: Step, insists: bool = True) -> None:
+        """Returns once ebb's own watch shows the writes or, unless it `insists`, has broken."""
         try:
             step.fresh |= {pod.key for pod, mark in step.batch.changes if mark}
             await self._writer.write(step.batch)
-            await self._cache.until(lambda: step.batch.shows_in(self._cache.cluster))
+            cache = self._cache
+            while not await cache.within(_LOOK_SECONDS, lambda: step.batch.shows_in(cache.cluster)):
+                if not (cache.current or insists):
+                    # Others' watches may well show them, and this one will not in time.
+                    return
         finally:
             self.release(step)
 

@@ -95,6 +95,7 @@ def run(
     from ebb.controller.run import Controller
     from ebb.kube.client import Client
     from ebb.kube.kubeconfig import find_connection
+    from ebb.kube.right_of_way import loop_with_right_of_way
     from ebb.manifests.config_file import load_config
     from ebb.manifests.scheduler_file import load_schedulers
 
@@ -120,4 +121,4 @@ def run(
         async with Client(connection) as client, Controller(client, options).running():
             await asyncio.Event().wait()
 
-    run_until_stopped(serve())
+    run_until_stopped(serve(), loop_with_right_of_way)

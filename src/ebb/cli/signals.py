@@ -3,19 +3,20 @@
 import asyncio
 import contextlib
 import signal
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from ebb.errors import LeftUndone
 
 T = TypeVar("T")
+_NewLoop = Callable[[], asyncio.AbstractEventLoop] | None
 
 
 class Interrupted(LeftUndone):
     pass
 
 
-def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
+def run_interruptibly(work: Coroutine[Any, Any, T], new_loop: _NewLoop = None) -> T:
     async def main() -> T:
         task = asyncio.create_task(work)
 
@@ -35,10 +36,11 @@ def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
         except asyncio.CancelledError:
             raise Interrupted("interrupted") from None
 
-    return asyncio.run(main())
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        return runner.run(main())
 
 
-def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
+def run_until_stopped(work: Coroutine[Any, Any, None], new_loop: _NewLoop = None) -> None:
     """For commands that have no other end."""
     with contextlib.suppress(Interrupted):
-        run_interruptibly(work)
+        run_interruptibly(work, new_loop)

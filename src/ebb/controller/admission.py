@@ -126,12 +126,12 @@ class Admission:
         result = "steered" if step.batch.changes else "already-marked"
         for choices_left in reversed(range(_MOST_CHOICES)):
             parts.outcomes.expect(replica_set, replicas, step.chooser.pods, step.choice)
-            await self._marking.mark(step)
+            await self._marking.mark(step, insists=False)
             if step.batch.failures:
                 fields = {"replica_set": str(replica_set.ref), "cause": str(step.batch.failures[0])}
                 log.warning("cannot mark every victim", extra=fields)
                 return "error"
-            if not (choices_left and step.batch.changes):
+            if not (choices_left and step.batch.changes and parts.cache.current):
                 break
             if not await self._marking.think_again(step, replicas, neighbours):
                 break

@@ -10,6 +10,7 @@ from ebb.actions.state import publish
 from ebb.controller.parts import Parts
 from ebb.errors import EbbError
 from ebb.kube.client import ApiError
+from ebb.kube.right_of_way import give_way
 from ebb.kube.tasks import in_worker
 from ebb.manifests.node_state import EBBING_KEY, ebbing_text
 from ebb.model.markers import EBBING_TAINT, Fate
@@ -58,7 +59,9 @@ class Ebbing:
         if len(cluster.pods) < _PODS_FOR_A_WORKER:
             after = next_ebbing(cluster, now, self._settings)
         else:
-            after = await in_worker(partial(next_ebbing, cluster.frozen(), now, self._settings))
+            after = await in_worker(
+                partial(next_ebbing, cluster.frozen(), now, self._settings, give_way)
+            )
         spent = time.monotonic() - started
         if after != before:
             # At once, and also where the ConfigMap may not be written.

@@ -15,6 +15,7 @@ from ebb.actions.mend import mend
 from ebb.controller.parts import Parts
 from ebb.errors import EbbError
 from ebb.kube.lease import DRAIN_LEASE, Lease
+from ebb.kube.right_of_way import give_way
 from ebb.kube.tasks import in_worker
 from ebb.model.markers import PAUSED
 from ebb.model.objects import Pod
@@ -114,7 +115,7 @@ class Loops:
             schedulers=parts.options.schedulers,
         )
         options = DrainOptions(asked, self._consent(), self._settings.evictions.most_fenced_nodes)
-        plan = await in_worker(partial(drainable, view, now, options))
+        plan = await in_worker(partial(drainable, view, now, options, give_way))
         # What the other loop would evict for, this one must not undo.
         is_strict = parts.options.rebalances and loops.preferences
         worthy = (it for it in plan.remove if not (is_strict and gives_up_preferences(it)))
@@ -122,7 +123,7 @@ class Loops:
         if not ripe:
             return None
         batch = await in_worker(
-            partial(choose_batch, view, now, options, plan, ripe, loops.most_nodes)
+            partial(choose_batch, view, now, options, plan, ripe, loops.most_nodes, give_way)
         )
         del view, plan
         if not (nodes := [it.node for it in batch.plan.remove if it.moves]):

@@ -18,6 +18,7 @@ from ebb.model.cluster import Cluster
 from ebb.model.markers import FENCE_TAINT, POOL_LABELS, Fate
 from ebb.model.node_state import EbbingSet
 from ebb.model.objects import Node, Pod, PodShape
+from ebb.model.progress import Progress, no_progress
 from ebb.model.rules import untolerated
 from ebb.nodes.fate import sign_of
 from ebb.nodes.ranking import Ranking
@@ -69,10 +70,12 @@ class _Reserve:
         self.room += self.usable[name]
 
 
-def next_ebbing(cluster: Cluster, now: float, settings: NodeSettings) -> EbbingSet:
+def next_ebbing(
+    cluster: Cluster, now: float, settings: NodeSettings, progress: Progress = no_progress
+) -> EbbingSet:
     """What should follow `cluster.ebbing`. While nothing changes, that is the same set."""
-    current, ranking = cluster.ebbing, Ranking(cluster, now, settings)
-    reserves, given_back = _reserves(cluster, now), current.given_back
+    current, ranking = cluster.ebbing, Ranking(cluster, now, settings, progress=progress)
+    reserves, given_back = _reserves(cluster, now, progress), current.given_back
     for reserve in reserves:
         for node in ranking.in_order(it for it in reserve.nodes if it.name in current.nodes):
             reserve.join(node.name)
@@ -104,7 +107,7 @@ def next_ebbing(cluster: Cluster, now: float, settings: NodeSettings) -> EbbingS
     return EbbingSet(members_since, given_back, ranking.anchors, anchored)
 
 
-def _reserves(cluster: Cluster, now: float) -> list[_Reserve]:
+def _reserves(cluster: Cluster, now: float, progress: Progress) -> list[_Reserve]:
     groups, closed = cluster.memo_on_nodes(_Reserve, lambda: _alike(cluster, now))
     leaving: dict[str, list[Pod]] = {}
     for pod in cluster.terminating.values():
@@ -112,6 +115,7 @@ def _reserves(cluster: Cluster, now: float) -> list[_Reserve]:
             leaving.setdefault(pod.node_name, []).append(pod)
 
     def moving_and_usable(node: Node) -> tuple[Size, Size]:
+        progress("Reading the nodes", 0, 0)
         name, room = node.name, node.allocatable
         cpu, memory, pods = _size(cluster.daemons_by_node[name].values())
         usable = (

@@ -11,6 +11,7 @@ from ebb.model.node_state import numbered
 from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.opt_outs import OPT_OUT_ANNOTATIONS
 from ebb.model.ownership import workload_of
+from ebb.model.progress import Progress, no_progress
 from ebb.model.refs import Owner, Ref
 from ebb.nodes.anchors import choose_anchors
 from ebb.nodes.fate import sign_of
@@ -40,13 +41,19 @@ class Holding:
 
 class Ranking:
     def __init__(
-        self, cluster: Cluster, now: float, settings: NodeSettings, scaling: Ref | None = None
+        self,
+        cluster: Cluster,
+        now: float,
+        settings: NodeSettings,
+        scaling: Ref | None = None,
+        progress: Progress = no_progress,
     ) -> None:
         """`scaling` is the workload that is shrinking now, and so is not static."""
         self._cluster = cluster
         self._now = now
         self._settings = settings
         self._scaling = scaling
+        self._progress = progress
         self._has_anchors = settings.ranking is Strategy.LIKELIEST
         self.anchors = cluster.ebbing.anchors if self._has_anchors else {}
         self._pins = Pins(cluster, now)
@@ -119,6 +126,7 @@ class Ranking:
         self.anchors = numbered(choose_anchors(cluster, pinned, others))
 
     def _holding_now(self, node: Node) -> Holding | None:
+        self._progress("Ranking the nodes", 0, 0)
         pods = self._cluster.pods_by_node[node.name].values()
         return self.holding(node, [it for it in pods if not it.terminating])
 
