@@ -12,6 +12,7 @@ from ebb.actions import state
 from ebb.actions.disruption import Disruption, Hooks, Outcome
 from ebb.actions.drain import Drain
 from ebb.actions.mend import mend
+from ebb.controller.memory import collecting_once
 from ebb.controller.parts import Parts
 from ebb.errors import EbbError
 from ebb.kube.lease import DRAIN_LEASE, Lease
@@ -115,7 +116,8 @@ class Loops:
             schedulers=parts.options.schedulers,
         )
         options = DrainOptions(asked, self._consent(), self._settings.evictions.most_fenced_nodes)
-        plan = await in_worker(partial(drainable, view, now, options, give_way))
+        with collecting_once():
+            plan = await in_worker(partial(drainable, view, now, options, give_way))
         # What the other loop would evict for, this one must not undo.
         is_strict = parts.options.rebalances and loops.preferences
         worthy = (it for it in plan.remove if not (is_strict and gives_up_preferences(it)))

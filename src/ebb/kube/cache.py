@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 
 from ebb.kube.client import Client
-from ebb.kube.tasks import all_of
+from ebb.kube.tasks import all_of, in_short_turns
 from ebb.kube.watch import Follower
 from ebb.manifests.decode import Undecodable, decode, ref_of
 from ebb.manifests.resources import Resource
@@ -95,12 +95,13 @@ class _Feed:
         elif self._cache.cluster.get(ref) != new:
             self._changes[ref] = new
 
-    def end_list(self) -> None:
+    async def end_list(self) -> None:
         changes, self._changes = self._changes, {}
-        for key in self._unseen:
+        async for key in in_short_turns(self._unseen):
             changes[key if isinstance(key, Ref) else Ref("Pod", *str(key).split("/"))] = None
         self._unseen, self._is_first = set(), False
-        for ref, new in changes.items():
+        # The cache is not current before this returns, so nothing acts on half of it.
+        async for ref, new in in_short_turns(changes.items()):
             self._cache.apply(ref, new)
 
     def changed(self, item: msgspec.Raw) -> None:

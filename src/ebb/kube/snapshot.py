@@ -29,7 +29,7 @@ class _Items:
             raise ClusterError(f"the snapshot would be incomplete: {error}") from error
         self.items.append(cut_down(self._resource, parsed))
 
-    def end_list(self) -> None:
+    async def end_list(self) -> None:
         """They are all in `items` by now."""
 
 

@@ -9,6 +9,16 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_ITEMS_PER_TURN = 50
+
+
+async def in_short_turns(items: Iterable[T]) -> AsyncIterator[T]:
+    """A review needs dozens of turns of the event loop, so no turn may be long."""
+    for index, item in enumerate(items, 1):
+        yield item
+        if not index % _ITEMS_PER_TURN:
+            await asyncio.sleep(0)
+
 
 async def all_of(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     tasks = [asyncio.create_task(it) for it in work]

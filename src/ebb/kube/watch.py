@@ -11,6 +11,7 @@ import msgspec
 
 from ebb.errors import EbbError
 from ebb.kube.client import WATCH_GRACE_SECONDS, WATCH_SECONDS, ApiError, Client
+from ebb.kube.tasks import in_short_turns
 from ebb.manifests.resources import Resource
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ class ListSink(Protocol):
 
     def listed(self, item: msgspec.Raw) -> None: ...
 
-    def end_list(self) -> None:
+    async def end_list(self) -> None:
         """Whatever was not listed is gone."""
 
 
@@ -57,7 +58,7 @@ async def list_into(
         try:
             async with aclosing(client.pages(resource, namespace)) as pages:
                 async for page in pages:
-                    for item in page.items:
+                    async for item in in_short_turns(page.items):
                         sink.listed(item)
         except ApiError as error:
             if optional and error.status in (403, 404):
@@ -67,7 +68,7 @@ async def list_into(
             if error.status != 410 or tries == 3:
                 raise
         else:
-            sink.end_list()
+            await sink.end_list()
             return page.resource_version
 
 

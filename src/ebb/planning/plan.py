@@ -63,6 +63,7 @@ def make_plan(
     moves: dict[int | None, list[Move]] = {node: [] for node in found.nodes}
     waiting = {}
     for step, (mover, node) in enumerate(found.places.items(), 1):
+        progress("Checking the plan", step, len(found.places))
         if mover.source in moves:
             warnings = move_warnings(mover, node)
             moves[mover.source].append(Move(mover.pod, table.nodes[node].name, step, warnings))
@@ -76,12 +77,13 @@ def make_plan(
             remove.append(Removal(name, utilisation, node in deleted, moves[node]))
         else:
             keep.append(Keep(name, utilisation, pins or refusals.get(node) or [_NO_PACKING]))
-    return Plan(
-        remove,
-        keep,
-        [*gaps_in(cluster), *_idle_options(cluster, options), *_warnings(cluster, survey, found)],
-        waiting,
-    )
+    notes = [
+        *gaps_in(cluster),
+        *_idle_options(cluster, options),
+        *_warnings(cluster, survey, found),
+    ]
+    survey.layout.settle()
+    return Plan(remove, keep, notes, waiting)
 
 
 def _search(

@@ -70,7 +70,7 @@ class Kubelet:
     def begin_list(self) -> None:
         self._stopping.clear()
 
-    def end_list(self) -> None:
+    async def end_list(self) -> None:
         """A pod that is gone needs nothing."""
 
     def listed(self, item: msgspec.Raw) -> None:

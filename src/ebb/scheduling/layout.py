@@ -137,6 +137,10 @@ class Layout:
         for resource in ("cpu", "memory", "pods"):
             self.free(resource)
 
+    def settle(self) -> None:
+        """Nothing can be rolled back after this. The log is large, and a cycle holds it."""
+        self._undo.clear()
+
     def node_of(self, pod: Pod) -> int | None:
         if pod.key in self._moved:
             place = self._moved[pod.key]
