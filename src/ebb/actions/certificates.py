@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from ebb.actions.registration import is_ebbs
 from ebb.errors import ClusterError, InputError
 from ebb.kube.client import ApiError, Client
 from ebb.kube.tls import Certificate, KeyPair, certificates_in, load_key_pair, self_signed
@@ -59,7 +60,7 @@ class SharedSecret:
 
     async def _read_shared(self) -> list[Serving]:
         secret = await self._client.find(self._path)
-        if secret and not MANAGED_BY.items() <= secret["metadata"].get("labels", {}).items():
+        if secret and not is_ebbs(secret):
             raise ClusterError(f"the Secret {SECRET.only_name} exists, and is not ebb's")
         stored = {key: base64.b64decode(it) for key, it in (secret or {}).get("data", {}).items()}
         pairs = (

@@ -75,10 +75,9 @@ class Disruption:
         self._hooks = hooks
         self._settle_seconds = settings.settle_seconds
         self._tainted: dict[str, dict[str, Node]] = {}
-        self._patience = self.settings.timeout_seconds
-        lasting = max(self._patience, self.settings.taint_seconds)
+        lasting = max(self.settings.timeout_seconds, self.settings.taint_seconds)
         self._taint_deadline = math.ceil(time.time() + lasting)
-        self._deadline = time.monotonic() + self._patience
+        self._deadline = time.monotonic() + self.settings.timeout_seconds
         self._waiting_for = "the drain"
 
     @asynccontextmanager
@@ -228,7 +227,8 @@ class Disruption:
         if reason := self._hooks.why_stop():
             raise Stopped(*reason)
         if time.monotonic() > self._deadline:
-            message = f"{self._patience:g} s ran out while waiting for {self._waiting_for}"
+            seconds = self.settings.timeout_seconds
+            message = f"{seconds:g} s ran out while waiting for {self._waiting_for}"
             raise Stopped("timeout", message)
         for ref in self.cache.unreadable:
             raise Stopped("unreadable-object", f"{ref} cannot be read, so no eviction is safe")

@@ -6,7 +6,7 @@ the whole headroom is left, and is given back once half of it is gone, so the se
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import add
 
@@ -20,6 +20,7 @@ from ebb.model.node_state import EbbingSet
 from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.progress import Progress, no_progress
 from ebb.model.rules import untolerated
+from ebb.model.sizes import size_of
 from ebb.nodes.fate import sign_of
 from ebb.nodes.ranking import Ranking
 
@@ -117,14 +118,14 @@ def _reserves(cluster: Cluster, now: float, progress: Progress) -> list[_Reserve
     def moving_and_usable(node: Node) -> tuple[Size, Size]:
         progress("Reading the nodes", 0, 0)
         name, room = node.name, node.allocatable
-        cpu, memory, pods = _size(cluster.daemons_by_node[name].values())
+        cpu, memory, pods = size_of(cluster.daemons_by_node[name].values())
         usable = (
             max(room.get("cpu", 0) - cpu, 0),
             max(room.get("memory", 0) - memory, 0),
             max(room.get("pods", 0) - pods, 0),
         )
         if name in leaving:
-            cpu, memory, pods = map(add, (cpu, memory, pods), _size(leaving[name]))
+            cpu, memory, pods = map(add, (cpu, memory, pods), size_of(leaving[name]))
         held = cluster.requested.get(name, (0, 0))
         return (held[0] - cpu, held[1] - memory, len(cluster.pods_by_node[name]) - pods), usable
 
@@ -160,14 +161,6 @@ def _alike(cluster: Cluster, now: float) -> tuple[list[list[Node]], list[Node]]:
 def _pool_of(node: Node) -> object:
     barring = [it for it in node.taints if untolerated([it], ()) and it.key != FENCE_TAINT]
     return frozenset(barring), *map(node.labels.get, _ALIKE_BY)
-
-
-def _size(pods: Collection[Pod]) -> Size:
-    cpu = memory = 0
-    for pod in pods:
-        cpu += pod.requests.get("cpu", 0)
-        memory += pod.requests.get("memory", 0)
-    return cpu, memory, len(pods)
 
 
 def _coming(cluster: Cluster) -> Iterator[tuple[PodShape, int]]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ebb.model.cluster import Cluster
 from ebb.model.objects import Node, Pod
+from ebb.model.sizes import size_of
 from ebb.nodes.pins import must_move
 
 SIZED = ("cpu", "memory", "pods")
@@ -31,14 +32,6 @@ class Load(NamedTuple):
             max(0, it - held) for it, held in zip(self.room, self.staying, strict=True)
         )
         return cpu, memory, pods
-
-
-def size_of(pods: list[Pod]) -> Size:
-    cpu = memory = 0
-    for pod in pods:
-        cpu += pod.requests.get("cpu", 0)
-        memory += pod.requests.get("memory", 0)
-    return cpu, memory, len(pods)
 
 
 def load_of(cluster: Cluster, node: Node) -> Load:

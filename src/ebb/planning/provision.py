@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ebb.model.cluster import Cluster
 from ebb.model.objects import Node, Pod
 from ebb.model.reasons import Reason
-from ebb.planning.loads import size_of
+from ebb.model.sizes import size_of
 from ebb.planning.provision_types import Offering
 from ebb.planning.provision_yard import NewNode, Supply, Yard, with_enough_spares
 

@@ -10,7 +10,8 @@ from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.refs import Owner, Ref
 from ebb.model.rules import untolerated
 from ebb.model.selectors import NodeFilter
-from ebb.planning.loads import SIZED, size_of
+from ebb.model.sizes import size_of
+from ebb.planning.loads import SIZED
 from ebb.scheduling.newcomer import one_more
 
 

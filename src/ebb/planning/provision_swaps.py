@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ebb.model.cluster import Cluster
 from ebb.model.objects import Node, Pod
-from ebb.planning.loads import load_of, size_of
+from ebb.model.sizes import size_of
+from ebb.planning.loads import load_of
 from ebb.planning.provision_types import Offering
 from ebb.planning.provision_yard import Supply, Yard, with_enough_spares
 from ebb.planning.stays import Stays

@@ -10,11 +10,12 @@ from ebb.model.markers import Fate
 from ebb.model.objects import Node, Pod
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Reason
+from ebb.model.sizes import size_of
 from ebb.nodes.fate import sign_of
 from ebb.nodes.pins import SPENT, Pins
 from ebb.planning.allowance import Prices
 from ebb.planning.drains import Drains
-from ebb.planning.loads import Load, load_of, size_of
+from ebb.planning.loads import Load, load_of
 from ebb.planning.movers import Mover, Movers
 from ebb.planning.options import PlanOptions
 from ebb.planning.stays import Stays

@@ -8,8 +8,8 @@ import numpy as np
 
 from ebb.model.markers import EBBING_TAINT
 from ebb.model.objects import Node, Pod
+from ebb.model.sizes import size_of
 from ebb.nodes.pins import Pins
-from ebb.planning.loads import size_of
 from ebb.planning.provision import provision
 from ebb.planning.provision_swaps import find_swaps
 from ebb.planning.provision_types import Offering

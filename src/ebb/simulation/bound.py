@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebb.model.objects import Pod
-from ebb.planning.loads import size_of
+from ebb.model.sizes import size_of
 from ebb.planning.provision_daemons import room_beside
 from ebb.planning.provision_yard import Supply
 from ebb.simulation.deployments import next_shape, scalable

@@ -14,6 +14,7 @@ from ebb.model.policies import Autoscaler, Budget
 from ebb.model.reasons import Reason, counted, listed
 from ebb.model.refs import Ref
 from ebb.nodes.fate import sign_of
+from ebb.planning.leftovers import without_taints
 from ebb.planning.provision_types import Catalog
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS
 from ebb.simulation.demand import History, Swing, replayed, swinging, with_rollouts
@@ -90,9 +91,7 @@ def as_if_stock(observed: Cluster, now: float) -> Cluster:
         if sign_of(Fate.GOING, cluster, node, now):
             world.remove_node(node.name)
         else:
-            cluster.put(
-                replace(node, taints=tuple(it for it in node.taints if it.key not in OWN_TAINTS))
-            )
+            cluster.put(without_taints(node, *OWN_TAINTS))
     return cluster
 
 
