@@ -5,8 +5,9 @@ import msgspec
 
 from ebb.actions.cost_writer import Batch, CostWriter
 from ebb.config.settings import Settings
+from ebb.errors import ClusterError
 from ebb.kube.cache import Cache
-from ebb.kube.client import Client, WatchEvent
+from ebb.kube.client import WATCH_GRACE_SECONDS, Client, WatchEvent
 from ebb.kube.kubeconfig import find_connection
 from ebb.kube.tasks import in_background
 from ebb.manifests.resources import NODE, POD
@@ -132,3 +133,29 @@ def test_before_its_first_list_ebb_is_alive_unready_and_in_nobodys_way(api, tmp_
             assert ebb.probe("/readyz") == 503
         finally:
             ebb.__exit__()
+
+
+def test_each_outage_of_a_watch_is_logged_once_however_late_it_shows(api, caplog, monkeypatch):
+    # A silent watch times out at about the moment that the cache stops being trusted, or after.
+    monkeypatch.setattr("ebb.kube.watch.WATCH_SECONDS", -WATCH_GRACE_SECONDS)
+    opens = [True, False, False, True, False]
+
+    class Silent(Client):
+        done = asyncio.Event()
+
+        async def watch(self, *_):
+            if not opens:
+                self.done.set()
+            elif opens.pop(0):
+                yield []
+            raise ClusterError("no answer in time")
+
+    async def work(client):
+        cache = Cache(client, [NODE])
+        await cache.sync()
+        async with in_background(cache.follow()):
+            await client.done.wait()
+
+    monkeypatch.setattr("ebb.kube.watch._LONGEST_BACKOFF", 0.01)
+    with_client(api, work, Silent)
+    assert [it.message for it in caplog.records] == ["lost the watch on nodes"] * 2

@@ -114,10 +114,14 @@ def cut_the_watches(rig):
 
 
 def stall_the_watches(rig):
-    at, known = time.monotonic(), len(rig.replicas[0].log_records("lost the watch on pods"))
+    def losses():
+        """Of either replica, since one may be between two watches at that instant."""
+        return sum(len(it.log_records("lost the watch on pods")) for it in rig.replicas)
+
+    at, known = time.monotonic(), losses()
     for gateway in rig.gateways:
         gateway.stall_watches()
-    eventually(lambda: len(rig.replicas[0].log_records("lost the watch on pods")) > known, 60, 0.2)
+    eventually(lambda: losses() > known, 60, 0.2)
     return at
 
 

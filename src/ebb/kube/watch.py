@@ -86,6 +86,7 @@ class Follower:
         self._version: str | None = None
         self._absent = False
         self._trusted_until = 0.0
+        """0 once a failure has been seen."""
 
     @property
     def current(self) -> bool:
@@ -117,7 +118,7 @@ class Follower:
                 status = error.status if isinstance(error, ApiError) else None
                 if status in (403, 404, 410, 504):
                     self._version = None
-                if self.current and status != 410 and not self.optional:
+                if self._trusted_until and status != 410 and not self.optional:
                     log.warning(
                         "lost the watch on %s", self.resource.plural, extra={"cause": str(error)}
                     )
