@@ -19,7 +19,7 @@ from ebb.simulation.setup import Consolidation, Setup
 
 SEEDS = range(5)
 EMPTY, UNDERUSED, POSSIBLE = Consolidation
-EBB = "ebb-taint"
+EBB, SHELTER = "ebb-taint", "ebb-shelter"
 DEFAULT = NodeSettings().ranking
 COLUMNS = (*NODES, *BALANCE, *DISRUPTION)
 
@@ -53,18 +53,19 @@ def at_most(what, value, limit):
     print(f"{'met   ' if value <= limit else 'MISSED'} {what}: {value:.5g}, at most {limit:.5g}")
 
 
-def halves_evictions(consolidation):
+def halves_evictions(consolidation, policy=EBB):
     for scenario in ("daily", "spiky"):
-        stock, ebb = (mean(scenario, it, consolidation) for it in ("stock", EBB))
-        at_most(f"{scenario}, {consolidation}, evictions", ebb.evictions, stock.evictions / 2)
-        at_most(f"{scenario}, {consolidation}, node-hours", ebb.node_hours, stock.node_hours)
+        stock, ebb = (mean(scenario, it, consolidation) for it in ("stock", policy))
+        case = f"{scenario}, {consolidation}, {policy}"
+        at_most(f"{case}, evictions", ebb.evictions, stock.evictions / 2)
+        at_most(f"{case}, node-hours", ebb.node_hours, stock.node_hours)
 
 
 def suite():
-    for mode in (EMPTY, UNDERUSED):
-        table(mode, [(name, it, mode) for name in built_in_scenarios() for it in ("stock", EBB)])
+    for mode, ours in ((EMPTY, [EBB]), (UNDERUSED, [EBB, SHELTER])):
+        table(mode, [(name, it, mode) for name in built_in_scenarios() for it in ("stock", *ours)])
         for name in built_in_scenarios():
-            stock, ebb = (mean(name, it, mode)._asdict() for it in ("stock", EBB))
+            stock, ebb = (mean(name, it, mode)._asdict() for it in ("stock", ours[-1]))
             for figure, slack in (
                 ("over_skew_share", 1),
                 ("scale_downs_over_skew_share", 1),
@@ -73,10 +74,11 @@ def suite():
             ):
                 at_most(f"{name}, {mode}, {figure}", ebb[figure], slack * stock[figure])
     halves_evictions(UNDERUSED)
+    halves_evictions(UNDERUSED, SHELTER)
 
 
 def policies():
-    table(EMPTY, [("daily", it, EMPTY) for it in POLICIES])
+    table(EMPTY, [("daily", it, EMPTY) for it in POLICIES if it != SHELTER])
     ebb, ranked, counter = (mean("daily", it) for it in (EBB, "rank-fewest-pods", "zone-counter"))
     at_most("node-hours to their bound", ebb.node_hours_ratio, 1.15)
     at_most("evictions", ebb.evictions, 0)

@@ -16,6 +16,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from statistics import fmean
 
 from ebb.manifests.resources import BY_KIND
 from ebb.manifests.scenario_file import load_scenario
@@ -34,6 +35,8 @@ SETUP = Setup(warm_up=0, duration=5 * DAY, step=2 * HOUR)
 # The hold is shorter than a simulated step, and longer than a real one.
 CONFIG = {"nodes": {"holdSeconds": 0}}
 SEEDS = 10
+# By chance alone, one run of stock can be 10 points from the next. ebb's hardly differ.
+REAL_RUNS = {"stock": 5, "ebb-taint": 1}
 NOW = {"gracePeriodSeconds": 0}
 
 
@@ -166,7 +169,7 @@ class Replay:
             time.sleep(0.4)  # for the ebbing set to follow
         return seconds / HOUR, ended_over
 
-    def simulated(self, policy, folder):
+    def simulated(self, policy, folder, first_seed):
         """From the cluster as it stands, and the same replica counts as a CSV file."""
         rows = [(0, name, it) for name, it in self.replicas.items()]
         rows += [(at, ref.name, it) for at, to, _ in self.case.changes for ref, it in to.items()]
@@ -176,7 +179,7 @@ class Replay:
         done = live.run_ebb(
             *("simulate", "--history=history.csv", "--config=config.json", "--jobs=1", "-ojson"),
             *(f"--step={SETUP.step}s", f"--duration={SETUP.duration}s"),
-            *(f"--policy={policy}", f"--seeds={SEEDS}"),
+            *(f"--policy={policy}", f"--seeds={SEEDS}", f"--seed={first_seed}"),
             cwd=folder,
             KUBECONFIG=self.api.kubeconfig,
         )
@@ -184,10 +187,11 @@ class Replay:
         return json.loads(done.stdout)["policies"][-1]
 
 
-def compare(api, name, policy, folder):
+def once(api, name, policy, folder, run):
+    """The real node-hours and share over maxSkew, then the simulator's from the same start."""
     replay = Replay(api, small(name))
     replay.start()
-    model = replay.simulated(policy, folder)
+    model = replay.simulated(policy, folder, run * SEEDS)
     flags = "--all-workloads", "--taint-ebbing-nodes"
     with (
         contextlib.nullcontext()
@@ -195,16 +199,25 @@ def compare(api, name, policy, folder):
         else live.Controller(api.kubeconfig, "admission", *flags, config=CONFIG)
     ):
         hours, ended_over = replay.play()
-    share = sum(ended_over) / len(ended_over)
-    its_hours, its_share = model["nodeHours"], model["scaleDownsOverSkewShare"]
-    off, points = its_hours["mean"] / hours - 1, 100 * (its_share["mean"] - share)
+    result = (
+        hours,
+        fmean(ended_over),
+        model["nodeHours"]["mean"],
+        model["scaleDownsOverSkewShare"]["mean"],
+    )
+    print(name, policy, *(f"{it:.4g}" for it in result), file=sys.stderr, flush=True)
+    return result
+
+
+def compare(api, name, policy, folder):
+    runs = [once(api, name, policy, folder, it) for it in range(REAL_RUNS[policy])]
+    hours, share, its_hours, its_share = map(fmean, zip(*runs, strict=True))
+    shares = [it[1] for it in runs]
+    span = f" ({min(shares):.1%}-{max(shares):.1%})" if len(runs) > 1 else ""
+    off, points = its_hours / hours - 1, 100 * (its_share - share)
     print(
-        f"| {name} | {policy} | {hours:,.0f} | {{mean:,.0f}} ({{min:,.0f}}-{{max:,.0f}}) ".format(
-            **its_hours
-        )
-        + f"| {off:+.1%} | {share:.1%} of {len(ended_over)} "
-        + "| {mean:.1%} ({min:.1%}-{max:.1%}) ".format(**its_share)
-        + f"| {points:+.1f} |",
+        f"| {name} | {policy} | {hours:,.0f} | {its_hours:,.0f} | {off:+.1%} "
+        f"| {share:.1%}{span} | {its_share:.1%} | {points:+.1f} |",
         flush=True,
     )
     return abs(off) <= 0.05 and abs(points) <= 5
@@ -219,7 +232,7 @@ if __name__ == "__main__":
         results = [
             compare(sandbox, each, policy, Path(scratch))
             for each in sys.argv[1:] or SCENARIOS
-            for policy in ("stock", "ebb-taint")
+            for policy in REAL_RUNS
         ]
     print(f"\nWithin 5% and 5 points: {sum(results)} of {len(results)}")
     sys.exit(not all(results))

@@ -335,8 +335,13 @@ spec:
       expression: object.metadata.?annotations.orValue({})
     - name: cost
       expression: "'controller.kubernetes.io/pod-deletion-cost'"
+    - name: optOut
+      expression: "'cluster-autoscaler.kubernetes.io/safe-to-evict'"
+    - name: shelter
+      expression: "'kube-ebb.io/sheltered-until'"
     - name: own
-      expression: "[variables.cost, 'kube-ebb.io/managed-cost', 'kube-ebb.io/victim-until']"
+      expression: >-
+        [variables.cost, 'kube-ebb.io/managed-cost', 'kube-ebb.io/victim-until', variables.optOut, variables.shelter]
   validations:
     - message: ebb may change no label, owner or finalizer
       expression: >-
@@ -354,6 +359,12 @@ spec:
         !(variables.cost in variables.before) ||
         variables.before[?variables.cost] == variables.before[?'kube-ebb.io/managed-cost'] ||
         variables.before[?variables.cost] == variables.after[?variables.cost]
+    - message: ebb may change safe-to-evict only for a shelter of its own
+      expression: >-
+        variables.before[?variables.optOut] == variables.after[?variables.optOut] &&
+        (variables.shelter in variables.before || !(variables.shelter in variables.after)) ||
+        variables.shelter in variables.before && !(variables.optOut in variables.after) &&
+        variables.before[?variables.optOut].orValue('') == 'false'
 ---
 # Source: ebb/templates/policies.yaml
 apiVersion: admissionregistration.k8s.io/v1

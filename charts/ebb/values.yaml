@@ -16,6 +16,8 @@ allWorkloads: false
 dryRun: false
 # Keep new pods off ebbing nodes with a PreferNoSchedule taint. This changes nodes.
 taintEbbingNodes: false
+# Keep Cluster Autoscaler from draining a half-empty node that scale-downs are still emptying.
+shelterNodes: false
 # The two loops that evict.
 consolidate: false
 rebalance: false

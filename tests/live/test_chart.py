@@ -39,6 +39,7 @@ EVERYTHING = {
     "consolidate": True,
     "rebalance": True,
     "taintEbbingNodes": True,
+    "shelterNodes": True,
     "hostNetwork": True,
     "nodeSelector": {"pool": "system"},
     "tolerations": [{"operator": "Exists"}],
@@ -180,6 +181,10 @@ def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_
             ({"metadata": {"annotations": {"note": None}}}, "only its own annotations"),
             ({"metadata": {"annotations": {"new": "x"}}}, "only its own annotations"),
             ({"metadata": {"annotations": {b.COST: "1"}}}, "someone else set"),
+            (
+                {"metadata": {"annotations": {b.SAFE: "false", b.SHELTER: b.OLD}}},
+                "a shelter of its",
+            ),
             ({"spec": {"activeDeadlineSeconds": 1}}, "a pod's spec"),
         ):
             assert words in refusal(account, "PATCH", pod, change, MERGE)
@@ -220,6 +225,27 @@ def test_with_every_part_it_taints_and_drains_and_leaves_no_trace(api, tmp_path)
         ebb.process.terminate()
     assert_no_trace(api)
     assert api.get("Node", "a1")["spec"]["taints"] == [foreign]
+
+
+def test_a_shelter_comes_and_goes_and_other_opt_outs_are_out_of_reach(api, tmp_path):
+    def sheltered():
+        carriers = [it for it in api.pods("x") if b.SHELTER in annotations(it)]
+        return sorted((it["spec"]["nodeName"], annotations(it)[b.SAFE]) for it in carriers)
+
+    scaling = [b.workload("x", "a1 a1 a2 a2", cpu="1"), b.autoscaler("x", 1)]
+    api.load(b.nodes("a1 a2 a3"), scaling, b.pod("theirs", "a3", annotations={b.SAFE: "false"}))
+    values = {"allWorkloads": True, "nodeSelector": {b.HOST: "a3"}}
+    with installed(api, tmp_path, shelterNodes=True, **values) as ebb:
+        eventually(lambda: sheltered() == [("a1", "false"), ("a2", "false")])
+        eventually(lambda: len(api.events("Sheltered")) == 2)
+        api.scale("x", 3)
+        eventually(lambda: len(sheltered()) == 1)
+        for notes in ({b.SAFE: None}, {b.SAFE: "true"}, {b.SHELTER: b.OLD}):
+            change = {"metadata": {"annotations": notes}}
+            said = refusal(ebb.account, "PATCH", path_of("Pod", "theirs"), change, MERGE)
+            assert "a shelter of its own" in said
+    assert_no_trace(api)
+    assert [it["metadata"]["name"] for it in api.pods() if b.SAFE in annotations(it)] == ["theirs"]
 
 
 def test_a_dry_run_install_logs_and_may_not_write(api, tmp_path):

@@ -5,7 +5,7 @@ import time
 
 from tests.support import builders as b
 from tests.support.drain_cases import BLOCKED, KEEP, PREFERS_APART, one_each, skewed
-from tests.support.live import Controller, eventually, per_zone, run_ebb
+from tests.support.live import Controller, annotations, eventually, per_zone, run_ebb
 
 FOREIGN = b.taint("example.com/theirs", "PreferNoSchedule", "1")
 EAGER = {
@@ -49,13 +49,18 @@ def test_the_ebbing_set_is_tainted_survives_a_restart_and_is_given_back(api):
     assert all(it["spec"]["taints"] == [FOREIGN] for it in api.items("Node"))
 
 
-def test_without_the_flag_no_node_is_touched_and_cleanup_leaves_no_trace(api):
+def test_without_the_flags_their_marks_are_lifted_and_cleanup_leaves_no_trace(api):
     api.load(b.nodes("a1 a2"))
     with Controller(api.kubeconfig, "admission", "--taint-ebbing-nodes"):
         eventually(api.taints)
+    api.load(
+        [b.pod(it, "a2", annotations={b.SHELTER: b.OLD, b.SAFE: it}) for it in ("false", "true")]
+    )
     with Controller(api.kubeconfig, "admission") as ebb:
         eventually(lambda: not api.taints())
         assert ebb.metric("ebb_ebbing_nodes") == 1
+        eventually(lambda: not any(b.SHELTER in annotations(it) for it in api.pods()))
+        assert [annotations(it).get(b.SAFE) for it in api.pods()] == [None, "true"]
     first, second = (
         json.loads(run_ebb("cleanup", "-ojson", KUBECONFIG=api.kubeconfig).stdout) for _ in "12"
     )

@@ -6,7 +6,7 @@ from ebb.manifests.scenario_file import built_in_scenarios
 from ebb.model.markers import EBBING_TAINT
 from ebb.simulation.comparison import Comparison
 from ebb.simulation.policies import POLICIES
-from ebb.simulation.run import Simulation
+from ebb.simulation.run import Figures, Outcome, Simulation
 from ebb.simulation.setup import HOUR, Consolidation, Setup
 from tests.support import builders as b
 from tests.support.simulated import at_hour, places, play, shrunk
@@ -63,6 +63,18 @@ def test_the_soft_taint_keeps_a_new_pod_off_an_ebbing_node(policy, goes_to):
     assert bool(cluster.nodes["n2"].taint(EBBING_TAINT)) == (policy == "ebb-taint")
 
 
+@pytest.mark.parametrize(
+    ("policy", "hours", "evictions"),
+    [("ebb-taint", 1, 2), ("ebb-shelter", 1, 0), ("ebb-shelter", 5, 2)],
+)
+def test_shelter_spares_evictions_if_the_scale_down_comes_in_time(policy, hours, evictions):
+    web = [b.workload("web", "n1 n2 n2", cpu="600m"), b.autoscaler("web", 1)]
+    parts = [b.nodes("n1 n2"), web, b.workload("fixed", "n1", cpu="2")]
+    settings = {"hours": hours + 1, "consolidation": Consolidation.WHEN_UNDERUSED}
+    figures, cluster = play(parts, at_hour(hours, web=1), policy=policy, **settings)
+    assert (figures.evictions, list(cluster.nodes)) == (evictions, ["n1"])
+
+
 def test_stock_does_not_profit_from_what_a_running_ebb_has_written():
     marked = [b.at(it, cost=-5, annotations={b.MANAGED: "-5"}) for it in ("n2",)]
     tainted = b.node("n2", taints=[b.taint(EBBING_TAINT, "PreferNoSchedule")])
@@ -102,3 +114,15 @@ def test_on_a_daily_cycle_ebb_saves_nodes_and_keeps_spreads_without_evicting():
     assert ebb.scale_downs_over_skew_share < 0.05 < 0.3 < stock.scale_downs_over_skew_share
     assert ebb.evictions == 0
     assert "fewer node-hours" in comparison.verdict().gains[0]
+
+
+@pytest.mark.parametrize(
+    ("cost", "evictions", "named"), [(94, 50, "ebb-shelter"), (95, 50, "ebb"), (94, 51, "ebb")]
+)
+def test_the_verdict_pays_a_little_to_halve_the_evictions(cost, evictions, named):
+    def run(cost, evictions):
+        nothing = Figures(*[0] * len(Figures._fields))
+        return [Outcome(nothing._replace(cost=cost, evictions=evictions), None, [])]
+
+    runs = {"stock": run(100, 100), "ebb": run(90, 90), "ebb-shelter": run(cost, evictions)}
+    assert Comparison("", Setup(), [0], runs).verdict().policy == named

@@ -51,7 +51,7 @@ spec:
             - --config=/etc/ebb/config/config.yaml
             - --metrics-address=:{{ .Values.metrics.port }}
             - --log-level={{ .Values.logLevel }}
-            {{- range list "allWorkloads" "dryRun" "taintEbbingNodes" "consolidate" "rebalance" }}
+            {{- range list "allWorkloads" "dryRun" "taintEbbingNodes" "shelterNodes" "consolidate" "rebalance" }}
             {{- if get $.Values . }}
             - --{{ kebabcase . }}
             {{- end }}

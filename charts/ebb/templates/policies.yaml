@@ -27,8 +27,13 @@ variables:
   {{- include "ebb.policy.annotations" . | trim | nindent 2 }}
   - name: cost
     expression: "'controller.kubernetes.io/pod-deletion-cost'"
+  - name: optOut
+    expression: "'cluster-autoscaler.kubernetes.io/safe-to-evict'"
+  - name: shelter
+    expression: "'kube-ebb.io/sheltered-until'"
   - name: own
-    expression: "[variables.cost, 'kube-ebb.io/managed-cost', 'kube-ebb.io/victim-until']"
+    expression: >-
+      [variables.cost, 'kube-ebb.io/managed-cost', 'kube-ebb.io/victim-until', variables.optOut, variables.shelter]
 validations:
   {{- include "ebb.policy.unchanged" . | trim | nindent 2 }}
   - message: ebb may not change a pod's spec
@@ -38,6 +43,16 @@ validations:
       !(variables.cost in variables.before) ||
       variables.before[?variables.cost] == variables.before[?'kube-ebb.io/managed-cost'] ||
       variables.before[?variables.cost] == variables.after[?variables.cost]
+  - message: ebb may change safe-to-evict only for a shelter of its own
+    expression: >-
+      variables.before[?variables.optOut] == variables.after[?variables.optOut] &&
+      (variables.shelter in variables.before || !(variables.shelter in variables.after)) ||
+      variables.shelter in variables.before && !(variables.optOut in variables.after) &&
+      variables.before[?variables.optOut].orValue('') == 'false'
+      {{- if .Values.shelterNodes }} ||
+      variables.shelter in variables.after && !(variables.optOut in variables.before) &&
+      variables.after[?variables.optOut].orValue('') == 'false'
+      {{- end }}
 {{- end }}
 
 {{- define "ebb.policy.nodes" }}

@@ -8,6 +8,7 @@ from ebb.actions import registration
 from ebb.actions.cost_writer import Batch, CostWriter
 from ebb.actions.node_writer import change_node
 from ebb.actions.recovery import Busy, take_turn
+from ebb.actions.shelter_writer import change_shelter
 from ebb.config.settings import Settings
 from ebb.errors import EbbError, LeftUndone
 from ebb.kube.cache import Cache
@@ -15,7 +16,7 @@ from ebb.kube.client import Client
 from ebb.kube.lease import DRAIN_LEASE, LEADER_LEASE, Lease
 from ebb.manifests.resources import LEASE, NODE, POD, SECRET, STATE
 from ebb.model.costs import has_trace_of_ebb
-from ebb.model.markers import DRAINING_TAINT, EMPTIED, FENCE_TAINT, OWN_TAINTS
+from ebb.model.markers import DRAINING_TAINT, EMPTIED, FENCE_TAINT, OWN_TAINTS, SHELTERED_UNTIL
 from ebb.model.reasons import counted
 
 _OBJECTS = (
@@ -92,7 +93,14 @@ class Cleanup:
         batch = Batch([(pod, None) for pod in marked])
         if not self.dry_run:
             await CostWriter(self.client, Settings()).write(batch)
-        self.pods += sorted(pod.key for pod in (marked if self.dry_run else batch.written))
+        cleaned = {pod.key for pod in (marked if self.dry_run else batch.written)}
+        for pod in [it for it in cache.cluster.pods.values() if SHELTERED_UNTIL in it.annotations]:
+            try:
+                if self.dry_run or await change_shelter(self.client, pod, None):
+                    cleaned.add(pod.key)
+            except EbbError as error:
+                self.failures.append(error)
+        self.pods += sorted(cleaned)
         self.failures += batch.failures
         if batch.overtaken:
             pods = counted(len(batch.overtaken), "pod")

@@ -1,4 +1,4 @@
-"""The only place where ebb writes to pods."""
+"""The only place where ebb writes deletion costs."""
 
 import asyncio
 from collections import Counter
@@ -48,7 +48,7 @@ class Batch:
 class CostWriter:
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client = client
-        self._rate = TokenBucket(settings.writes_per_second, settings.write_burst)
+        self.rate = TokenBucket(settings.writes_per_second, settings.write_burst)
         # So that many scale-downs at once leave connections for the Lease.
         self._connections = asyncio.Semaphore(_CONNECTIONS_IN_ALL)
         self.results: Counter[str] = Counter()
@@ -77,7 +77,7 @@ class CostWriter:
             return "unchanged"
         path = POD.path(pod.namespace, pod.name)
         for is_last_try in (False, True):
-            await self._rate.take()
+            await self.rate.take()
             try:
                 async with self._connections:
                     await self._client.request("PATCH", path, _patch(pod, mark), JSON_PATCH)

@@ -55,6 +55,9 @@ def run(
     taint_ebbing_nodes: Annotated[
         bool, _flag("taint-ebbing-nodes", "Keep new pods off ebbing nodes, with a soft taint.")
     ] = False,
+    shelter_nodes: Annotated[
+        bool, _flag("shelter-nodes", "Keep Cluster Autoscaler off nodes that are still emptying.")
+    ] = False,
     consolidate: Annotated[
         bool, _flag("consolidate", "Drain underused nodes. This evicts.")
     ] = False,
@@ -106,6 +109,7 @@ def run(
         all_workloads=all_workloads,
         dry_run=dry_run,
         taints_ebbing=taint_ebbing_nodes,
+        shelters=shelter_nodes,
         consolidates=consolidate,
         rebalances=rebalance,
         elects_leader=not no_leader_elect,

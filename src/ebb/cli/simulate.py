@@ -60,7 +60,7 @@ def simulate(
             "a scenario states its own cluster, demand, node types and rollouts, so --scenario "
             "takes no -f, --history, --node-types or --rollouts-per-day"
         )
-    names, stated = policies_named(policies or ()), load_config(config)
+    names, stated = policies_named(policies or (), Consolidation(consolidate)), load_config(config)
     schedulers = load_schedulers(scheduler_config)
     if scoring:
         schedulers = {name: replace(it, strategy=scoring.value) for name, it in schedulers.items()}

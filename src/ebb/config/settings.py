@@ -48,6 +48,9 @@ class NodeSettings(_Section, frozen=True):
     seed: int = 0
     headroom: Share = 0.1
     hold_seconds: Seconds = 120
+    shelter_from: Share = 0.5
+    shelter_down_to: Share = 0.25
+    shelter_seconds: Seconds = 4 * 3600
 
 
 class EvictionSettings(_Section, frozen=True):
@@ -116,6 +119,8 @@ def parse_settings(document: object, source: str) -> Settings:
         parse_selector(result.loops.node_selector)
     except ValueError as error:
         raise InputError(f"{source}: {error} in loops.nodeSelector") from error
+    if result.nodes.shelter_down_to >= result.nodes.shelter_from:
+        raise InputError(f"{source}: nodes.shelterDownTo must be below nodes.shelterFrom")
     return result
 
 

@@ -8,6 +8,7 @@ from ebb.controller.expiry import expire_marks
 from ebb.controller.janitor import lift_leftovers
 from ebb.controller.loops import Loops, is_paused
 from ebb.controller.parts import Parts
+from ebb.controller.shelter import keep_shelters
 from ebb.controller.standing import Standing
 from ebb.errors import ClusterError, EbbError
 from ebb.kube.lease import LEADER_LEASE, Lease, LeaseLost
@@ -63,6 +64,7 @@ class Leadership:
             duties += [
                 expire_marks(parts.cache, parts.writer, parts.metrics),
                 lift_leftovers(parts),
+                keep_shelters(parts),
             ]
         if self._standing:
             duties.append(self._standing.run())

@@ -71,7 +71,7 @@ class Metrics(Collector):
         self._skew_version = -1
 
     def collect(self) -> Iterable[Metric]:
-        writes = CounterMetricFamily("ebb_pod_writes", "Cost writes to pods", labels=["result"])
+        writes = CounterMetricFamily("ebb_pod_writes", "Writes to pods", labels=["result"])
         for result in dict.fromkeys(["written", "error", *self._writer.results]):
             writes.add_metric([result], self._writer.results[result])
         cache = self._cache

@@ -46,6 +46,7 @@ class Options:
     elects_leader: bool = True
     tls: Tls = field(default_factory=Tls)
     schedulers: Schedulers = field(default_factory=lambda: DEFAULT_SCHEDULERS)
+    shelters: bool = False
 
     def __post_init__(self) -> None:
         if self.tls.client_names and not self.tls.client_authority:

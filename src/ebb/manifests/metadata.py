@@ -8,7 +8,8 @@ from types import MappingProxyType
 
 from ebb.manifests import wire
 from ebb.manifests.resources import Resource
-from ebb.model.markers import READ_ANNOTATIONS
+from ebb.model.markers import READ_ANNOTATIONS, SHELTERED_UNTIL
+from ebb.model.opt_outs import SAFE_TO_EVICT
 from ebb.model.refs import Owner, Ref
 
 _NOTHING: Mapping[str, str] = MappingProxyType({})
@@ -28,7 +29,11 @@ def read_annotations(metadata: wire.Metadata) -> Mapping[str, str]:
     stated = metadata.annotations
     if not stated or READ_ANNOTATIONS.isdisjoint(stated):
         return _NOTHING
-    return {intern(key): value for key, value in stated.items() if key in READ_ANNOTATIONS}
+    read = {intern(key): value for key, value in stated.items() if key in READ_ANNOTATIONS}
+    # ebb's own shelter is meant for Cluster Autoscaler. To ebb it is no opt-out.
+    if SHELTERED_UNTIL in read and read.get(SAFE_TO_EVICT) == "false":
+        del read[SAFE_TO_EVICT]
+    return read
 
 
 def shared_labels(metadata: wire.Metadata) -> Mapping[str, str]:

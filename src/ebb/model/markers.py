@@ -16,6 +16,7 @@ PROFILE = "kube-ebb.io/profile"
 SPREAD_WEIGHTS = "kube-ebb.io/spread-weights"
 MANAGED_COST = "kube-ebb.io/managed-cost"
 VICTIM_UNTIL = "kube-ebb.io/victim-until"
+SHELTERED_UNTIL = "kube-ebb.io/sheltered-until"
 DRAINING_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/ebb-draining"
 EBBING_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/ebb-ebbing"
 FENCE_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/ebb-fence"
@@ -77,6 +78,7 @@ READ_ANNOTATIONS = frozenset(
         SPREAD_WEIGHTS,
         MANAGED_COST,
         VICTIM_UNTIL,
+        SHELTERED_UNTIL,
         EMPTIED,
         PAUSED,
         CA_DAEMON,

@@ -10,6 +10,7 @@ from ebb.model.markers import EBBING_TAINT
 from ebb.model.objects import Node, Pod
 from ebb.model.sizes import size_of
 from ebb.nodes.pins import Pins
+from ebb.nodes.shelter import carriers
 from ebb.planning.provision import provision
 from ebb.planning.provision_swaps import find_swaps
 from ebb.planning.provision_types import Offering
@@ -105,7 +106,10 @@ class Autoscaler:
             since = world.quiet_since[node.name]
             if not self._is_karpenter:
                 held = zip(("cpu", "memory"), world.cluster.requested[node.name], strict=True)
-                if any(it > setup.threshold * node.allocatable.get(name, 0) for name, it in held):
+                is_busy = any(
+                    it > setup.threshold * node.allocatable.get(name, 0) for name, it in held
+                )
+                if is_busy or carriers(world.cluster.pods_by_node[node.name].values()):
                     self._below_since.pop(node.name, None)
                     continue
                 since = self._below_since.setdefault(node.name, world.now)

@@ -12,6 +12,8 @@ from ebb.simulation.setup import Setup
 
 # Smaller differences are within what a model can tell.
 _LEAST_SHARE, _LEAST_POINTS = 0.02, 0.01
+# A policy that halves stock's evictions may cost this much more than the cheapest.
+_PRICE_OF_CALM = 0.05
 _DOUBTS = ("no-demand", "unknown-workloads", "history-too-short")
 
 
@@ -58,11 +60,19 @@ class Comparison:
         return Figures(*(self.range(policy, it).mean for it in Figures._fields))
 
     def verdict(self) -> Verdict | None:
-        """For the cheapest of ebb's policies, if any took part."""
+        """For the cheapest of ebb's policies, or one that costs about as little and evicts less."""
         ours = [it for it in self.outcomes if POLICIES[it].is_ebb]
         if not ours:
             return None
-        best = min(ours, key=lambda it: round(self.mean(it).cost, 6))
+        means = {it: self.mean(it) for it in ours}
+        bearable = min(it.cost for it in means.values()) * (1 + _PRICE_OF_CALM)
+        best = min(
+            (it for it in ours if means[it].cost <= bearable),
+            key=lambda it: (
+                2 * means[it].evictions > self.mean(STOCK).evictions,
+                round(means[it].cost, 6),
+            ),
+        )
         # A pod that always waits must not drown out the others' waiting.
         is_stuck = any(it.unplaceable for it in self.outcomes[STOCK])
         changes = list(_changes(self.mean(STOCK), self.mean(best), is_stuck))

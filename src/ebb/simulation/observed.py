@@ -7,7 +7,14 @@ from msgspec.structs import replace
 
 from ebb.model.cluster import Cluster
 from ebb.model.costs import has_trace_of_ebb, own_mark
-from ebb.model.markers import DELETION_COST, MANAGED_COST, OWN_TAINTS, VICTIM_UNTIL, Fate
+from ebb.model.markers import (
+    DELETION_COST,
+    MANAGED_COST,
+    OWN_TAINTS,
+    SHELTERED_UNTIL,
+    VICTIM_UNTIL,
+    Fate,
+)
 from ebb.model.node_state import EBBING_REF
 from ebb.model.objects import Pod
 from ebb.model.policies import Autoscaler, Budget
@@ -81,7 +88,7 @@ def as_if_stock(observed: Cluster, now: float) -> Cluster:
         is_lost = pod.node_name not in cluster.nodes and (pod.node_name or pod.belongs_to_node)
         if not pod.active or is_lost or (is_gated and not pod.node_name):
             cluster.remove(pod.ref)
-        elif pod.nominated_node or has_trace_of_ebb(pod):
+        elif pod.nominated_node or has_trace_of_ebb(pod) or SHELTERED_UNTIL in pod.annotations:
             cluster.put(replace(pod, nominated_node="", annotations=_without_marks(pod)))
     # A budget's status follows its pods from here on.
     for budget in cluster.every(Budget):
@@ -96,5 +103,5 @@ def as_if_stock(observed: Cluster, now: float) -> Cluster:
 
 
 def _without_marks(pod: Pod) -> dict[str, str]:
-    ours = (MANAGED_COST, VICTIM_UNTIL, *[DELETION_COST] * bool(own_mark(pod)))
+    ours = (MANAGED_COST, VICTIM_UNTIL, SHELTERED_UNTIL, *[DELETION_COST] * bool(own_mark(pod)))
     return {key: value for key, value in pod.annotations.items() if key not in ours}

@@ -8,8 +8,8 @@ from ebb.config.settings import Strategy, did_you_mean
 from ebb.errors import InputError
 from ebb.simulation.policy import Stock
 from ebb.simulation.rivals import Descheduler, NodeRanking, ZoneCounter
-from ebb.simulation.setup import Setup
-from ebb.simulation.steering import Admission, Standing
+from ebb.simulation.setup import Consolidation, Setup
+from ebb.simulation.steering import Admission, Sheltering, Standing
 from ebb.simulation.world import World
 
 
@@ -19,7 +19,7 @@ class Policy(NamedTuple):
     is_ebb: bool = False
 
 
-STOCK = "stock"
+STOCK, SHELTER = "stock", "ebb-shelter"
 POLICIES = {
     STOCK: Policy("Kubernetes as it is", Stock),
     "zone-counter": Policy("a per-zone counter, written once on each pod", ZoneCounter),
@@ -37,13 +37,17 @@ POLICIES = {
             ("ebb-taint", Admission, "admission mode, with the soft taint"),
         )
     },
+    SHELTER: Policy("ebb in admission mode, with the soft taint and shelter", Sheltering, True),
 }
 USUAL = (STOCK, "zone-counter", "rank-fewest-pods", "descheduler", "ebb", "ebb-taint")
 
 
-def policies_named(words: Iterable[str]) -> list[str]:
+def policies_named(
+    words: Iterable[str], consolidation: Consolidation = Consolidation.WHEN_EMPTY
+) -> list[str]:
     """Stock always takes part, since the others are compared with it."""
-    names = {word.strip() for each in words for word in each.split(",")} or set(USUAL)
+    usual = {*USUAL, *[SHELTER] * (consolidation is Consolidation.WHEN_UNDERUSED)}
+    names = {word.strip() for each in words for word in each.split(",")} or usual
     for name in sorted(names - {*POLICIES, "all"}):
         raise InputError(f"unknown policy {name!r}. {did_you_mean(name, [*POLICIES, 'all'])}")
     return [it for it in POLICIES if it == STOCK or it in names or "all" in names]

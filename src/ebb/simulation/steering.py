@@ -9,6 +9,7 @@ from ebb.model.ownership import opt_in
 from ebb.model.refs import Ref
 from ebb.model.rules import Taint
 from ebb.nodes.ebbing import next_ebbing
+from ebb.nodes.shelter import Shelters
 from ebb.ordering.choice import Chooser
 from ebb.ordering.standing import plan_standing
 from ebb.simulation.policy import Stock
@@ -53,6 +54,18 @@ class Admission(Stock):
 
     def chooser(self, replica_set: Workload) -> Chooser:
         return Chooser(self.world.cluster, replica_set, self.world.now, self.setup.profiles)
+
+
+class Sheltering(Admission):
+    def __init__(self, world: World, setup: Setup) -> None:
+        super().__init__(world, setup, taints=True)
+        self._shelters = Shelters(world.cluster, setup.nodes, self.steers)
+
+    def react(self, arrivals: list[Pod]) -> None:
+        super().react(arrivals)
+        for pod, until in self._shelters.changes(self.world.now):
+            self.world.set_shelter(pod, until)
+            self.writes += 1
 
 
 class Standing(Admission):

@@ -6,7 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from ebb.model.cluster import Cluster
-from ebb.model.markers import DELETION_COST, MANAGED_COST
+from ebb.model.costs import format_time
+from ebb.model.markers import DELETION_COST, MANAGED_COST, SHELTERED_UNTIL
 from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.refs import Owner
 from ebb.planning.provision_daemons import waiting_pod
@@ -88,6 +89,12 @@ class World:
         notes = {k: v for k, v in pod.annotations.items() if k not in (DELETION_COST, MANAGED_COST)}
         if cost is not None:
             notes[DELETION_COST] = notes[MANAGED_COST] = str(cost)
+        self.cluster.put(replace(pod, annotations=notes))
+
+    def set_shelter(self, pod: Pod, until: float | None) -> None:
+        notes = {k: v for k, v in pod.annotations.items() if k != SHELTERED_UNTIL}
+        if until is not None:
+            notes[SHELTERED_UNTIL] = format_time(until)
         self.cluster.put(replace(pod, annotations=notes))
 
     def put_node(self, node: Node, daemons: Iterable[Pod] = ()) -> None:

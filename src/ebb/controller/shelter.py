@@ -1,0 +1,57 @@
+"""The leader shelters half-empty nodes if asked to, and otherwise lifts what shelters it finds."""
+
+import asyncio
+import logging
+import time
+
+from ebb.actions.shelter_writer import change_shelter
+from ebb.controller.parts import Parts
+from ebb.errors import EbbError
+from ebb.model.costs import format_time
+from ebb.model.objects import Pod
+from ebb.nodes.shelter import ShelterChange, Shelters, carriers
+
+log = logging.getLogger(__name__)
+
+# Cluster Autoscaler waits for minutes before it drains a node, so there is no hurry.
+_SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 1, 30
+_REST_PER_WORK = 500
+
+
+async def keep_shelters(parts: Parts) -> None:
+    cache, options = parts.cache, parts.options
+    shelters = Shelters(cache.cluster, options.config.settings.nodes, parts.scope.includes)
+    while True:
+        started = time.thread_time()
+        changes: list[ShelterChange] = []
+        if cache.current and options.shelters:
+            changes = shelters.changes(int(time.time()))
+        elif cache.current:
+            changes = [(it, None) for it in carriers(cache.cluster.pods.values())]
+        rest = (time.thread_time() - started) * _REST_PER_WORK
+        went_well = all([await _write(parts, *it) for it in changes])
+        if not went_well or not (options.shelters or changes):
+            rest = _LONGEST_REST_SECONDS
+        await asyncio.sleep(min(max(rest, _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS))
+
+
+async def _write(parts: Parts, pod: Pod, until: float | None) -> bool:
+    """False if it failed."""
+    await parts.writer.rate.take()
+    try:
+        is_written = await change_shelter(parts.client, pod, until)
+    except EbbError as error:
+        parts.writer.results["error"] += 1
+        log.warning("cannot change a shelter", extra={"cause": str(error)})
+        return False
+    parts.writer.results["written"] += is_written
+    if is_written and (node := parts.cache.cluster.nodes.get(pod.node_name)):
+        about = {"node": node.name, "pod": pod.key}
+        log.info("lifted a shelter" if until is None else "sheltered a node", extra=about)
+        if until is not None:
+            note = (
+                f"Scale-downs may yet empty this node, so {pod.key} keeps Cluster Autoscaler from "
+                f"draining it, until {format_time(until)} at the latest."
+            )
+            parts.events.emit(node, "Sheltered", note)
+    return True
