@@ -8,6 +8,7 @@ from functools import partial
 from ebb.actions.disruption import Disruption, Stopped
 from ebb.actions.node_writer import change_node
 from ebb.actions.replacements import Eviction
+from ebb.kube.right_of_way import give_way
 from ebb.kube.tasks import all_of, in_worker
 from ebb.manifests.resources import NODE, POD
 from ebb.model.costs import format_time
@@ -102,7 +103,14 @@ class Drain:
         view = self._run.view(remaining)
         return await in_worker(
             partial(
-                look_ahead, view, time.time(), self._options, self._batch, remaining, self._steps
+                look_ahead,
+                view,
+                time.time(),
+                self._options,
+                self._batch,
+                remaining,
+                self._steps,
+                give_way,
             )
         )
 

@@ -5,6 +5,7 @@ import time
 from functools import partial
 
 from ebb.actions.disruption import Disruption, Stopped
+from ebb.kube.right_of_way import give_way
 from ebb.kube.tasks import in_worker
 from ebb.nodes.pins import SPENT
 from ebb.planning.rebalance import RebalanceOptions, Rebalancing, plan_rebalance
@@ -19,7 +20,9 @@ async def mend(run: Disruption, options: RebalanceOptions, most: int | None = No
     async with run.undoing():
         while len(run.outcome.evictions) != most:
             run.check()
-            found = await in_worker(partial(plan_rebalance, run.view(), time.time(), options, 1))
+            found = await in_worker(
+                partial(plan_rebalance, run.view(), time.time(), options, 1, give_way)
+            )
             if not found.evictions:
                 codes = {reason.code for it in found.left for reason in it.reasons}
                 if SPENT not in codes or tries == _STATUS_TRIES:

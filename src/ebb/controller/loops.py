@@ -153,6 +153,7 @@ class Loops:
                 time.time(),
                 options,
                 _MOST_FORESEEN_EVICTIONS,
+                give_way,
             )
         )
         if not (ripe := self._broken.ripe(it.workload for it in plan.evictions)):

@@ -12,6 +12,7 @@ from ebb.model.cluster import Cluster
 from ebb.model.markers import LEGACY_ZONE, ZONE
 from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.ownership import workload_of
+from ebb.model.progress import Progress, no_progress
 from ebb.model.refs import Owner, Ref
 
 # So that the choice does not change for a trifle, and seldom undoes what scale-downs have done.
@@ -20,13 +21,16 @@ _IF_ANCHOR, _IF_EBBING = 1.1, 0.5
 _NEARLY_BEST = 0.97
 
 
-def choose_anchors(cluster: Cluster, pinned: list[Node], others: list[Node]) -> list[str]:
+def choose_anchors(
+    cluster: Cluster, pinned: list[Node], others: list[Node], progress: Progress = no_progress
+) -> list[str]:
     """Of the `others`, the most needed first: a greedy cover. The `pinned` stay anyway."""
-    cover, current = _Cover(cluster, pinned + others), cluster.ebbing
+    cover, current = _Cover(cluster, pinned + others, progress), cluster.ebbing
     for node in pinned:
         cover.take(node.name)
 
     def worth(name: str) -> float:
+        progress("Choosing anchors", 0, 0)
         bias = _IF_EBBING if name in current.nodes else _IF_ANCHOR if name in current.anchors else 1
         return bias * cover.gain(name)
 
@@ -65,12 +69,13 @@ class _Share:
 
 
 class _Cover:
-    def __init__(self, cluster: Cluster, nodes: list[Node]) -> None:
+    def __init__(self, cluster: Cluster, nodes: list[Node], progress: Progress) -> None:
         self._held: dict[str, list[tuple[_Share, int]]] = {}
         self._static: Counter[str] = Counter()
         kinds: dict[tuple[PodShape, Owner | None], _Kind] = {}
         shares: dict[tuple[_Kind, str | None], _Share] = {}
         for node in nodes:
+            progress("Choosing anchors", 0, 0)
             held: Counter[_Share] = Counter()
             zone = node.zone
             for pod in cluster.pods_by_node[node.name].values():

@@ -123,7 +123,7 @@ class Ranking:
         for node in cluster.nodes.values():
             if not any(sign_of(fate, cluster, node, self._now) for fate in _FATES):
                 (others if self._holding_now(node) else pinned).append(node)
-        self.anchors = numbered(choose_anchors(cluster, pinned, others))
+        self.anchors = numbered(choose_anchors(cluster, pinned, others, self._progress))
 
     def _holding_now(self, node: Node) -> Holding | None:
         self._progress("Ranking the nodes", 0, 0)

@@ -13,13 +13,12 @@ from ebb.planning.allowance import Allowance
 from ebb.planning.consent import Consent
 from ebb.planning.options import PlanOptions
 from ebb.planning.plan import Keep, Move, Plan, Removal, make_plan, move_warnings
-from ebb.planning.rehearsal import Failure, Rehearsal, Step
+from ebb.planning.rehearsal import MOST_MOVES_TRIED, Failure, Rehearsal, Step
 from ebb.planning.survey import Survey
 
 # The rest of a batch is played through again before each eviction, so its cost is quadratic.
 MOST_PODS = 300
 _DRAWS = 3
-_MOST_MOVES_TRIED = 12_000
 _MOST_ALTERNATIVES = 3
 _LATER = Reason("next-batch", "it can go too, but this batch is full. Run again for it")
 _CORDONED = Reason("cordoned", "it is cordoned, so someone may be draining it. Uncordon it first")
@@ -76,18 +75,16 @@ def choose_batch(
             nodes.append(node)
             pods, busy = pods + len(movers[node]), busy + bool(movers[node])
 
-    rehearsal, most = Rehearsal(survey, options.most_fenced, spared), len(nodes)
+    rehearsal, most = Rehearsal(survey, options.most_fenced, spared, progress), len(nodes)
     deletable = {it for it in nodes if planned[names[it]].needs_deletion}
     refusals = {it.node: it.reasons for it in plan.keep} | {it: [_LATER] for it in spared}
     while isinstance(steps := rehearsal.find(nodes, deletable, draws=_DRAWS), Failure):
-        progress("Rehearsing the drain", rehearsal.moves_tried, _MOST_MOVES_TRIED)
         refusals[names[steps.node]] = steps.reasons
         nodes.remove(steps.node)
     # Another node may do where a planned one would not.
     for node in survey.candidates if only is None and not spared else ():
-        if len(nodes) >= most or rehearsal.moves_tried > _MOST_MOVES_TRIED:
+        if len(nodes) >= most or rehearsal.moves_tried > MOST_MOVES_TRIED:
             break
-        progress("Rehearsing the drain", rehearsal.moves_tried, _MOST_MOVES_TRIED)
         if node not in nodes and not Allowance(survey.prices, nodes).objection(node):
             wider = rehearsal.find([*nodes, node], deletable, _order(steps), _DRAWS)
             if not isinstance(wider, Failure):
@@ -109,12 +106,13 @@ def look_ahead(
     batch: Batch,
     remaining: Sequence[str],
     earlier: Sequence[Step],
+    progress: Progress = no_progress,
 ) -> Outlook:
     """The rest of a drain. In `cluster` the `remaining` nodes must be without ebb's taints."""
     asked = replace(
         _for_draining(cluster, options, remaining), nodes=tuple(remaining), waits_for_budgets=True
     )
-    survey = Survey(cluster, now, asked)
+    survey = Survey(cluster, now, asked, progress)
     if obstacles := [
         it._replace(message=f"{name}: {it.message}")
         for name, reasons in survey.pinned.items()
@@ -128,7 +126,7 @@ def look_ahead(
         move.pod.key
         for move in sorted((m for it in planned.values() for m in it.moves), key=lambda m: m.step)
     ]
-    rehearsal = Rehearsal(survey, options.most_fenced, batch.spared)
+    rehearsal = Rehearsal(survey, options.most_fenced, batch.spared, progress)
     nodes, given_up = list(survey.candidates), {}
     found = rehearsal.find(nodes, deletable, order)
     while isinstance(failure := found, Failure):

@@ -15,6 +15,7 @@ from ebb.model.cluster import Cluster
 from ebb.model.markers import Fate
 from ebb.model.objects import Pod
 from ebb.model.ownership import workload_of
+from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Reason
 from ebb.model.refs import Ref
 from ebb.nodes.fate import is_ebbing, sign_of, was_emptied
@@ -69,10 +70,14 @@ class _Option(NamedTuple):
 
 
 def plan_rebalance(
-    cluster: Cluster, now: float, options: RebalanceOptions, most: int | None = None
+    cluster: Cluster,
+    now: float,
+    options: RebalanceOptions,
+    most: int | None = None,
+    progress: Progress = no_progress,
 ) -> Rebalancing:
     """Only the first eviction is sure. The others assume that the scheduler does the likeliest."""
-    rebalancer = _Rebalancer(cluster, now, options)
+    rebalancer = _Rebalancer(cluster, now, options, progress)
     evictions = list(islice(rebalancer.mendings(), most))
     left = rebalancer.left()
     return (
@@ -83,7 +88,10 @@ def plan_rebalance(
 
 
 class _Rebalancer:
-    def __init__(self, cluster: Cluster, now: float, options: RebalanceOptions) -> None:
+    def __init__(
+        self, cluster: Cluster, now: float, options: RebalanceOptions, progress: Progress
+    ) -> None:
+        self._progress = progress
         self._cluster = cluster
         self._options = options
         self._pins = Pins(cluster, now)
@@ -91,7 +99,7 @@ class _Rebalancer:
         for pod in cluster.pods_by_node[""].values():
             if (node := layout.table.position.get(pod.nominated_node)) is not None:
                 layout.place(pod, node, pod.requests)
-        self._strains = Strains(layout, options.preferences)
+        self._strains = Strains(layout, options.preferences, progress)
         self._broken = [it for it in self._strains.all if self._is_asked_about(it) and it.amount()]
         self._broken.sort(key=lambda it: not it.is_required)
         self._refusals: dict[int, list[Reason]] = {}
@@ -131,6 +139,7 @@ class _Rebalancer:
         return found
 
     def _is_asked_about(self, strain: Strain) -> bool:
+        self._progress("Checking the rules", 0, 0)
         namespace = self._options.consent.namespace
         return any(namespace in (None, shape.namespace) for shape in strain.stated_by)
 
@@ -159,6 +168,7 @@ class _Rebalancer:
                     alike.setdefault((shape, pod.owner, likeness(touching, node)), []).append(pod)
         ranked = []
         for pods in alike.values():
+            self._progress("Choosing pods", 0, 0)
             pods.sort(key=lambda it: (it.ready, -(it.created or 0), it.key))
             crowd = strain.crowd(layout.table.position[pods[0].node_name])
             with layout.what_if():
@@ -205,6 +215,7 @@ class _Rebalancer:
 
         def gain(node: int) -> tuple[int, int] | None:
             """In required rules and in preferences. None unless it is an improvement."""
+            self._progress("Choosing pods", 0, 0)
             if (like := likeness(strains, node)) not in gains:
                 with layout.what_if():
                     layout.place(pod, node, pod.requests)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ebb.model.objects import Pod
+from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Reason
 from ebb.nodes.fate import is_empty
 from ebb.planning.landing import Landing, sure_landing
@@ -18,6 +19,9 @@ from ebb.planning.movers import Mover
 from ebb.planning.strains import Strain, Strains, likeness
 from ebb.planning.survey import Survey
 from ebb.scheduling.layout import State
+
+MOST_MOVES_TRIED = 12_000
+"""Past this, looking for a larger batch is not worth the wait."""
 
 _MOVES_PER_SEARCH, _MOST_TRIES = 1200, 30
 
@@ -38,12 +42,19 @@ class Failure(NamedTuple):
 
 
 class Rehearsal:
-    def __init__(self, survey: Survey, most_fenced: int, spared: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        survey: Survey,
+        most_fenced: int,
+        spared: Collection[str] = (),
+        progress: Progress = no_progress,
+    ) -> None:
         """The `spared` nodes are to go later, so pods are kept off them where that is possible."""
         self._drains, self._layout = survey.drains, survey.layout
         self._budgets = survey.pins.budgets
         self._most_fenced = most_fenced
-        self._strains = Strains(survey.layout)
+        self._strains = Strains(survey.layout, progress=progress)
+        self._progress = progress
         self._spared = np.array([it.name in spared for it in survey.layout.table.nodes], dtype=bool)
         # Filling an empty node in order to empty another would gain nothing.
         self._barred = {
@@ -117,6 +128,7 @@ class Rehearsal:
     def _evict(self, mover: Mover, waiting: list[Mover]) -> Step | None:
         layout, pod = self._layout, mover.pod
         self.moves_tried += 1
+        self._progress("Rehearsing the drain", self.moves_tried, MOST_MOVES_TRIED)
         checkpoint, strains = layout.checkpoint(), self._strains.touching(pod.shape)
         before = [it.amount() for it in strains]
         layout.lift(pod)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ebb.model.objects import PodShape
+from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Reason
 from ebb.model.rules import PodTerm
 from ebb.model.selectors import ANY_NODE, NodeFilter
@@ -35,10 +36,14 @@ class Strain(NamedTuple):
 
 
 class Strains:
-    def __init__(self, layout: Layout, with_preferences: bool = False) -> None:
-        self.all = list(_strains(layout, with_preferences))
+    def __init__(
+        self, layout: Layout, with_preferences: bool = False, progress: Progress = no_progress
+    ) -> None:
+        self.all: list[Strain] = []
         self._by_shape: defaultdict[PodShape, list[Strain]] = defaultdict(list)
-        for strain in self.all:
+        for strain in _strains(layout, with_preferences):
+            progress("Reading the rules", 0, 0)
+            self.all.append(strain)
             for shape in strain.shapes:
                 self._by_shape[shape].append(strain)
 
