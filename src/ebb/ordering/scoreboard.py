@@ -7,8 +7,7 @@ cells into *lanes* instead: each lane has a heap of its own, and their scores ar
 A step costs O(lanes + changed cells * log cells).
 """
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
@@ -68,7 +67,7 @@ class _Column:
         self.unit = voice.unit << _RANK_BITS
         self.splits_lanes = False
         self.members: dict[Hashable, list[Any]] = {}
-        self.left: Counter[Hashable] = Counter()
+        self.left: dict[Hashable, int] = {}
         self.scores: dict[Hashable, int] = {}
         self.tally: dict[int, set[Hashable]] = {}
         self.dirty: set[Hashable] = set()
@@ -126,9 +125,9 @@ class Scoreboard:
     def put_back(self, cell: Cell) -> None:
         self._shift(cell, +1)
 
-    def put_all_back(self) -> None:
+    def put_back_all_but(self, kept: Mapping[Cell, int]) -> None:
         for cell in self.cells:
-            while cell.taken:
+            for _ in range(cell.taken - kept.get(cell, 0)):
                 self.put_back(cell)
 
     def set_closed(self, cells: Iterable[Cell], closed: bool) -> None:
@@ -161,21 +160,26 @@ class Scoreboard:
         moved.clear()
 
     def _rescore(self, column: _Column) -> None:
-        scores, tally = column.scores, column.tally
+        scores, tally, left, score = column.scores, column.tally, column.left, column.scorer.score
         self.work += len(column.dirty)
         for group in column.dirty:
-            old = scores.get(group)
-            if old is None:
+            if group not in scores:
                 continue
-            if (peers := tally.get(old)) is not None:
-                peers.discard(group)
+            old, new = scores[group], score(group) if left[group] else None
+            if (peers := tally.get(old)) is not None and group in peers:
+                if new == old:
+                    continue
+                peers.remove(group)
                 if not peers:
                     del tally[old]
-            if not column.left[group]:
+            if new is None:
                 continue
-            new = scores[group] = column.scorer.score(group)
-            tally.setdefault(new, set()).add(group)
+            if new in tally:
+                tally[new].add(group)
+            else:
+                tally[new] = {group}
             if new != old:
+                scores[group] = new
                 change = (new - old) * column.unit
                 for member in column.members[group]:
                     member.score += change
@@ -188,7 +192,7 @@ class Scoreboard:
             for cell in self.cells:
                 group = cell.groups[index]
                 column.members.setdefault(group, []).append(cell)
-                column.left[group] += len(cell.ranks)
+                column.left[group] = column.left.get(group, 0) + len(cell.ranks)
             column.scores = dict.fromkeys(column.members, 0)
             column.dirty = set(column.members)
 

@@ -1,6 +1,7 @@
 """Finds the best set of pods on a scoreboard: greedily, then by swaps, then exactly if need be."""
 
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from ebb.model.objects import Pod
@@ -22,26 +23,32 @@ class _Quota(NamedTuple):
 
 
 def greedy_order(board: Scoreboard, count: int) -> list[Pick]:
-    picks = []
-    for _ in range(count):
-        cell = board.best()
-        reasons = board.reasons(cell)
-        picks.append((board.take(cell), reasons))
-    return picks
+    return [_take_best(board)[1] for _ in range(count)]
 
 
 def best_set(board: Scoreboard, count: int) -> list[Pick]:
     """The set is what counts. Within it the order is greedy, so that a prefix is good too."""
-    picks = greedy_order(board, count)
-    if count == 1 or all(cell.taken == len(cell.ranks) for cell in board.cells):
-        return picks
-    greedy = [cell.taken for cell in board.cells]
-    _swap(board, count)
-    if _search_exactly(board, count):
+    greedy = [_take_best(board) for _ in range(count)]
+    if count > 1 and any(cell.taken < len(cell.ranks) for cell in board.cells):
         _swap(board, count)
-    if greedy == [cell.taken for cell in board.cells]:
-        return picks
-    return _retake(board, [_Quota([cell], cell.taken) for cell in board.cells])
+        if _search_exactly(board, count):
+            _swap(board, count)
+    # The greedy order stands up to its first pod that is not in the set.
+    picks: list[Pick] = []
+    kept: Counter[Cell] = Counter()
+    for cell, pick in greedy:
+        if kept[cell] == cell.taken:
+            rest = [_Quota([it], it.taken - kept[it]) for it in board.cells]
+            return picks + _retake(board, rest, kept)
+        kept[cell] += 1
+        picks.append(pick)
+    return picks
+
+
+def _take_best(board: Scoreboard) -> tuple[Cell, Pick]:
+    cell = board.best()
+    reasons = board.reasons(cell)
+    return cell, (board.take(cell), reasons)
 
 
 def _broken_levels(board: Scoreboard) -> list[int]:
@@ -68,16 +75,17 @@ def _swap(board: Scoreboard, count: int) -> None:
             improved |= better
 
 
-def _retake(board: Scoreboard, quotas: Sequence[_Quota]) -> list[Pick]:
-    """Start again, and take greedily just so many pods from each set of cells."""
-    board.put_all_back()
+def _retake(board: Scoreboard, quotas: Sequence[_Quota], kept: Mapping[Cell, int]) -> list[Pick]:
+    """Start again from those that are `kept`, and take greedily just so many from each set."""
+    board.put_back_all_but(kept)
     left = [quota.pods for quota in quotas]
     quota_of = {cell: index for index, quota in enumerate(quotas) for cell in quota.cells}
     board.set_closed((cell for cell in board.cells if not left[quota_of[cell]]), True)
     picks = []
     for _ in range(sum(left)):
-        index = quota_of[board.best()]
-        picks += greedy_order(board, 1)
+        cell, pick = _take_best(board)
+        picks.append(pick)
+        index = quota_of[cell]
         left[index] -= 1
         if not left[index]:
             board.set_closed(quotas[index].cells, True)
@@ -99,7 +107,9 @@ def _search_exactly(board: Scoreboard, count: int) -> bool:
         search = _ExactSearch([board.voices[index] for index in heard], list(classes), sizes)
         better = search.better_than(taken)
         if better is not None:
-            _retake(board, [_Quota(*pair) for pair in zip(classes.values(), better, strict=True)])
+            _retake(
+                board, [_Quota(*pair) for pair in zip(classes.values(), better, strict=True)], {}
+            )
         return better is not None
     return False
 
