@@ -42,6 +42,12 @@ def test_these_keep_the_spread_at_their_own_price(policy, evictions, writes):
     )
 
 
+def test_each_seed_breaks_stocks_ties_in_its_own_way():
+    parts = [b.nodes("n1 n2 n3"), b.workload("web", "n1 n2 n3")]
+    ends = [play(parts, at_hour(1, web=1), seed=it)[1] for it in range(12)]
+    assert {places(it, "web")[0] for it in ends} == {"n1", "n2", "n3"}
+
+
 def test_a_workload_that_opts_out_is_left_to_kubernetes():
     parts = doubled_up_in_a(annotations={"kube-ebb.io/enabled": "false"})
     assert "a1" not in places(play(parts, at_hour(1, web=4), policy="ebb")[1], "web")

@@ -20,10 +20,10 @@ def at_hour(hour, rollouts=(), **replicas):
     return Change(hour * HOUR, counts, tuple(map(deployment, rollouts)))
 
 
-def play(parts, *changes, policy="stock", hours=2, types=None, **settings):
+def play(parts, *changes, policy="stock", hours=2, types=None, seed=0, **settings):
     """The figures, and the cluster at the end."""
     cluster = as_if_stock(b.cluster(parts), b.NOW)
-    case = Case(cluster, b.NOW, Catalog(cluster.nodes.values(), types), list(changes), 0)
+    case = Case(cluster, b.NOW, Catalog(cluster.nodes.values(), types), list(changes), seed)
     setup = Setup(**{"warm_up": 0, "duration": hours * HOUR, **settings})
     simulation = Simulation(case, policy, setup)
     return simulation.run().figures, simulation.world.cluster

@@ -42,7 +42,12 @@ def node_ranks(cluster: Cluster, replica_set: Workload) -> Counter[str]:
 
 
 def stock_order(pods: Sequence[Pod], ranks: Counter[str], now: float) -> list[Pod]:
-    """One possible order, were ebb's own costs not there. The comparison has ties and cycles."""
+    """One possible order, were ebb's own costs not there: with ties broken by name."""
+    return controller_order(sorted(pods, key=lambda pod: pod.key), ranks, now)
+
+
+def controller_order(pods: Sequence[Pod], ranks: Counter[str], now: float) -> list[Pod]:
+    """The comparison has ties and cycles, so the order in which the pods are given counts."""
 
     def by_age(a: Pod, b: Pod, a_time: float | None, b_time: float | None) -> int:
         if a_time is None or b_time is None:
@@ -59,7 +64,7 @@ def stock_order(pods: Sequence[Pod], ranks: Counter[str], now: float) -> list[Po
         return by_age(a, b, a.created, b.created) if a.created != b.created else 0
 
     leading = {pod.key: (*health(pod), foreign_cost(pod), -ranks[pod.node_name]) for pod in pods}
-    return sorted(sorted(pods, key=lambda pod: pod.key), key=cmp_to_key(compare))
+    return sorted(pods, key=cmp_to_key(compare))
 
 
 def stock_reason(pod: Pod, ranks: Counter[str]) -> Reason:

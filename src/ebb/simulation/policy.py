@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ebb.model.objects import Pod, Workload
-from ebb.ordering.stock import health, node_ranks, stock_order
+from ebb.ordering.stock import controller_order, health, node_ranks
 from ebb.simulation.setup import Setup
 from ebb.simulation.world import World
 
@@ -26,8 +26,10 @@ class Stock:
     ) -> list[Pod]:
         """The ReplicaSet controller's choice, with these deletion costs."""
         cluster = self.world.cluster
-        pods = cluster.active_pods(replica_set)
-        order = stock_order(pods, node_ranks(cluster, replica_set), self.world.now)
+        pods = sorted(cluster.active_pods(replica_set), key=lambda pod: pod.key)
+        # The controller reads its pods from a hash map, so its ties fall differently each time.
+        pods = [pods[it] for it in self.world.random.permutation(len(pods))]
+        order = controller_order(pods, node_ranks(cluster, replica_set), self.world.now)
         if cost:
             order.sort(key=lambda pod: (health(pod), cost(pod)))
         return order[: len(pods) - replicas]
