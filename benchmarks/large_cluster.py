@@ -93,9 +93,18 @@ def objects(node_count):
         places = [node for trio in zip(*picks, strict=True) for node in trio][:PODS_PER_WORKLOAD]
         containers = [b.container(cpu=f"{cpu}m", memory=f"{memory}Mi")]
         top, replica_set, *pods = b.workload(
-            name, places, ns=f"team-{index // 20}", containers=containers, **rules_for(index, name)
+            name, places, ns=_namespace(index), containers=containers, **rules_for(index, name)
         )
         yield from (top, replica_set, *(dressed(pod, rng) for pod in pods))
+
+
+def autoscalers(node_count):
+    for index in range(node_count * PODS_PER_NODE // PODS_PER_WORKLOAD):
+        yield b.autoscaler(f"app-{index}", PODS_PER_WORKLOAD // 3, ns=_namespace(index))
+
+
+def _namespace(index):
+    return f"team-{index // 20}"
 
 
 def write_dump(path, node_count):

@@ -8,9 +8,10 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
-from benchmarks.large_cluster import PODS_PER_WORKLOAD, objects
+from benchmarks.large_cluster import PODS_PER_WORKLOAD, autoscalers, objects
 from benchmarks.process import cpu_seconds, resident_mib
 from benchmarks.replay_server import Replay, event
 from benchmarks.timing import percentile
@@ -103,7 +104,7 @@ def phase(name, replay, ebb, apps, work):
 
 def main(node_count=5000):
     with live.sandbox() as api, tempfile.TemporaryDirectory() as folder:
-        replay = Replay(api, Path(folder), objects(node_count))
+        replay = Replay(api, Path(folder), chain(objects(node_count), autoscalers(node_count)))
         apps = list(replay.stored["Deployment"])
         churned = EVENTS_PER_SECOND * FLOOD_SECONDS // 5 // PODS_PER_WORKLOAD
         events, apps = list(replacements(replay, apps[:churned])), apps[churned:]
@@ -114,12 +115,12 @@ def main(node_count=5000):
                 phase("at rest", replay, ebb, apps, lambda: time.sleep(30))
                 phase("5,000 events a second", replay, ebb, apps, lambda: flood(replay, events))
                 phase("two relists", replay, ebb, apps, lambda: relist(replay, ebb))
-            flags, config = (
-                ("--all-workloads", "--consolidate"),
-                {"loops": {"intervalSeconds": 0.1}},
-            )
-            with live.Controller(replay.kubeconfig, "admission", *flags, config=config) as ebb:
-                phase("plans, back to back", replay, ebb, apps, lambda: time.sleep(60))
+            # Nothing is ever ripe, since no eviction can be replayed.
+            config = {"loops": {"intervalSeconds": 0.1, "brokenSeconds": 600}}
+            for loop in ("--consolidate", "--rebalance"):
+                flags = "admission", "--all-workloads", loop
+                with live.Controller(replay.kubeconfig, *flags, config=config) as ebb:
+                    phase(f"{loop}, back to back", replay, ebb, apps, lambda: time.sleep(60))
 
 
 if __name__ == "__main__":

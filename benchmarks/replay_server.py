@@ -6,10 +6,10 @@ import json
 import msgspec
 from aiohttp import web
 
-from ebb.manifests.resources import DEPLOYMENT, NODE, POD, REPLICA_SET
+from ebb.manifests.resources import AUTOSCALER, DEPLOYMENT, NODE, POD, REPLICA_SET
 from tests.support.gateway import Gateway
 
-REPLAYED = {it.path(): it.kind for it in (NODE, DEPLOYMENT, REPLICA_SET, POD)}
+REPLAYED = {it.path(): it.kind for it in (NODE, DEPLOYMENT, REPLICA_SET, POD, AUTOSCALER)}
 
 
 def event(change, item):

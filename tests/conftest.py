@@ -6,7 +6,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 # Files go to the workers in this order, so that no long one is left for last.
-_LONGEST = ("test_faults", "test_consolidate", "test_admission", "test_loops", "test_chart")
+_LONGEST = ("test_faults", "test_consolidate", "test_admission", "test_cli", "test_loops")
 
 
 def pytest_collection_modifyitems(items):

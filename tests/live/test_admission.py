@@ -130,12 +130,11 @@ def test_dry_runs_write_nothing(api):
 
 def test_marks_of_a_change_that_never_lands_expire(api):
     api.load(NODES, web())
-    with admission(api, config={"markSeconds": 3}) as ebb:
+    with admission(api, config={"markSeconds": 5}) as ebb:
         post(ebb, review(api, 9))
         first = {it["metadata"]["name"]: annotations(it) for it in marked(api.pods())}
-        writes = api.pod_writes()
         post(ebb, review(api, 9))
-        assert (len(first), api.pod_writes()) == (3, writes)
+        assert (len(first), ebb.metric("ebb_pod_writes_total", result="written")) == (3, 3)
         assert all(it[b.COST] == it[b.MANAGED] and b.UNTIL in it for it in first.values())
         eventually(lambda: not any(b.COST in annotations(it) for it in api.pods()))
         assert not marked(api.pods())

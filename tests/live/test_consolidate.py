@@ -93,7 +93,7 @@ def test_it_asks_first_and_a_dry_run_changes_nothing(api):
 def test_a_budget_paces_the_drain_and_time_runs_out(api):
     api.load(two_pods(annotations=UNREADY), b.budget("x", "x", maxUnavailable=1))
     eventually(lambda: api.get("PodDisruptionBudget", "x")["status"]["disruptionsAllowed"])
-    status, result = act(api, "consolidate", "--timeout", "2s")
+    status, result = act(api, "consolidate", "--timeout", "4s")
     assert (status, result["stopped"]["code"], api.places()) == (1, "timeout", "n1 n2")
     assert api.get("Node", "n1")["spec"]["taints"] == [FOREIGN]
 

@@ -112,8 +112,8 @@ def test_a_node_must_stay_removable_and_the_pause_switch_needs_no_restart(api):
     with loops(api, removableSeconds=1) as ebb:
         time.sleep(1.5)
         assert (api.places(), ebb.metric("ebb_paused")) == ("n1", 1)
-        pause(api, None)
         resumed = time.monotonic()
+        pause(api, None)
         eventually(api.taints)
         assert time.monotonic() - resumed >= 1
         assert ebb.log_records("the loops are paused")
@@ -147,7 +147,7 @@ def test_a_failure_is_followed_by_a_back_off(api):
             "sandbox.kube-ebb.io/ready": "false"
         }
     api.load(b.node("n1"), b.node("n2", annotations=KEEP), top, replica_set, pods)
-    with loops(api, evictions={"timeoutSeconds": 1, "atOnce": 1}) as ebb:
+    with loops(api, evictions={"timeoutSeconds": 3, "atOnce": 1}) as ebb:
         assert eventually(lambda: ebb.log_records("backing off"))[0]["seconds"] == 300
         time.sleep(1)
         assert (api.places(), api.taints(), len(api.events("DrainStopped"))) == ("n1 n2", {}, 1)

@@ -27,8 +27,10 @@ def test_a_cycle_stays_balanced_within_the_write_budget(api):
         for replicas in (11, 18, 24, 13, 7, 3):
             counts = per_zone(api.scale("web", replicas))
             assert max(counts) - min(counts) <= 1
+            eventually(lambda: marked(pods := api.pods()) == pods)
             ebb.settle()
         assert 18 <= api.pod_writes() - writes <= 1.5 * 18
+        eventually(lambda: len(api.events("Steered")) >= 3)
         assert (ebb.outcomes(), len(api.events("Steered"))) == ((3, 0), 3)
 
 

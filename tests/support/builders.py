@@ -310,10 +310,10 @@ def attach_limit(node_name, count):
     return thing("storage.k8s.io/v1", "CSINode", node_name, spec={"drivers": [driver]})
 
 
-def autoscaler(name, least, most=100):
+def autoscaler(name, least, most=100, ns="default"):
     target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
     spec = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}
-    return thing("autoscaling/v2", "HorizontalPodAutoscaler", name, "default", spec=spec)
+    return thing("autoscaling/v2", "HorizontalPodAutoscaler", name, ns, spec=spec)
 
 
 def node_claim(node_name, *conditions, created=OLD, life="Never"):

@@ -93,10 +93,12 @@ def act(api, *arguments):
 
 
 def eventually(condition, seconds=30, every=0.02):
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"still false after {seconds} s: {condition}"
-        time.sleep(every)
+        waited = time.monotonic() - started
+        assert waited < seconds, f"still false after {seconds} s: {condition}"
+        # Asking costs cpu, which the work that is waited for needs.
+        time.sleep(max(every, min(waited / 10, 0.1)))
     return result
 
 

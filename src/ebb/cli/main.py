@@ -1,5 +1,7 @@
 """The `ebb` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -70,6 +72,8 @@ def ebb(
 def main() -> None:
     # NumPy would start a thread for each core, for linear algebra that ebb never does.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Else Python searches all that ebb has read for garbage, on its way out.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Whatever the locale, as kubectl does.
         sys.stdout.reconfigure(encoding="utf-8")
