@@ -7,8 +7,11 @@ from ebb.errors import InputError
 from ebb.model.costs import format_time
 from ebb.model.policies import Autoscaler
 from ebb.model.refs import Ref
+from ebb.model.whatif import WhatIf
 from ebb.nodes.ebbing import next_ebbing
 from ebb.nodes.ranking import Ranking
+from ebb.ordering.framework import ScaleDown
+from ebb.ordering.plugins.make_room import MakeRoom
 from ebb.ordering.profiles import resolve_profiles
 from tests.support import builders as b
 
@@ -182,6 +185,16 @@ def test_making_room(cpu, waiting, replicas, victims):
     chosen = b.choose([b.nodes("n1 n2 n3"), web, b.workload("x", "n3", cpu="1"), stuck], replicas)
     assert b.nodes_of(chosen.victims) == victims
     assert ("makes-room" in b.codes(chosen.victims[0].reasons)) == ("n3" in victims)
+
+
+def test_a_reason_is_given_also_when_the_room_is_no_longer_needed():
+    stuck = b.workload("stuck", [b.at(None)], cpu="4")
+    cluster = b.cluster(b.nodes("n1 n2"), b.workload("web", "n1 n2", cpu="1"), stuck)
+    replica_set = cluster.workloads[Ref("ReplicaSet", "default", "web-r1")]
+    first, second = pods = cluster.active_pods(replica_set)
+    [room] = MakeRoom().scorers(ScaleDown(replica_set, pods, WhatIf(cluster), b.NOW))
+    room.shift(room.group(first), -1)
+    assert room.reason(room.group(second)).message == "it makes room on n2 for Pending pods"
 
 
 def test_a_frozen_cluster_does_not_follow():

@@ -9,6 +9,7 @@ from ebb.model.costs import format_time
 from ebb.nodes.pins import Pins
 from ebb.nodes.shelter import Shelters
 from tests.support import builders as b
+from tests.support.drain_cases import KEEP
 
 HOUR = 3600
 ONE, TWO = "default/web-r1-0", "default/web-r1-1"
@@ -51,9 +52,14 @@ def test_one_pod_shelters_a_node_between_a_quarter_and_half_full(cpu, is_shelter
             id="going already",
         ),
         pytest.param(
-            half_full([b.at("n1", annotations={b.SAFE: it}) for it in ("true", "false")]),
+            half_full([b.at("n1", annotations={b.SAFE: it}) for it in ("true", "true")]),
             id="its pods state their own wish",
         ),
+        pytest.param(
+            half_full(["n1", b.at("n1", annotations={b.SAFE: "false"})]), id="a pod keeps it"
+        ),
+        pytest.param(half_full(node=b.node("n1", annotations=KEEP)), id="it has opted out"),
+        pytest.param(half_full(node=b.node("n1", unschedulable=True)), id="cordoned"),
     ],
 )
 def test_there_is_no_shelter_where_waiting_would_not_help(parts):
@@ -85,6 +91,30 @@ def test_when_its_pod_is_scaled_away_the_shelter_moves_with_its_deadline():
     assert changes(keeper) == []
     cluster.remove(cluster.pods[ONE].ref)
     assert changes(keeper) == [(TWO, b.NOW + 60)]
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        pytest.param({}, id="the opt-out removed"),
+        pytest.param({b.SAFE: "true"}, id="the opt-out changed"),
+        pytest.param({b.SAFE: "false", b.SHELTER: b.OLD}, id="the deadline brought forward"),
+    ],
+)
+def test_a_person_can_end_one_nodes_shelter(notes):
+    cluster = b.cluster(half_full([sheltering(b.NOW + 60), "n1"]))
+    keeper = shelters(cluster)
+    assert changes(keeper) == []
+    edited = b.at("n1", annotations={b.SHELTER: format_time(b.NOW + 60), **notes})
+    cluster.put(b.cluster(half_full([edited, "n1"])).pods[ONE])
+    assert changes(keeper) == [(ONE, None)]
+    cluster.put(replace(cluster.pods[ONE], annotations={}))
+    assert changes(keeper) == []
+
+
+def test_ebb_yields_to_a_writer_that_keeps_removing_the_shelter():
+    keeper = shelters(b.cluster(half_full()))
+    assert [len(changes(keeper)) for _ in range(5)] == [1, 1, 1, 0, 0]
 
 
 @pytest.mark.parametrize("stated", ["soon", "2999-01-01T00:00:00Z"])

@@ -249,8 +249,10 @@ def test_a_shelter_comes_and_goes_and_other_opt_outs_are_out_of_reach(api, tmp_p
 
 
 def test_a_dry_run_install_logs_and_may_not_write(api, tmp_path):
-    api.load(NODES, web())
-    with installed(api, tmp_path, dryRun=True, consolidate=True) as ebb:
+    half_full = [b.node("n1"), b.workload("x", "n1 n1", cpu="900m", annotations=b.ENABLED)]
+    api.load(NODES, web(), half_full, b.autoscaler("x", 1))
+    with installed(api, tmp_path, dryRun=True, consolidate=True, shelterNodes=True) as ebb:
+        assert eventually(lambda: ebb.log_records("dry run: would shelter"))[0]["nodes"] == ["n1"]
         api.scale("web", 3)
         assert ebb.log_records("dry run: would steer")
         pod = path_of("Pod", api.pods()[0]["metadata"]["name"])

@@ -59,12 +59,11 @@ class Leadership:
 
     async def _lead(self) -> None:
         parts = self._parts
-        duties = [Ebbing(parts).run()]
+        duties = [Ebbing(parts).run(), keep_shelters(parts)]
         if not parts.options.dry_run:
             duties += [
                 expire_marks(parts.cache, parts.writer, parts.metrics),
                 lift_leftovers(parts),
-                keep_shelters(parts),
             ]
         if self._standing:
             duties.append(self._standing.run())

@@ -21,6 +21,7 @@ _REST_PER_WORK = 500
 async def keep_shelters(parts: Parts) -> None:
     cache, options = parts.cache, parts.options
     shelters = Shelters(cache.cluster, options.config.settings.nodes, parts.scope.includes)
+    foreseen: set[str] = set()
     while True:
         started = time.thread_time()
         changes: list[ShelterChange] = []
@@ -29,6 +30,11 @@ async def keep_shelters(parts: Parts) -> None:
         elif cache.current:
             changes = [(it, None) for it in carriers(cache.cluster.pods.values())]
         rest = (time.thread_time() - started) * _REST_PER_WORK
+        if options.dry_run:
+            before, foreseen = foreseen, {pod.node_name for pod, until in changes if until}
+            if nodes := sorted(foreseen - before):
+                log.info("dry run: would shelter", extra={"nodes": nodes[:50]})
+            changes = []
         went_well = all([await _write(parts, *it) for it in changes])
         if not went_well or not (options.shelters or changes):
             rest = _LONGEST_REST_SECONDS
@@ -51,7 +57,7 @@ async def _write(parts: Parts, pod: Pod, until: float | None) -> bool:
         if until is not None:
             note = (
                 f"Scale-downs may yet empty this node, so {pod.key} keeps Cluster Autoscaler from "
-                f"draining it, until {format_time(until)} at the latest."
+                f"draining it. This shelter ends by {format_time(until)}."
             )
             parts.events.emit(node, "Sheltered", note)
     return True

@@ -30,9 +30,13 @@ def read_annotations(metadata: wire.Metadata) -> Mapping[str, str]:
     if not stated or READ_ANNOTATIONS.isdisjoint(stated):
         return _NOTHING
     read = {intern(key): value for key, value in stated.items() if key in READ_ANNOTATIONS}
-    # ebb's own shelter is meant for Cluster Autoscaler. To ebb it is no opt-out.
-    if SHELTERED_UNTIL in read and read.get(SAFE_TO_EVICT) == "false":
-        del read[SAFE_TO_EVICT]
+    if SHELTERED_UNTIL in read:
+        if read.get(SAFE_TO_EVICT) == "false":
+            # It is meant for Cluster Autoscaler. To ebb its own shelter is no opt-out.
+            del read[SAFE_TO_EVICT]
+        else:
+            # Someone has undone the shelter, so its time is up.
+            read[SHELTERED_UNTIL] = ""
     return read
 
 

@@ -3,17 +3,22 @@
 One pod on the node carries the opt-out, so no shelter outlives its pod, whatever becomes of ebb.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
 from ebb.config.settings import NodeSettings
 from ebb.model.cluster import Cluster
 from ebb.model.costs import parse_time
-from ebb.model.markers import SHELTERED_UNTIL, Fate
+from ebb.model.markers import SHELTERED_UNTIL
 from ebb.model.objects import Node, Pod, Workload
 from ebb.model.opt_outs import SAFE_TO_EVICT
 from ebb.model.ownership import workload_ref
 from ebb.model.sizes import size_of
-from ebb.nodes.fate import sign_of
+from ebb.nodes.pins import Pins
+
+# To one pod in one turn. If they are all undone, ebb yields.
+_MOST_WRITES = 3
 
 ShelterChange = tuple[Pod, float | None]
 """The pod is to shelter its node until then, or with None no longer."""
@@ -23,6 +28,14 @@ def carriers(pods: Iterable[Pod]) -> list[Pod]:
     return [it for it in pods if SHELTERED_UNTIL in it.annotations and it.active]
 
 
+@dataclass
+class _Turn:
+    """It lasts while the node stays underused, so a shelter that has ended does not come back."""
+
+    until: float
+    writes: Counter[str] = field(default_factory=Counter)
+
+
 class Shelters:
     def __init__(
         self, cluster: Cluster, settings: NodeSettings, is_steered: Callable[[Workload], bool]
@@ -30,37 +43,46 @@ class Shelters:
         self._cluster = cluster
         self._settings = settings
         self._is_steered = is_steered
-        self._deadlines: dict[str, float] = {}
-        """Kept while a node stays underused, so that it is not sheltered again when time is up."""
+        self._turns: dict[str, _Turn] = {}
 
     def changes(self, now: float) -> list[ShelterChange]:
         """New shelters come first, so that a node is never bare while one moves to another pod."""
         cluster, settings = self._cluster, self._settings
-        present = carriers(cluster.pods.values())
-        stated = {it.node_name: parse_time(it.annotations[SHELTERED_UNTIL]) or 0 for it in present}
-        known, self._deadlines = stated | self._deadlines, {}
-        wanted: dict[str, ShelterChange] = {}
+        present, pins = carriers(cluster.pods.values()), Pins(cluster, now)
+        latest = now + settings.shelter_seconds
+        known, self._turns = self._turns, {}
+        for it in present:
+            stated = known.setdefault(it.node_name, _Turn(latest))
+            stated.until = min(stated.until, parse_time(it.annotations[SHELTERED_UNTIL]) or 0)
+        new: list[ShelterChange] = []
+        kept = set()
         for name, node in cluster.nodes.items():
             share = _share(node, cluster.requested.get(name, (0, 0)))
             if share > settings.shelter_from:
                 continue
-            pod = self._carrier(node, now) if share > settings.shelter_down_to else None
-            if pod or name in known:
-                latest = now + settings.shelter_seconds
-                until = self._deadlines[name] = min(known.get(name, latest), latest)
-                if pod and now < until:
-                    wanted[pod.key] = pod, until
-        new = [it for it in wanted.values() if SHELTERED_UNTIL not in it[0].annotations]
-        return [*new, *((it, None) for it in present if it.key not in wanted)]
+            pod = self._carrier(node, pins) if share > settings.shelter_down_to else None
+            if pod is None and name not in known:
+                continue
+            turn = self._turns[name] = known.get(name) or _Turn(latest)
+            if pod is None or now >= turn.until:
+                continue
+            if SHELTERED_UNTIL in pod.annotations:
+                kept.add(pod.key)
+            elif turn.writes[pod.key] < _MOST_WRITES:
+                turn.writes[pod.key] += 1
+                new.append((pod, turn.until))
+        return [*new, *((it, None) for it in present if it.key not in kept)]
 
-    def _carrier(self, node: Node, now: float) -> Pod | None:
-        """None if scale-downs cannot bring the node down far enough to be worth the wait."""
-        if not node.ready or sign_of(Fate.GOING, self._cluster, node, now):
+    def _carrier(self, node: Node, pins: Pins) -> Pod | None:
+        """None if the node is spoken for, or scale-downs cannot make it worth the wait."""
+        if not node.ready or node.cordoned or any(pins.of_node(node)):
             return None
         leaving: list[Pod] = []
         staying: list[Pod] = []
         for pod in self._cluster.pods_by_node[node.name].values():
             if pod.active:
+                if pod.annotations and any(pins.lasting(pod, may_be_scaled_away=True)):
+                    return None
                 (leaving if self._may_leave(pod) else staying).append(pod)
         if _share(node, size_of(staying)) > self._settings.shelter_down_to:
             return None
