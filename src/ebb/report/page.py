@@ -31,8 +31,9 @@ _POLICY_COLOURS = {
     "ebb-standing-taint": "#1b7f4d",
     "ebb": "#56b4e9",
     "ebb-taint": "#0b62c4",
+    "ebb-shelter": "#00a3a3",
 }
-_OTHER_COLOURS = ("#7b52ab", "#8c6239", "#b5a300", "#e88ab5", "#00a3a3", "#9a9af0")
+_OTHER_COLOURS = ("#7b52ab", "#8c6239", "#b5a300", "#e88ab5", "#9a9af0")
 
 
 def write_page(
@@ -108,7 +109,7 @@ def _charts(comparison: Comparison) -> dict[str, object]:
         return list(np.mean(runs, axis=0).round(3).tolist())
 
     others = (it for it in POLICIES if it not in _POLICY_COLOURS)
-    colours = _POLICY_COLOURS | dict(zip(others, _OTHER_COLOURS, strict=False))
+    colours = _POLICY_COLOURS | dict(zip(others, _OTHER_COLOURS, strict=True))
     return {
         "hours": mean(STOCK, "hours"),
         "warmUp": comparison.setup.warm_up / 3600,
