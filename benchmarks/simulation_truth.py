@@ -36,7 +36,7 @@ SETUP = Setup(warm_up=0, duration=5 * DAY, step=2 * HOUR)
 # The hold is shorter than a simulated step, and longer than a real one.
 CONFIG = {"nodes": {"holdSeconds": 0}}
 SEEDS = 10
-# By chance alone, one run of stock can be 10 points from the next. ebb's hardly differ.
+# By chance alone, one run of stock can be 20 points from the next. ebb's hardly differ.
 REAL_RUNS = {"stock": 5, "ebb-taint": 1}
 STRATEGIC = "application/strategic-merge-patch+json"
 NOW = {"gracePeriodSeconds": 0}
