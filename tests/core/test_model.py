@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from ebb.model.cluster import Cluster
+from ebb.model.costs import format_time, parse_time
 from ebb.model.ownership import opt_in
 from ebb.model.quantity import parse_milli
 from ebb.model.refs import Ref
@@ -127,3 +128,17 @@ def test_only_workloads_that_share_a_rule_are_related():
     )
     related = related_shapes(state, state.pods["default/web-r1-0"].shape)
     assert {shape.labels["app"] for shape in related} == {"web", "blog", "far"}
+
+
+@pytest.mark.parametrize(
+    ("read", "written"),
+    [
+        ("2026-01-02T03:04:05.9+01:00", "2026-01-02T02:04:05Z"),
+        ("0999-01-02T03:04:05Z", "0999-01-02T03:04:05Z"),
+        ("0001-01-01T00:00:00+01:00", "0001-01-01T00:00:00Z"),
+        ("9999-12-31T23:04:05-01:00", "9999-12-31T23:59:59Z"),
+        ("9999-12-31T23:59:59.999999Z", "9999-12-31T23:59:59Z"),
+    ],
+)
+def test_any_time_that_is_read_can_be_written(read, written):
+    assert format_time(parse_time(read)) == written

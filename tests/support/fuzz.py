@@ -60,7 +60,8 @@ def _selector(text):
 
 def _time(text):
     seconds = parse_time(text)
-    return seconds if seconds is None else format_time(seconds)
+    assert seconds is None or parse_time(format_time(seconds)) is not None
+    return seconds
 
 
 # The parser, how it may refuse besides with None, and good input.

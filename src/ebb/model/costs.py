@@ -1,7 +1,7 @@
 """Pod deletion costs: what the ReplicaSet controller reads, and whose value it is."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,6 +12,9 @@ from ebb.model.objects import Pod
 COST_LIMIT = 1_000_000
 
 _COST = re.compile(r"0|[1-9][0-9]{0,9}|-0*[0-9]{1,10}")
+_EPOCH = datetime(1970, 1, 1)
+_FIRST_SECOND = (datetime.min - _EPOCH).total_seconds()
+_LAST_SECOND = (datetime.max.replace(microsecond=0) - _EPOCH).total_seconds()
 
 
 class Mark(NamedTuple):
@@ -65,4 +68,6 @@ def parse_time(text: str) -> float | None:
 
 
 def format_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    """RFC 3339 has the years 1 to 9999. A time beyond them becomes the nearest that it has."""
+    moment = _EPOCH + timedelta(seconds=min(max(seconds, _FIRST_SECOND), _LAST_SECOND))
+    return moment.isoformat(timespec="seconds") + "Z"
