@@ -27,7 +27,7 @@ async def keep_shelters(parts: Parts) -> None:
         changes: list[ShelterChange] = []
         if cache.current and options.shelters:
             changes = shelters.changes(int(time.time()))
-        elif cache.current:
+        elif cache.current and not options.dry_run:
             changes = [(it, None) for it in carriers(cache.cluster.pods.values())]
         rest = (time.thread_time() - started) * _REST_PER_WORK
         if options.dry_run:
