@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.timing import percentile
+from ebb.kube.client import MERGE_PATCH
 from tests.support import builders as b
 from tests.support import live
 
@@ -52,7 +53,7 @@ def changing_status(api):
     def change():
         while not stop.wait(0.1):
             condition = {"type": "Tick", "status": "True", "message": str(time.time())}
-            api.call("PATCH", path, {"status": {"conditions": [condition]}}, live.MERGE)
+            api.call("PATCH", path, {"status": {"conditions": [condition]}}, MERGE_PATCH)
 
     thread = threading.Thread(target=change)
     thread.start()

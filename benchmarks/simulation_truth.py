@@ -18,6 +18,7 @@ from itertools import count
 from pathlib import Path
 from statistics import fmean
 
+from ebb.kube.client import STRATEGIC_PATCH
 from ebb.manifests.resources import BY_KIND
 from ebb.manifests.scenario_file import load_scenario
 from ebb.model.costs import format_time
@@ -38,7 +39,6 @@ CONFIG = {"nodes": {"holdSeconds": 0}}
 SEEDS = 10
 # By chance alone, one run of stock can be 20 points from the next. ebb's hardly differ.
 REAL_RUNS = {"stock": 5, "ebb-taint": 1}
-STRATEGIC = "application/strategic-merge-patch+json"
 NOW = {"gracePeriodSeconds": 0}
 
 
@@ -62,7 +62,6 @@ class Replay:
             if ref.kind == "Deployment"
         }
         self.replicas = {name: it.replicas for name, it in self.workloads.items()}
-        self.born = {}
         self.numbers = count()
         self.random = random.Random(0)
 
@@ -148,28 +147,30 @@ class Replay:
                 counts[domain[pod["spec"]["nodeName"]]] += 1
         return max(counts.values()) - min(counts.values()) > rule.max_skew
 
-    def backdate(self, pods, at):
+    def backdate(self, pods, born, at):
         """The ReplicaSet controller sorts by age, and real steps differ in length."""
         now = time.time()
         for name in live.names(pods):
-            since = format_time(now - (at - self.born[name]))
+            since = format_time(now - (at - born[name]))
             status = {
                 "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}]
             }
             path = f"{live.path_of('Pod', name)}/status"
-            self.api.raw("PATCH", path, {"status": status}, STRATEGIC)
+            self.api.raw("PATCH", path, {"status": status}, STRATEGIC_PATCH)
         time.sleep(0.1)  # for the controller to see that
 
     def play(self):
         """Node-hours, and for each scale-down of a spread workload whether it ended over."""
         changes = {it.at: it.replicas for it in self.case.changes}
         seconds, ended_over, pods = 0, [], self.settled()
-        self.born = dict.fromkeys(live.names(pods), 0)
+        born = dict.fromkeys(live.names(pods), 0)
         for at in range(0, int(SETUP.end), int(SETUP.step)):
             wanted = [(ref.name, it) for ref, it in changes.get(at, {}).items()]
             self.random.shuffle(wanted)
             shrunk = [name for name, it in wanted if it < self.replicas[name]]
-            self.backdate([it for it in pods if it["metadata"]["labels"]["app"] in shrunk], at)
+            self.backdate(
+                [it for it in pods if it["metadata"]["labels"]["app"] in shrunk], born, at
+            )
             for name, replicas in wanted:
                 self.api.set_replicas(name, replicas)
                 self.replicas[name] = replicas
@@ -177,7 +178,7 @@ class Replay:
             spread = (it for it in shrunk if self.workloads[it].template.spread)
             ended_over += [self.is_over_skew(it, pods, nodes) for it in spread]
             pods = self.provide(pods)
-            self.born = {it: self.born.get(it, at) for it in live.names(pods)}
+            born = {it: born.get(it, at) for it in live.names(pods)}
             in_use = {it["spec"]["nodeName"] for it in pods}
             empty = live.names(self.api.items("Node")) - in_use
             seconds += len(in_use) * SETUP.step + len(empty) * SETUP.removal_delay

@@ -12,13 +12,13 @@ import pytest
 import yaml
 
 from ebb import __version__
+from ebb.kube.client import MERGE_PATCH
 from ebb.sandbox.kubelet import READY
 from ebb.sandbox.processes import free_ports
 from scripts.render_manifest import manifest, values_schema
 from tests.support import builders as b
 from tests.support.drain_cases import KEEP
 from tests.support.live import (
-    MERGE,
     WEBHOOKS,
     Api,
     Controller,
@@ -124,7 +124,7 @@ def uninstall(api, folder):
         cleaned = run_ebb(*arguments, KUBECONFIG=kubeconfig, **variables)
         [pod] = eventually(lambda: api.items("Pod", NAMESPACE, "labelSelector=job-name"))
         status = path_of("Pod", pod["metadata"]["name"], NAMESPACE) + "/status"
-        api.call("PATCH", status, {"status": {"phase": "Succeeded"}}, MERGE)
+        api.call("PATCH", status, {"status": {"phase": "Succeeded"}}, MERGE_PATCH)
         done.result()
     assert cleaned.returncode == 0, cleaned.stderr
 
@@ -172,9 +172,9 @@ def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "theirs"}}
         assert refusal(account, "POST", f"{pod}/eviction", eviction).startswith("403")
         assert refusal(account, "DELETE", pod).startswith("403")
-        assert refusal(account, "PATCH", path_of("Node", "a1"), {"spec": {}}, MERGE).startswith(
-            "403"
-        )
+        assert refusal(
+            account, "PATCH", path_of("Node", "a1"), {"spec": {}}, MERGE_PATCH
+        ).startswith("403")
         assert refusal(account, "GET", "/api/v1/namespaces/kube-system/secrets").startswith("403")
         for change, words in (
             ({"metadata": {"labels": {"app": "x"}}}, "no label"),
@@ -187,13 +187,13 @@ def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_
             ),
             ({"spec": {"activeDeadlineSeconds": 1}}, "a pod's spec"),
         ):
-            assert words in refusal(account, "PATCH", pod, change, MERGE)
+            assert words in refusal(account, "PATCH", pod, change, MERGE_PATCH)
         [hook] = api.call("GET", f"{WEBHOOKS}/kube-ebb")["webhooks"]
         by_hand = b.taint(
             "status-taint.cluster-autoscaler.kubernetes.io/ebb-draining", value="9" * 10
         )
         closed = {"webhooks": [hook | {"failurePolicy": "Fail"}]}
-        assert "fail open" in refusal(account, "PATCH", f"{WEBHOOKS}/kube-ebb", closed, MERGE)
+        assert "fail open" in refusal(account, "PATCH", f"{WEBHOOKS}/kube-ebb", closed, MERGE_PATCH)
         ebb.process.terminate()
         ebb.process.wait()
         api.patch("Node", "a4", {"spec": {"taints": [by_hand]}})
@@ -218,7 +218,7 @@ def test_with_every_part_it_taints_and_drains_and_leaves_no_trace(api, tmp_path)
             ({"taints": [foreign, deadly]}, "this effect"),
         ):
             assert words in refusal(
-                ebb.account, "PATCH", path_of("Node", "a1"), {"spec": spec}, MERGE
+                ebb.account, "PATCH", path_of("Node", "a1"), {"spec": spec}, MERGE_PATCH
             )
         # Turned off, it must still be able to lift what it has set.
         helm(api, "upgrade", "ebb", CHART, "-f", "-", **values)
@@ -242,7 +242,7 @@ def test_a_shelter_comes_and_goes_and_other_opt_outs_are_out_of_reach(api, tmp_p
         eventually(lambda: len(sheltered()) == 1)
         for notes in ({b.SAFE: None}, {b.SAFE: "true"}, {b.SHELTER: b.OLD}):
             change = {"metadata": {"annotations": notes}}
-            said = refusal(ebb.account, "PATCH", path_of("Pod", "theirs"), change, MERGE)
+            said = refusal(ebb.account, "PATCH", path_of("Pod", "theirs"), change, MERGE_PATCH)
             assert "a shelter of its own" in said
     assert_no_trace(api)
     assert [it["metadata"]["name"] for it in api.pods() if b.SAFE in annotations(it)] == ["theirs"]
@@ -256,7 +256,7 @@ def test_a_dry_run_install_logs_and_may_not_write(api, tmp_path):
         api.scale("web", 3)
         assert ebb.log_records("dry run: would steer")
         pod = path_of("Pod", api.pods()[0]["metadata"]["name"])
-        assert refusal(ebb.account, "PATCH", pod, {"metadata": {}}, MERGE).startswith("403")
+        assert refusal(ebb.account, "PATCH", pod, {"metadata": {}}, MERGE_PATCH).startswith("403")
 
 
 def test_every_option_and_the_plain_manifest_are_accepted(api):

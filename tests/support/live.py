@@ -22,7 +22,7 @@ from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from ebb.kube.client import Client
+from ebb.kube.client import MERGE_PATCH, Client
 from ebb.kube.kubeconfig import find_connection
 from ebb.manifests.resources import BY_KIND
 from ebb.sandbox.populate import populate
@@ -37,7 +37,6 @@ SECRETS = "/api/v1/namespaces/kube-system/secrets"
 HOLD = "example.com/keeps-terminating"
 # aiohttp loads the system's authorities on import, which is slow. The sandbox has its own.
 OFFLINE = {"SSL_CERT_FILE": os.devnull}
-MERGE = "application/merge-patch+json"
 
 
 def environment(**extra):
@@ -164,14 +163,14 @@ class Api:
         return created
 
     def patch(self, kind, name, change, ns="default"):
-        return self.call("PATCH", path_of(kind, name, ns), change, MERGE)
+        return self.call("PATCH", path_of(kind, name, ns), change, MERGE_PATCH)
 
     def annotate(self, kind, name, annotations, ns="default"):
         return self.patch(kind, name, {"metadata": {"annotations": annotations}}, ns)
 
     def set_replicas(self, name, replicas, kind="Deployment", ns="default", query=""):
         path = f"{path_of(kind, name, ns)}/scale?{query}"
-        self.call("PATCH", path, {"spec": {"replicas": replicas}}, MERGE)
+        self.call("PATCH", path, {"spec": {"replicas": replicas}}, MERGE_PATCH)
 
     def pods(self, app=None, ns="default"):
         found = self.items("Pod", ns, f"labelSelector=app%3D{app}" if app else "")

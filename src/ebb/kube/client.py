@@ -21,6 +21,7 @@ from ebb.manifests.resources import Resource
 
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 write_guards: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("write_guards", default=())
 """Each is called just before every write of this task and its children, and may raise."""

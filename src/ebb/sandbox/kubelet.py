@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from ebb.errors import EbbError
-from ebb.kube.client import ApiError, Client
+from ebb.kube.client import STRATEGIC_PATCH, ApiError, Client
 from ebb.kube.tasks import all_of
 from ebb.kube.watch import Follower
 from ebb.manifests.resources import POD
@@ -18,7 +18,6 @@ READY = "sandbox.kube-ebb.io/ready"
 """A pod annotation. With "false" the pod runs and is not Ready; with "keep" it is left alone."""
 
 _WORKERS = 8
-_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 
 class _Metadata(Struct, rename="camel"):
@@ -125,7 +124,7 @@ class Kubelet:
         if pod.status.phase != "Running":
             status["startTime"] = now
         patch = {"metadata": {"resourceVersion": metadata.resource_version}, "status": status}
-        await self._client.request("PATCH", f"{path}/status", patch, _STRATEGIC_PATCH)
+        await self._client.request("PATCH", f"{path}/status", patch, STRATEGIC_PATCH)
 
 
 def _needs_status(pod: _Pod) -> bool:
