@@ -74,7 +74,7 @@ def test_a_cost_set_by_a_person_is_kept_and_wins(api):
         assert ebb.metric("ebb_yielded_workloads") == 0
 
 
-def test_ebb_yields_to_a_writer_that_keeps_removing_its_costs(api):
+def test_ebb_yields_to_a_writer_that_keeps_removing_its_costs_and_steers_again_when_it_stops(api):
     api.create(NODES)
     name = api.deploy(web(6))[0]["metadata"]["name"]
 
@@ -83,13 +83,18 @@ def test_ebb_yields_to_a_writer_that_keeps_removing_its_costs(api):
             api.annotate("Pod", name, {b.COST: None})
         return ebb.metric("ebb_yielded_workloads") == 1
 
+    def costs():
+        return sum(b.COST in annotations(pod) for pod in api.pods())
+
     with standing(api) as ebb:
+        began = time.monotonic()
         eventually(rival_has_won)
-        eventually(lambda: not any(b.COST in annotations(pod) for pod in api.pods()))
-        writes = api.pod_writes()
+        eventually(lambda: not costs())
         api.scale("web", 8)
-        time.sleep(1)
-        assert (api.pod_writes(), len(api.events("Yielded"))) == (writes, 1)
+        eventually(costs, 60, 0.5)
+        assert time.monotonic() - began >= 15
+        eventually(lambda: costs() == 8)
+        assert (ebb.metric("ebb_yielded_workloads"), len(api.events("Yielded"))) == (0, 1)
 
 
 def test_a_dry_run_only_logs(api):

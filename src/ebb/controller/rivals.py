@@ -1,6 +1,7 @@
 """Notices another controller that keeps rewriting ebb's costs, and yields the workload to it."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ebb.controller.metrics import Metrics
@@ -13,6 +14,7 @@ from ebb.model.ownership import workload_ref
 from ebb.model.refs import Ref
 
 QUIET_SECONDS = 3600
+_FIRST_QUIET_SECONDS, _GROWTH = 15, 4
 _STRIKES = 3
 
 
@@ -22,17 +24,27 @@ class _Record:
     rounds: int = 0
     overwritten: set[str] = field(default_factory=set)
     written_since: set[str] = field(default_factory=set)
-    yielded: bool = False
+    quiet_seconds: float = 0
+    """For how long the rival had to stop when ebb last yielded."""
+    yielded_until: float = 0
 
 
 class Rivals:
     """A person who pins a few pods is no rival.
 
     A rival overwrites most of a workload's costs, or three times over undoes a value that ebb
-    wrote after the last time.
+    wrote after the last time. A script that ran once must not cost an hour of steering, so the
+    first yield is short, and each return of the rival makes the next one longer.
     """
 
-    def __init__(self, cache: Cache, reporter: Reporter, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        cache: Cache,
+        reporter: Reporter,
+        metrics: Metrics,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._clock = clock
         self._cluster = cache.cluster
         self._reporter = reporter
         self._records: dict[Ref, _Record] = {}
@@ -40,15 +52,19 @@ class Rivals:
         cache.listeners.append(self._note)
 
     def has_yielded(self, replica_set: Workload) -> bool:
+        return self.seconds_left(replica_set) > 0
+
+    def seconds_left(self, replica_set: Workload) -> float:
+        """Until ebb steers again, if the rival writes no more."""
         record = self._record(workload_ref(replica_set))
-        return record is not None and record.yielded
+        return max(0, record.yielded_until - self._clock()) if record else 0
 
     def _count_yielded(self) -> int:
-        return sum(bool(it and it.yielded) for it in map(self._record, list(self._records)))
+        return sum(it.yielded_until > self._clock() for it in list(self._records.values()))
 
     def _record(self, ref: Ref) -> _Record | None:
         record = self._records.get(ref)
-        if record and time.monotonic() - record.last_seen > QUIET_SECONDS:
+        if record and self._clock() - max(record.last_seen, record.yielded_until) > QUIET_SECONDS:
             del self._records[ref]
             return None
         return record
@@ -72,21 +88,35 @@ class Rivals:
             # ebb's own removals take the mark along with the cost.
             self._strike(record or self._records.setdefault(ref, _Record()), replica_set, new)
         elif record and DELETION_COST in new.annotations:
-            record.last_seen = time.monotonic()
+            self._saw_write(record)
+
+    def _saw_write(self, record: _Record) -> None:
+        record.last_seen = self._clock()
+        if record.yielded_until > record.last_seen:
+            record.yielded_until = record.last_seen + record.quiet_seconds
 
     def _strike(self, record: _Record, replica_set: Workload, pod: Pod) -> None:
-        record.last_seen = time.monotonic()
+        self._saw_write(record)
+        if record.yielded_until > record.last_seen:
+            return
         if not record.rounds or pod.uid in record.written_since:
             record.rounds += 1
             record.written_since.clear()
         alive = {it.uid for it in self._cluster.active_pods(replica_set)}
         record.overwritten = (record.overwritten | {pod.uid}) & alive
         most = len(record.overwritten) >= max(_STRIKES, len(alive) // 2 + 1)
-        if not record.yielded and (most or record.rounds >= _STRIKES):
-            record.yielded = True
-            self._reporter.warn_once(
-                replica_set,
-                "Yielded",
-                "Another controller keeps rewriting this workload's pod deletion costs. ebb "
-                "yields: it does not steer the workload until that has stopped for an hour.",
-            )
+        if most or record.rounds >= _STRIKES:
+            self._yield(record, replica_set)
+
+    def _yield(self, record: _Record, replica_set: Workload) -> None:
+        quiet = min(record.quiet_seconds * _GROWTH or _FIRST_QUIET_SECONDS, QUIET_SECONDS)
+        self._records[workload_ref(replica_set)] = _Record(
+            record.last_seen, quiet_seconds=quiet, yielded_until=record.last_seen + quiet
+        )
+        self._reporter.warn_once(
+            replica_set,
+            "Yielded",
+            "Another controller keeps rewriting this workload's pod deletion costs. ebb yields: it "
+            f"does not steer the workload until that has stopped for {_FIRST_QUIET_SECONDS} "
+            "seconds, and waits longer each time that it starts again, up to an hour.",
+        )

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from ebb.actions.cost_writer import Batch
 from ebb.controller.dirty import Dirty
 from ebb.controller.parts import Parts
-from ebb.controller.rivals import QUIET_SECONDS
 from ebb.model.costs import own_mark
 from ebb.model.objects import ClusterObject, Workload
 from ebb.model.refs import Ref
@@ -75,7 +74,7 @@ class Standing:
         pods = self._cluster.active_pods(replica_set)
         yielded = parts.rivals.has_yielded(replica_set)
         if yielded:
-            self._dirty.revisit(ref, QUIET_SECONDS / 10)
+            self._dirty.revisit(ref, parts.rivals.seconds_left(replica_set))
         if yielded or not pods or not parts.scope.includes(replica_set):
             self._kept.pop(ref, None)
             marks = ((pod, own_mark(pod)) for pod in pods)
