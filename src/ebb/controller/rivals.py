@@ -13,8 +13,10 @@ from ebb.model.objects import ClusterObject, Pod, Workload
 from ebb.model.ownership import workload_ref
 from ebb.model.refs import Ref
 
-QUIET_SECONDS = 3600
-_FIRST_QUIET_SECONDS, _GROWTH = 15, 4
+_FIRST_QUIET_SECONDS = 15
+_LONGEST_QUIET_SECONDS = 3600
+_GROWTH = 4
+_FORGET_SECONDS = 3600
 _STRIKES = 3
 
 
@@ -64,7 +66,7 @@ class Rivals:
 
     def _record(self, ref: Ref) -> _Record | None:
         record = self._records.get(ref)
-        if record and self._clock() - max(record.last_seen, record.yielded_until) > QUIET_SECONDS:
+        if record and self._clock() - max(record.last_seen, record.yielded_until) > _FORGET_SECONDS:
             del self._records[ref]
             return None
         return record
@@ -109,7 +111,7 @@ class Rivals:
             self._yield(record, replica_set)
 
     def _yield(self, record: _Record, replica_set: Workload) -> None:
-        quiet = min(record.quiet_seconds * _GROWTH or _FIRST_QUIET_SECONDS, QUIET_SECONDS)
+        quiet = min(record.quiet_seconds * _GROWTH or _FIRST_QUIET_SECONDS, _LONGEST_QUIET_SECONDS)
         self._records[workload_ref(replica_set)] = _Record(
             record.last_seen, quiet_seconds=quiet, yielded_until=record.last_seen + quiet
         )

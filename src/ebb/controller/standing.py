@@ -72,10 +72,9 @@ class Standing:
     async def _reconcile(self, replica_set: Workload) -> bool:
         parts, ref = self._parts, replica_set.ref
         pods = self._cluster.active_pods(replica_set)
-        yielded = parts.rivals.has_yielded(replica_set)
-        if yielded:
-            self._dirty.revisit(ref, parts.rivals.seconds_left(replica_set))
-        if yielded or not pods or not parts.scope.includes(replica_set):
+        if yield_seconds := parts.rivals.seconds_left(replica_set):
+            self._dirty.revisit(ref, yield_seconds)
+        if yield_seconds or not pods or not parts.scope.includes(replica_set):
             self._kept.pop(ref, None)
             marks = ((pod, own_mark(pod)) for pod in pods)
             changes: Changes = [(pod, None) for pod, mark in marks if mark and not mark.until]
