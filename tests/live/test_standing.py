@@ -90,7 +90,10 @@ def test_ebb_yields_to_a_writer_that_keeps_removing_its_costs_and_steers_again_w
         began = time.monotonic()
         eventually(rival_has_won)
         eventually(lambda: not costs())
+        writes = api.pod_writes()
         api.scale("web", 8)
+        time.sleep(1)
+        assert (api.pod_writes(), len(api.events("Yielded"))) == (writes, 1)
         eventually(costs, 60, 0.5)
         assert time.monotonic() - began >= 15
         eventually(lambda: costs() == 8)
