@@ -46,6 +46,10 @@ def test_a_snapshot_keeps_secrets_in_and_gives_the_live_answers(api, tmp_path):
         assert secret not in path.read_text()
     assert json.loads(saved["json"].read_text())["kind"] == "List"
     assert run_ebb("snapshot", "-f", saved["json"]).stdout == saved["json"].read_text()
+    # The stock order of pods born a second apart changes as they age.
+    taken = json.loads(saved["json"].read_text())["metadata"]["annotations"][
+        "kube-ebb.io/snapshot-time"
+    ]
     for command in (
         ["explain", "deploy/shop", "--replicas=2"],
         ["fit", "deploy/shop"],
@@ -54,7 +58,7 @@ def test_a_snapshot_keeps_secrets_in_and_gives_the_live_answers(api, tmp_path):
         ["check", "-A"],
         ["check"],
     ):
-        live = run_ebb(*command, "-ojson", KUBECONFIG=api.kubeconfig)
+        live = run_ebb(*command, "-ojson", f"--now={taken}", KUBECONFIG=api.kubeconfig)
         assert json.loads(live.stdout), live.stderr
         for path in saved.values() if command == ["plan"] else [saved["json"]]:
             offline = run_ebb(*command, "-ojson", "-f", path)
