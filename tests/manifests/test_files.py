@@ -1,6 +1,6 @@
 import gzip
 import json
-from dataclasses import astuple
+from dataclasses import fields
 
 import pytest
 import yaml
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ebb.errors import InputError
 from ebb.manifests import long_list, sources
 from ebb.manifests.files import load_cluster
+from ebb.planning.consolidation import DrainOptions, drainable
 from tests.support import builders as b
 
 ITEMS = b.flat(
@@ -70,9 +71,24 @@ def load(tmp_path, content):
     return load_cluster([str(path)])
 
 
+def stated(shape):
+    """Without its memo, which any earlier test in this process may have filled."""
+    return {it.name: getattr(shape, it.name) for it in fields(shape) if it.init}
+
+
 def meaning(state):
-    pods = {key: replace(pod, shape=astuple(pod.shape)) for key, pod in state.pods.items()}
+    pods = {key: replace(pod, shape=stated(pod.shape)) for key, pod in state.pods.items()}
     return state.nodes, state.namespaces, state.workloads, pods
+
+
+def test_a_clusters_meaning_follows_its_rules_and_not_what_was_computed_from_them():
+    state = b.cluster(ITEMS)
+    before = meaning(state)
+    drainable(state, b.NOW, DrainOptions())
+    assert state.pods["default/web-r1-0"].shape.memo
+    assert meaning(state) == before
+    looser = b.cluster(json.loads(JSON.replace('"maxSkew": 1', '"maxSkew": 2'))["items"])
+    assert meaning(looser)[-1] != before[-1]
 
 
 @pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
