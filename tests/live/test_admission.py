@@ -17,6 +17,7 @@ from tests.support.live import (
     names,
     per_zone,
     run_ebb,
+    with_cost,
 )
 from tests.support.steering_case import NODES, PLACES, STOCK, post, review, web
 
@@ -136,7 +137,7 @@ def test_marks_of_a_change_that_never_lands_expire(api):
         post(ebb, review(api, 9))
         assert (len(first), ebb.metric("ebb_pod_writes_total", result="written")) == (3, 3)
         assert all(it[b.COST] == it[b.MANAGED] and b.UNTIL in it for it in first.values())
-        eventually(lambda: not any(b.COST in annotations(it) for it in api.pods()))
+        eventually(lambda: not with_cost(api.pods()))
         assert not marked(api.pods())
         eventually(lambda: ebb.metric("ebb_scale_down_unused_total") == 1)
         assert ebb.outcomes() == (0, 0)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import builders as b
 from tests.support import real_scheduler
-from tests.support.live import run_ebb
+from tests.support.live import annotations, run_ebb
 from tests.support.random_fit import random_fit_case
 
 
@@ -44,12 +44,11 @@ def test_a_snapshot_keeps_secrets_in_and_gives_the_live_answers(api, tmp_path):
     for form, path in saved.items():
         path.write_text(run_ebb("snapshot", "-o", form, KUBECONFIG=api.kubeconfig).stdout)
         assert secret not in path.read_text()
-    assert json.loads(saved["json"].read_text())["kind"] == "List"
+    snapshot = json.loads(saved["json"].read_text())
+    assert snapshot["kind"] == "List"
     assert run_ebb("snapshot", "-f", saved["json"]).stdout == saved["json"].read_text()
     # The stock order of pods born a second apart changes as they age.
-    taken = json.loads(saved["json"].read_text())["metadata"]["annotations"][
-        "kube-ebb.io/snapshot-time"
-    ]
+    taken = annotations(snapshot)["kube-ebb.io/snapshot-time"]
     for command in (
         ["explain", "deploy/shop", "--replicas=2"],
         ["fit", "deploy/shop"],

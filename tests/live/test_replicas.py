@@ -9,16 +9,15 @@ from itertools import islice
 import pytest
 
 from ebb.kube.tls import self_signed
-from tests.support import builders as b
 from tests.support.gateway import Gateway
 from tests.support.live import (
     WEBHOOKS,
     Controller,
-    annotations,
     eventually,
     marked,
     per_zone,
     served_certificates,
+    with_cost,
 )
 from tests.support.shared_spread import skews_through_different_replicas, two_replicas
 from tests.support.steering_case import NODES, post, review, web
@@ -117,6 +116,6 @@ def test_forged_reviews_are_checked_limited_and_undone(api):
             answers = list(pool.map(lambda it: post(ebb, it)[1], bodies))
         assert all(json.loads(it)["response"]["allowed"] for it in answers)
         assert ebb.metric("ebb_admissions_total", result="rate-limited") > 40
-        eventually(lambda: not any(b.COST in annotations(it) for it in api.pods()))
+        eventually(lambda: not with_cost(api.pods()))
         time.sleep(0.2)
         assert len(api.pods("web")) == 12

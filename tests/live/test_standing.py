@@ -1,7 +1,7 @@
 import time
 
 from tests.support import builders as b
-from tests.support.live import Controller, annotations, eventually, marked, per_zone
+from tests.support.live import Controller, annotations, eventually, marked, per_zone, with_cost
 
 NODES = b.nodes("a1 a2 a3 a4 b1 c1")
 
@@ -58,7 +58,7 @@ def test_the_order_follows_a_node_that_is_going_and_opting_out_removes_it(api):
         api.patch("Node", "n3", {"spec": {"taints": [b.taint("karpenter.sh/disrupted")]}})
         eventually(lambda: [it["spec"]["nodeName"] for it in in_order(api)[:3]] == ["n3"] * 3)
         api.annotate("Deployment", "web", {"kube-ebb.io/enabled": None})
-        eventually(lambda: not any(b.COST in annotations(pod) for pod in api.pods()))
+        eventually(lambda: not with_cost(api.pods()))
 
 
 def test_a_cost_set_by_a_person_is_kept_and_wins(api):
@@ -83,20 +83,17 @@ def test_ebb_yields_to_a_writer_that_keeps_removing_its_costs_and_steers_again_w
             api.annotate("Pod", name, {b.COST: None})
         return ebb.metric("ebb_yielded_workloads") == 1
 
-    def costs():
-        return sum(b.COST in annotations(pod) for pod in api.pods())
-
     with standing(api) as ebb:
         began = time.monotonic()
         eventually(rival_has_won)
-        eventually(lambda: not costs())
+        eventually(lambda: not with_cost(api.pods()))
         writes = api.pod_writes()
         api.scale("web", 8)
         time.sleep(1)
         assert (api.pod_writes(), len(api.events("Yielded"))) == (writes, 1)
-        eventually(costs, 60, 0.5)
+        eventually(lambda: with_cost(api.pods()), 60, 0.5)
         assert time.monotonic() - began >= 15
-        eventually(lambda: costs() == 8)
+        eventually(lambda: len(with_cost(api.pods())) == 8)
         assert (ebb.metric("ebb_yielded_workloads"), len(api.events("Yielded"))) == (0, 1)
 
 

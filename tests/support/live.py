@@ -447,6 +447,10 @@ def annotations(pod):
     return pod["metadata"].get("annotations", {})
 
 
+def with_cost(pods):
+    return [pod for pod in pods if b.COST in annotations(pod)]
+
+
 def marked(pods):
     return [pod for pod in pods if b.MANAGED in annotations(pod) or b.UNTIL in annotations(pod)]
 
