@@ -3,7 +3,7 @@ ARG PYTHON_IMAGE=python:3.11-slim
 FROM ${PYTHON_IMAGE} AS build
 # What `ebb run` and `ebb cleanup` import. tests/cli/test_image.py checks both lists.
 ARG LIBRARIES="aiohttp aiohttp-socks aiolimiter charset-normalizer cryptography msgspec numpy prometheus-client pyyaml rich typer"
-ARG LEFT_OUT="ebb/sandbox ebb/simulation ebb/report/html ebb/files/history ebb/files/scenarios"
+ARG LEFT_OUT="ebb/sandbox ebb/simulation ebb/cli/html ebb/inputs/files/history ebb/inputs/files/scenarios"
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src

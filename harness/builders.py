@@ -3,19 +3,19 @@
 import json
 import uuid
 
-from ebb.api.snapshot import Header, as_json
-from ebb.config.settings import Settings
-from ebb.files.manifests import ManifestFiles, cluster_from
-from ebb.files.sources import Source
+from ebb.inputs.decoding.snapshot import Header, as_json
+from ebb.inputs.files.manifests import ManifestFiles, cluster_from
+from ebb.inputs.files.sources import Source
 from ebb.model.refs import Ref
+from ebb.model.settings import Settings
 from ebb.model.times import parse_time
-from ebb.ordering.factory import ChooserFactory
-from ebb.ordering.replica_sets import replica_set_for
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS
+from ebb.steering.factory import ChooserFactory
+from ebb.steering.replica_sets import replica_set_for
 
 ZONE = "topology.kubernetes.io/zone"
 HOST = "kubernetes.io/hostname"
-MOVE, LOAN, LANDING = (f"kube-ebb.io/{name}" for name in ("move", "loan", "landing"))
+MOVE, SURGE, NOMINATION = (f"kube-ebb.io/{name}" for name in ("move", "loan", "landing"))
 COST = "controller.kubernetes.io/pod-deletion-cost"
 MANAGED = "kube-ebb.io/managed-cost"
 UNTIL = "kube-ebb.io/victim-until"
@@ -426,12 +426,12 @@ def job(places, name="batch", status=(), annotations=(), **spec):
 def lend(parts, name, since=OLD, until="2100-01-01T00:00:00Z", **loan):
     """Hands a pod of a `workload` to its Deployment, as a move does."""
     top, replica_set, *pods = parts
-    [lent] = [pod for pod in pods if pod["metadata"]["name"] == name]
+    [detached] = [pod for pod in pods if pod["metadata"]["name"] == name]
     stated = {"replicaSet": replica_set["metadata"]["name"], "uid": replica_set["metadata"]["uid"]}
     stated |= {"since": since, "until": until, "available": top["spec"]["replicas"], **loan}
-    lent["metadata"] |= {
+    detached["metadata"] |= {
         "ownerReferences": owned_by(top),
-        "annotations": {LOAN: json.dumps(stated)},
+        "annotations": {SURGE: json.dumps(stated)},
     }
     return parts
 

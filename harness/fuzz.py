@@ -4,19 +4,19 @@ import json
 import random
 from collections import Counter
 
-from ebb.api.yaml_reader import yaml_documents
-from ebb.config.settings import parse_settings
+from ebb.advice.lint.findings import lint
 from ebb.controller.runtime.options import parse_listen, parse_webhook
 from ebb.controller.webhook.review import allowed, parse_review
 from ebb.errors import InputError
-from ebb.files.manifests import ManifestFiles
-from ebb.files.outline import read_outline
-from ebb.files.sources import Source
+from ebb.inputs.decoding.yaml_reader import yaml_documents
+from ebb.inputs.files.manifests import ManifestFiles
+from ebb.inputs.files.outline import read_outline
+from ebb.inputs.files.sources import Source
+from ebb.model.settings import parse_settings
 from ebb.model.spec.quantity import parse_milli
 from ebb.model.spec.selectors import parse_selector
 from ebb.model.times import format_time, parse_duration, parse_time
-from ebb.planning.check.lint.findings import lint
-from ebb.planning.options import parse_share
+from ebb.moves.consolidation.options import parse_share
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS
 from harness import builders as b
 

@@ -10,14 +10,14 @@ import json
 
 from msgspec import Raw
 
-from ebb.api.resources import POD, STATE
-from ebb.config.settings import Settings
 from ebb.controller.runtime.context import ControllerContext
 from ebb.controller.runtime.options import ControllerOptions
-from ebb.files.config import Config
+from ebb.inputs.decoding.resources import POD, STATE
+from ebb.inputs.files.config import Config
 from ebb.kube.client import WATCH_SECONDS, ApiError, Client, Page, WatchEvent
 from ebb.kube.kubeconfig import Connection
 from ebb.kube.tasks import in_background
+from ebb.model.settings import Settings
 from ebb.model.times import parse_time
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS
 from harness import builders as b

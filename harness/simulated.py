@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from ebb.files.scenario import load_scenario
+from ebb.autoscalers.catalogue import Catalog
+from ebb.inputs.files.scenario import load_scenario
 from ebb.model.refs import Ref
-from ebb.planning.provisioning.node_types import Catalog
 from ebb.simulation.observed import as_if_stock
 from ebb.simulation.run import Simulation
 from ebb.simulation.setup import HOUR, Case, Change, Setup

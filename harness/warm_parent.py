@@ -25,7 +25,7 @@ import typer
 import ebb
 
 # These run on import, or are slow to load and seldom needed.
-_NOT_PRELOADED = ("ebb.__main__", "ebb.report.html")
+_NOT_PRELOADED = ("ebb.__main__", "ebb.cli.html")
 _NUMBER_BYTES = 12
 
 

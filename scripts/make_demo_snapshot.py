@@ -7,7 +7,7 @@ import asyncio
 import json
 from pathlib import Path
 
-from ebb.api.resources import DEPLOYMENT, POD, REPLICA_SET
+from ebb.inputs.decoding.resources import DEPLOYMENT, POD, REPLICA_SET
 from ebb.model.markers import ZONE
 from ebb.sandbox import demo
 from ebb.sandbox.binaries import find_binaries

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from ebb.config.settings import OLD_KEYS, Settings
+from ebb.model.settings import OLD_KEYS, Settings
 from harness.tools import CHART, ROOT, render
 
 HEAD = (

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.support.large_cluster import objects
 from benchmarks.support.process import cpu_seconds, resident_mib
-from ebb.api.resources import HELPS_TO_STEER, NEEDED_TO_STEER, OPTIONAL
+from ebb.inputs.decoding.resources import HELPS_TO_STEER, NEEDED_TO_STEER, OPTIONAL
 from ebb.kube.client import Client
 from ebb.kube.kubeconfig import find_connection
 from harness import builders as b

@@ -18,15 +18,15 @@ from itertools import count
 from pathlib import Path
 from statistics import fmean
 
-from ebb.api.resources import BY_KIND
-from ebb.files.scenario import load_scenario
+from ebb.autoscalers.catalogue import Catalog
+from ebb.autoscalers.provisioning.daemon_pods import DaemonPods
+from ebb.autoscalers.provisioning.new_nodes import provision
+from ebb.autoscalers.provisioning.template_nodes import NodeSupply
+from ebb.inputs.decoding.resources import BY_KIND
+from ebb.inputs.files.scenario import load_scenario
 from ebb.kube.client import STRATEGIC_PATCH
-from ebb.model.policies import Autoscaler
+from ebb.model.policies import Hpa
 from ebb.model.times import format_time
-from ebb.planning.provisioning.daemon_pods import DaemonPods
-from ebb.planning.provisioning.new_nodes import provision
-from ebb.planning.provisioning.node_types import Catalog
-from ebb.planning.provisioning.spare_nodes import NodeSupply
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS
 from ebb.simulation.setup import DAY, HOUR, Setup
 from harness import builders as b
@@ -82,7 +82,7 @@ class Replay:
                 for constraint in workload.template.spread
             ]
             self.api.create(b.deployment(name, workload.replicas, containers=[main], spreads=rules))
-        for hpa in self.case.cluster.every(Autoscaler):
+        for hpa in self.case.cluster.every(Hpa):
             self.api.create(b.autoscaler(hpa.target.name, hpa.min_replicas, hpa.max_replicas))
         self.provide(self.settled())
 

@@ -3,9 +3,9 @@
 import gc
 import time
 
-from ebb.planning.blockers.ranking import rank_blockers
-from ebb.planning.blockers.trials import make_trial
-from ebb.planning.options import PlanOptions
+from ebb.advice.blockers.ranking import rank_blockers
+from ebb.advice.blockers.trials import make_trial
+from ebb.moves.consolidation.options import PlanOptions
 from harness import builders as b
 from harness.cases.blocked import blocked_cluster
 

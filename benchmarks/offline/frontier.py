@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.support import traces
-from ebb.cli.simulate_runs import run_trials, usable_cores
-from ebb.config.settings import LoopSettings, NodeSettings
-from ebb.files.scenario import built_in_scenarios, load_scenario
+from ebb.cli.commands.simulate.runs import run_trials, usable_cores
+from ebb.inputs.files.scenario import built_in_scenarios, load_scenario
+from ebb.model.settings import LoopSettings, NodeSettings
 from ebb.simulation.recommendation.frontier import Point
 from ebb.simulation.setup import Consolidation, Setup, Trial
 

@@ -5,7 +5,7 @@ import random
 from unittest import mock
 
 from benchmarks.support.timing import best_of
-from ebb.ordering import search
+from ebb.steering import search
 from harness import builders as b
 from harness.reference.tier_one import chosen_and_least, random_case
 

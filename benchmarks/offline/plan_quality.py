@@ -3,8 +3,8 @@
 import time
 
 from benchmarks.support.exact_plan import max_nodes
-from ebb.planning.consolidation.plan import make_plan
-from ebb.planning.options import PlanOptions
+from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.consolidation.plan import make_plan
 from harness import builders as b
 from harness.cases.random_plan import assert_sound, random_plan_case
 

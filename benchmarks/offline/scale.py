@@ -16,8 +16,8 @@ from pathlib import Path
 from benchmarks.support.large_cluster import write_dump
 from benchmarks.support.timing import best_of, percentile
 from ebb.cli.read_cluster import read
-from ebb.planning.consolidation.plan import make_plan
-from ebb.planning.options import PlanOptions
+from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.consolidation.plan import make_plan
 from ebb.scheduling.fit import Fit
 from ebb.scheduling.incoming_pod import incoming_pod_for
 from ebb.scheduling.layout import Layout

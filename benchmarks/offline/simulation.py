@@ -5,10 +5,10 @@ Usage: python -m benchmarks.offline.simulation [--seeds N] [policies | draining 
 
 import argparse
 
-from ebb.cli.simulate_runs import run_trials, usable_cores
-from ebb.config.settings import NodeSettings, Settings, Strategy
-from ebb.files.scenario import load_scenario
-from ebb.report.simulate.figures import BALANCE, DISRUPTION, NODES
+from ebb.cli.commands.simulate.figures import BALANCE, DISRUPTION, NODES
+from ebb.cli.commands.simulate.runs import run_trials, usable_cores
+from ebb.inputs.files.scenario import load_scenario
+from ebb.model.settings import NodeSettings, Settings, Strategy
 from ebb.simulation.comparison import mean_figures
 from ebb.simulation.policies.registry import CONSOLIDATE, POLICIES, SHELTER, STOCK, TAINT
 from ebb.simulation.setup import Consolidation, Setup, Trial

@@ -13,10 +13,10 @@ import sys
 import time
 from dataclasses import replace
 
-from ebb.cli.simulate_runs import run_trials
-from ebb.config.settings import Manager
-from ebb.files.scenario import load_scenario
-from ebb.report.simulate.recommendation import autoscaler_text, policy_text
+from ebb.cli.commands.simulate.recommendation_report import autoscaler_text, policy_text
+from ebb.cli.commands.simulate.runs import run_trials
+from ebb.inputs.files.scenario import load_scenario
+from ebb.model.settings import NodeAutoscaler
 from ebb.simulation.observed import Observed
 from ebb.simulation.policies.registry import POLICIES
 from ebb.simulation.recommendation.trials import trials, usual_trials
@@ -67,7 +67,7 @@ def meets(target, subject, tried, seeds):
 
 
 def first_answer():
-    tried = usual_trials(Setup(Consolidation.WHEN_POSSIBLE), Manager.KARPENTER)
+    tried = usual_trials(Setup(Consolidation.WHEN_POSSIBLE), NodeAutoscaler.KARPENTER)
     return meets(20, karpenter_cluster(9), tried, range(3))
 
 
@@ -77,7 +77,7 @@ def recommend(days=7):
     for at, replicas, _ in subject.case(setup, 0).changes:
         for ref, count in replicas.items():
             history.setdefault(ref, []).append((at, count))
-    tried = trials(setup, Manager.KARPENTER)
+    tried = trials(setup, NodeAutoscaler.KARPENTER)
     return meets(30 * days / 7, replace(subject, history=history), tried, [0])
 
 

@@ -6,7 +6,7 @@ import json
 import msgspec
 from aiohttp import web
 
-from ebb.api.resources import AUTOSCALER, DEPLOYMENT, NODE, POD, REPLICA_SET
+from ebb.inputs.decoding.resources import AUTOSCALER, DEPLOYMENT, NODE, POD, REPLICA_SET
 from harness.sandbox.gateway import Gateway
 
 REPLAYED = {

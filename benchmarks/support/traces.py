@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebb.files.scenario import load_scenario
-from ebb.model.policies import Autoscaler
+from ebb.inputs.files.scenario import load_scenario
+from ebb.model.policies import Hpa
 from ebb.simulation.demand import ReplicaRange, as_an_hpa_follows, replayed
 from ebb.simulation.setup import DAY, Setup
 
@@ -37,9 +37,7 @@ class Trace(NamedTuple):
             np.arange(0, setup.end, setup.step),
             {},
         )
-        for index, hpa in enumerate(
-            sorted(case.cluster.every(Autoscaler), key=lambda hpa: hpa.ref)
-        ):
+        for index, hpa in enumerate(sorted(case.cluster.every(Hpa), key=lambda hpa: hpa.ref)):
             at, values = self.series[index % len(self.series)]
             first, last = at[0] // DAY + 1, (at[-1] - setup.end) // DAY
             load = np.interp(random.integers(first, last + 1) * DAY + times, at, values)

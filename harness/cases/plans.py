@@ -1,7 +1,7 @@
 """Asking a plan about a small cluster."""
 
-from ebb.planning.consolidation.plan import make_plan
-from ebb.planning.options import PlanOptions
+from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.consolidation.plan import make_plan
 from harness import builders as b
 
 

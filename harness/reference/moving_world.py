@@ -7,9 +7,9 @@ import itertools
 
 from msgspec.structs import replace
 
-from ebb.model.markers import HOLD, LOAN
+from ebb.model.markers import HOLD, SURGE
 from ebb.model.refs import Owner, Ref
-from ebb.moves.steps import Action
+from ebb.moves.surge.steps import Action
 from harness import builders as b
 
 DEPLOYMENT = Ref("Deployment", "default", "x")
@@ -34,8 +34,8 @@ class World:
         found = self.cluster.pods.values()
         return [pod for pod in found if node in (None, pod.node_name)]
 
-    def lent(self):
-        return [pod for pod in self.pods() if LOAN in pod.annotations]
+    def detached(self):
+        return [pod for pod in self.pods() if SURGE in pod.annotations]
 
     def is_available(self, pod):
         return pod.ready and pod.ready_since + self.min_ready <= self.now
@@ -77,10 +77,10 @@ class World:
         notes |= {HOLD: step.hold.text} if step.hold else {}
         owner = pod.owner
         if step.action is Action.START:
-            notes[LOAN] = step.loan.text
+            notes[SURGE] = step.surge.text
             owner = Owner(DEPLOYMENT, self.cluster.workloads[DEPLOYMENT].uid)
         elif step.action is Action.UNDO:
-            del notes[LOAN]
+            del notes[SURGE]
             owner = self._template.owner
             self._victims = {step.victim.uid} if step.victim else set()
         self.cluster.put(replace(pod, annotations=notes, owner=owner))

@@ -22,7 +22,7 @@ from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from ebb.api.resources import BY_KIND
+from ebb.inputs.decoding.resources import BY_KIND
 from ebb.kube.client import MERGE_PATCH, Client
 from ebb.kube.kubeconfig import find_connection
 from ebb.sandbox.binaries import find_binaries

@@ -106,7 +106,7 @@ def _pod_policy(api, name, operation, check, dry_run):
 
 def loans_refused(api, apps=None, reason="Invalid"):
     """For these workloads, or for all."""
-    is_loan = f"'{b.LOAN}' in object.metadata.?annotations.orValue({{}})"
+    is_loan = f"'{b.SURGE}' in object.metadata.?annotations.orValue({{}})"
     was_lent = is_loan.replace("object", "oldObject")
     is_meant = f"object.metadata.labels.app in {list(apps)}" if apps else "true"
     check = {
@@ -115,7 +115,7 @@ def loans_refused(api, apps=None, reason="Invalid"):
         "message": "no pod may change its owner",
     }
     probe = api.pods(apps[0] if apps else None)[0]["metadata"]["name"]
-    change = {"metadata": {"annotations": {b.LOAN: "{}"}}}
+    change = {"metadata": {"annotations": {b.SURGE: "{}"}}}
     path = f"{path_of('Pod', probe)}?dryRun=All"
     dry_run = "PATCH", path, change, "application/merge-patch+json"
     return _pod_policy(api, "no-loans", "UPDATE", check, dry_run)

@@ -17,17 +17,17 @@ def is_ready(pod):
     return any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
 
 
-def is_lent(pod):
+def is_detached(pod):
     owners = pod["metadata"].get("ownerReferences", ())
-    return b.LOAN in annotations(pod) or any(owner["kind"] == "Deployment" for owner in owners)
+    return b.SURGE in annotations(pod) or any(owner["kind"] == "Deployment" for owner in owners)
 
 
 def is_gated(pod):
-    return b.LANDING in annotations(pod) or bool(pod["spec"].get("schedulingGates"))
+    return b.NOMINATION in annotations(pod) or bool(pod["spec"].get("schedulingGates"))
 
 
-def lent(api, app=None):
-    return [pod for pod in api.pods(app) if is_lent(pod)]
+def detached(api, app=None):
+    return [pod for pod in api.pods(app) if is_detached(pod)]
 
 
 def settled(api, seconds=30):
@@ -37,7 +37,7 @@ def settled(api, seconds=30):
         pods, tops = api.pods(), api.items("Deployment")
         counts = Counter(pod["metadata"]["labels"]["app"] for pod in pods)
         counts.subtract({top["metadata"]["name"]: top["spec"]["replicas"] for top in tops})
-        odd = [pod for pod in pods if is_lent(pod) or is_gated(pod) or not is_ready(pod)]
+        odd = [pod for pod in pods if is_detached(pod) or is_gated(pod) or not is_ready(pod)]
         return [*(+counts), *(-counts), *(pod["metadata"]["name"] for pod in odd)]
 
     with contextlib.suppress(AssertionError):

@@ -10,10 +10,10 @@ import json
 import time
 from collections import Counter
 
-from ebb.api.decode import decode
-from ebb.api.resources import BUILT_IN, POD
-from ebb.files.manifests import cluster_from
-from ebb.files.sources import Source
+from ebb.inputs.decoding.decode import decode
+from ebb.inputs.decoding.resources import BUILT_IN, POD
+from ebb.inputs.files.manifests import cluster_from
+from ebb.inputs.files.sources import Source
 from ebb.scheduling.fit import Fit
 from ebb.scheduling.incoming_pod import incoming_pod_for
 from ebb.scheduling.layout import Layout

@@ -2,6 +2,6 @@
 
 from ebb.model.objects import Node, Pod
 from ebb.model.reasons import Reason
-from ebb.ordering.framework import Gathering, Plugin, Rule, ScaleDown, Scorer
+from ebb.steering.framework import Gathering, Plugin, Rule, ScaleDown, Scorer
 
 __all__ = ["Gathering", "Node", "Plugin", "Pod", "Reason", "Rule", "ScaleDown", "Scorer"]

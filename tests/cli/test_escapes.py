@@ -9,10 +9,10 @@ import pytest
 from rich.text import Text
 
 from ebb.cli.main import main
+from ebb.cli.output import progress
+from ebb.cli.output.columns import columns
+from ebb.cli.output.console import emit, say, table
 from ebb.controller.telemetry.logs import log_to_stderr
-from ebb.report import progress
-from ebb.report.columns import columns
-from ebb.report.output import emit, say, table
 from harness import builders as b
 
 CONTROLS = "\x1b]0;x\x07\x9b2J\r\u202e"

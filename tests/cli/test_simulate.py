@@ -8,8 +8,8 @@ import yaml
 
 from ebb.cli.main import app
 from ebb.errors import InputError
-from ebb.files.node_types import load_node_types
-from ebb.files.scenario import load_scenario
+from ebb.inputs.files.node_types import load_node_types
+from ebb.inputs.files.scenario import load_scenario
 from harness import builders as b
 from harness.commands import EBB, environment, run_ebb
 

@@ -5,14 +5,14 @@ import contextlib
 
 import pytest
 
-from ebb.api.resources import NODE
-from ebb.config.settings import Settings
 from ebb.controller.webhook.timeouts import deadline_of, small_scale_down_seconds
 from ebb.errors import ClusterError
-from ebb.files.config import load_config
+from ebb.inputs.decoding.resources import NODE
+from ebb.inputs.files.config import load_config
 from ebb.kube.cache import Cache
 from ebb.kube.client import ApiError, Page
 from ebb.kube.tasks import in_background
+from ebb.model.settings import Settings
 
 
 @pytest.mark.parametrize(

@@ -10,15 +10,15 @@ import yaml
 from aiohttp import web as http
 
 from ebb.actions.gathering import Gatherer
-from ebb.config.settings import parse_settings
-from ebb.files.config import Config
+from ebb.inputs.files.config import Config
 from ebb.kube.client import Client
 from ebb.kube.kubeconfig import Connection
 from ebb.kube.pod_replies import MAX_KEPT_BYTES, MAX_REPLY_BYTES, NoAnswer, Reply, parse_load
 from ebb.model.pod_endpoints import endpoint_of
-from ebb.ordering.facts import Facts
-from ebb.ordering.plugins.load import LoadLevels
+from ebb.model.settings import parse_settings
 from ebb.plugin import Plugin
+from ebb.steering.facts import Facts
+from ebb.steering.plugins.load import LoadLevels
 from harness import builders as b
 from harness.sandbox.pod_servers import PodServers
 

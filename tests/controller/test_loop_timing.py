@@ -8,10 +8,10 @@ from itertools import pairwise
 import pytest
 
 from ebb.actions.disruption.result import DisruptionResult
-from ebb.config.settings import LoopSettings, Settings
 from ebb.controller.reconcilers.disruption import DisruptionLoops
 from ebb.kube.tasks import in_background
 from ebb.model.reasons import Code, Reason
+from ebb.model.settings import LoopSettings, Settings
 from ebb.model.times import format_time
 from harness import builders as b
 from harness.cases.drains import KEEP, skewed

@@ -6,10 +6,10 @@ import contextlib
 import pytest
 
 from ebb.actions.steering.marking import Marking
-from ebb.config.settings import Settings
 from ebb.controller.reconcilers.expiry import expire_marks
 from ebb.kube.tasks import in_background
 from ebb.model.refs import Ref
+from ebb.model.settings import Settings
 from ebb.model.times import format_time
 from harness import builders as b
 from harness.cases.steering import NODES, web

@@ -1,7 +1,7 @@
 from unittest.mock import Mock
 
 from ebb.controller.telemetry.reporter import Reporter
-from ebb.ordering.facts import Facts
+from ebb.steering.facts import Facts
 from harness import builders as b
 
 

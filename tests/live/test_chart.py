@@ -14,9 +14,9 @@ import yaml
 from ebb import __version__
 from ebb.actions.writers.registration import rule
 from ebb.kube.client import MERGE_PATCH
-from ebb.model.markers import DRAINING_TAINT, LANDING, LOAN
-from ebb.model.moves import LandingMark, Loan
-from ebb.moves.autoscalers import DO_NOT_DISRUPT
+from ebb.model.markers import DRAINING_TAINT, NOMINATION, SURGE
+from ebb.model.moves import Nomination, Surge
+from ebb.moves.surge.autoscalers import DO_NOT_DISRUPT
 from ebb.sandbox.kubelet import READY
 from ebb.sandbox.processes import free_ports
 from harness import builders as b
@@ -43,7 +43,7 @@ from harness.tools import CHART, ROOT, render, rendered, run_tool, tool
 from scripts.render_manifest import manifest, values_schema
 
 NAMESPACE = "kube-ebb"
-GATE = {"name": LANDING}
+GATE = {"name": NOMINATION}
 WITH_HOOKS = "--api-versions=batch/v1/Job"  # as Argo CD renders a chart
 FAR_OFF = "2999-01-01T00:00:00Z"
 EVERYTHING = {
@@ -192,12 +192,12 @@ def owned_by(owner, loan):
     """A patch that gives a pod this controller, and this loan or none."""
     named = {key: owner["metadata"][key] for key in ("name", "uid")}
     reference = {"apiVersion": "apps/v1", "kind": owner["kind"], "controller": True, **named}
-    return {"metadata": {"ownerReferences": [reference], "annotations": {LOAN: loan}}}
+    return {"metadata": {"ownerReferences": [reference], "annotations": {SURGE: loan}}}
 
 
 def loan_for(api, pod, until=FAR_OFF):
     [owner] = pod["metadata"]["ownerReferences"]
-    loan = Loan(until, owner["name"], owner["uid"], b.OLD, 1).text
+    loan = Surge(until, owner["name"], owner["uid"], b.OLD, 1).text
     return owned_by(api.get("Deployment", pod["metadata"]["labels"]["app"]), loan)
 
 
@@ -257,7 +257,7 @@ def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_
         assert refusal(account, "PATCH", f"{path}/status", {}, MERGE_PATCH).startswith("403")
         # As a killed `ebb drain` leaves it.
         api.call("PATCH", path, loan_for(api, own, until=b.OLD), MERGE_PATCH)
-        eventually(lambda: not any(LOAN in annotations(pod) for pod in api.pods("web")))
+        eventually(lambda: not any(SURGE in annotations(pod) for pod in api.pods("web")))
         eventually(lambda: len(api.pods("web")) == 3)
         hook, _ = api.call("GET", f"{WEBHOOKS}/kube-ebb")["webhooks"]
         evictions = {"webhooks": [hook | {"rules": [rule("", "CREATE", "pods/eviction")]}]}
@@ -349,7 +349,7 @@ def test_an_evacuation_lands_under_the_policies_and_uninstalling_undoes_moves(ap
         [pod] = api.pods("x")
         api.patch("Pod", pod["metadata"]["name"], loan_for(api, pod))
         eventually(lambda: len(api.pods("x")) == 2)
-        mark = {LANDING: LandingMark(FAR_OFF, "a2", "old").text}
+        mark = {NOMINATION: Nomination(FAR_OFF, "a2", "old").text}
         api.create(gated_pod("left", GATE, notes=mark))
     assert_no_trace(api)
     eventually(lambda: len(api.pods("x")) == 1 and api.get("Pod", "left")["spec"].get("nodeName"))
@@ -362,7 +362,7 @@ def assert_only_loans_change_owners(api, account):
 
     [pod], [other] = api.pods("x"), api.pods("one")
     path, loan = path_of("Pod", pod["metadata"]["name"]), loan_for(api, pod, until=b.OLD)
-    text, [lender] = loan["metadata"]["annotations"][LOAN], loan["metadata"]["ownerReferences"]
+    text, [lender] = loan["metadata"]["annotations"][SURGE], loan["metadata"]["ownerReferences"]
     own, theirs = (
         api.get("ReplicaSet", each["metadata"]["ownerReferences"][0]["name"])
         for each in (pod, other)
@@ -381,16 +381,16 @@ def assert_only_loans_change_owners(api, account):
     # The marks for an autoscaler come and go with the loan, and only in the form that expires.
     def marked(value):
         own_loan = {**json.loads(text), "marks": {DO_NOT_DISRUPT: value}}
-        notes = {LOAN: json.dumps(own_loan, separators=(",", ":")), DO_NOT_DISRUPT: value}
+        notes = {SURGE: json.dumps(own_loan, separators=(",", ":")), DO_NOT_DISRUPT: value}
         return {"metadata": {**loan["metadata"], "annotations": notes}}
 
     assert "for the time of its loan" in refused(marked("true"))
     account.call("PATCH", path, marked("60s"), MERGE_PATCH)
-    eventually(lambda: not any(LOAN in annotations(each) for each in api.pods("x")))
+    eventually(lambda: not any(SURGE in annotations(each) for each in api.pods("x")))
     [pod] = api.wait_for("x", 1)
     path = path_of("Pod", pod["metadata"]["name"])
     assert DO_NOT_DISRUPT not in annotations(pod)
-    assert "only as it makes one" in refused({"metadata": {"annotations": {LOAN: text}}})
+    assert "only as it makes one" in refused({"metadata": {"annotations": {SURGE: text}}})
     assert "delete no pod" in refusal(account, "DELETE", path)
     hard = {"spec": {"taints": [b.taint(DRAINING_TAINT)]}}
     assert "this effect" in refusal(account, "PATCH", path_of("Node", "a2"), hard, MERGE_PATCH)
@@ -569,7 +569,7 @@ def test_prometheus_evaluates_the_alerts_and_the_dashboard_on_real_metrics(api, 
                 for name in re.findall(r"ebb_\w+", f"{rules.read_text()} {queries}"):
                     assert f"# TYPE {name.removesuffix('_bucket')} " in exposed
                 api.create(
-                    gated_pod("late", GATE, notes={LANDING: LandingMark(b.OLD, "", "").text})
+                    gated_pod("late", GATE, notes={NOMINATION: Nomination(b.OLD, "", "").text})
                 )
                 eventually(lambda: alerts() == ["EbbMoveOverdue"], every=0.2)
                 ebb.process.terminate()

@@ -5,16 +5,16 @@ import msgspec
 
 from ebb.actions.writers import state
 from ebb.actions.writers.deletion_costs import CostWriter, CostWrites
-from ebb.api.node_state import EBBING_KEY, ebbing_text
-from ebb.api.resources import NODE, POD, STATE
-from ebb.config.settings import Settings
 from ebb.errors import ClusterError
+from ebb.inputs.decoding.node_state import EBBING_KEY, ebbing_text
+from ebb.inputs.decoding.resources import NODE, POD, STATE
 from ebb.kube.cache import Cache
 from ebb.kube.client import WATCH_GRACE_SECONDS, Client, WatchEvent
 from ebb.kube.kubeconfig import find_connection
 from ebb.kube.tasks import in_background
 from ebb.model.deletion_cost import CostMark
 from ebb.model.node_state import EBBING_REF, EbbingSet
+from ebb.model.settings import Settings
 from harness import builders as b
 from harness.sandbox.live import Controller, annotations, eventually, path_of, per_zone
 from harness.sandbox.proxy import Relay

@@ -13,7 +13,7 @@ from harness.cases.random_plan import DRAIN
 from harness.commands import run_ebb
 from harness.sandbox.gateway import Gateway
 from harness.sandbox.live import Controller, act, eventually, started_ebb
-from harness.sandbox.moves import lent
+from harness.sandbox.moves import detached
 
 UNREADY = {"sandbox.kube-ebb.io/ready": "false"}
 FOREIGN = b.taint("example.com/theirs", "PreferNoSchedule", "1")
@@ -150,7 +150,7 @@ def test_ctrl_c_undoes_a_write_that_is_still_on_its_way(api, gateway, path):
         status, result = ebb.finish()
     eventually(lambda: not gateway.delayed)
     assert (status, result["stopped"]["code"]) == (1, "interrupted")
-    assert (api.taints(), lent(api)) == ({}, [])
+    assert (api.taints(), detached(api)) == ({}, [])
 
 
 def test_an_empty_node_of_a_batch_gives_way_to_a_pending_pod(api):

@@ -22,7 +22,7 @@ from harness.sandbox.move_faults import (
     roll_out,
     slow_to_stop,
 )
-from harness.sandbox.moves import Recording, is_ready, lent, settled
+from harness.sandbox.moves import Recording, detached, is_ready, settled
 from harness.sandbox.proxy import Relay
 
 TWO_NODES = [b.node("a1"), b.node("a2", annotations=KEEP)]
@@ -82,7 +82,7 @@ def test_a_drain_outlasts_an_outage_that_is_longer_than_its_lease(api, tmp_path)
     with Relay(api.address.port) as relay, Recording(api) as seen:
         relay.kubeconfig = api.kubeconfig_with(tmp_path / "kubeconfig", server=relay.url)
         with started_ebb(relay, "drain", "a1", "--yes") as drain:
-            eventually(lambda: lent(api))
+            eventually(lambda: detached(api))
             with cut_off(relay):
                 time.sleep(16)
             status, result = drain.finish()
@@ -96,7 +96,7 @@ def test_after_an_outage_a_drain_waits_for_the_kubelet_to_report_a_failure(api, 
     with Relay(api.address.port) as relay:
         relay.kubeconfig = api.kubeconfig_with(tmp_path / "kubeconfig", server=relay.url)
         with started_ebb(relay, "drain", "a1", "--yes") as drain:
-            eventually(lambda: lent(api))
+            eventually(lambda: detached(api))
             with cut_off(relay):
                 eventually(lambda: sum(map(is_ready, api.pods())) == 2)
             # Long enough for every watch to be back, and within one sync of a kubelet.
@@ -132,7 +132,7 @@ def test_an_outage_that_outlasts_the_drain_is_reported_with_the_lent_pod(api, tm
     with Relay(api.address.port) as relay:
         relay.kubeconfig = api.kubeconfig_with(tmp_path / "kubeconfig", server=relay.url)
         with started_ebb(relay, "drain", "a1", "--yes") as drain:
-            eventually(lambda: lent(api))
+            eventually(lambda: detached(api))
             with cut_off(relay):
                 drain.send_signal(signal.SIGINT)
                 assert drain.finish()[0] == 1
@@ -142,7 +142,7 @@ def test_an_outage_that_outlasts_the_drain_is_reported_with_the_lent_pod(api, tm
 def test_every_command_names_a_pod_that_a_killed_drain_has_left_lent(api):
     api.load(TWO_NODES, never_ready("web", "a1"))
     with started_ebb(api, "drain", "a1", "--yes") as drain:
-        eventually(lambda: lent(api))
+        eventually(lambda: detached(api))
         drain.kill()
     for command in (
         "plan",
@@ -161,14 +161,14 @@ def test_every_command_names_a_pod_that_a_killed_drain_has_left_lent(api):
     # Any controller ends the loan at a rollout, without waiting for the dead run's Lease.
     with Controller(api.kubeconfig, "standing"):
         roll_out(api, "web")
-        eventually(lambda: not lent(api), 10)
+        eventually(lambda: not detached(api), 10)
     assert "web-r1-0" in names(api.pods())
 
 
 def test_a_fast_clock_does_not_skip_min_ready_seconds(api):
     api.load(TWO_NODES, b.workload("web", "a1", min_ready=5))
     with started_ebb(api, "drain", "a1", "--yes", command=FAST_EBB) as drain:
-        eventually(lambda: lent(api))
+        eventually(lambda: detached(api))
         lent_at = time.monotonic()
         eventually(lambda: api.places() == "a2")
         # The times of pods, and those of the API server's answers, have whole seconds.
@@ -255,11 +255,11 @@ def test_the_loop_moves_what_status_says_that_it_may(api):
 def test_a_garbled_loan_is_given_back_and_a_removed_one_is_named(api):
     api.load(TWO_NODES, never_ready("garbled", "a1"), never_ready("stripped", "a1"))
     with started_ebb(api, "drain", "a1", "--yes") as drain:
-        eventually(lambda: len(lent(api)) == 2)
+        eventually(lambda: len(detached(api)) == 2)
         drain.kill()
-    api.annotate("Pod", "garbled-r1-0", {b.LOAN: "{oops"})
-    api.annotate("Pod", "stripped-r1-0", {b.LOAN: None})
+    api.annotate("Pod", "garbled-r1-0", {b.SURGE: "{oops"})
+    api.annotate("Pod", "stripped-r1-0", {b.SURGE: None})
     assert run_ebb("cleanup", KUBECONFIG=api.kubeconfig).returncode == 0
-    assert (lent(api, "garbled"), names(api.pods("garbled"))) == ([], {"garbled-r1-0"})
+    assert (detached(api, "garbled"), names(api.pods("garbled"))) == ([], {"garbled-r1-0"})
     said = run_ebb("plan", KUBECONFIG=api.kubeconfig).stderr
     assert "no ReplicaSet owns default/stripped-r1-0" in said

@@ -14,11 +14,11 @@ from harness.sandbox.live import Controller, act, eventually, names, path_of, pe
 from harness.sandbox.moves import (
     Recording,
     budgets_counted,
+    detached,
     evict,
     eviction_review,
     is_ready,
     keep_evicting,
-    lent,
     settled,
 )
 from harness.sandbox.shared_spread import two_replicas
@@ -84,11 +84,11 @@ def test_the_deadline_ends_every_hold_and_a_dead_controller_holds_nothing(api):
         assert evict(api, "forgotten-r1-0") == 429
         assert keep_evicting(api, "stuck-r1-0") == [429, 201]
         eventually(lambda: api.events("EvacuationFailed"))
-        eventually(lambda: not lent(api) and len(api.pods()) == 4)
+        eventually(lambda: not detached(api) and len(api.pods()) == 4)
         # Nobody has asked for it again, and its move was finished all the same.
         assert api.places("forgotten") == "a2"
         assert evict(api, "left-r1-0") == 429
-        eventually(lambda: lent(api, "left"))
+        eventually(lambda: detached(api, "left"))
         ebb.process.kill()
         ebb.process.wait()
         failed = api.failed_webhook_calls()

@@ -13,7 +13,7 @@ from harness.commands import run_ebb
 from harness.sandbox.gateway import Gateway
 from harness.sandbox.live import Controller, annotations, eventually, names
 from harness.sandbox.move_faults import cut_off, loans_refused
-from harness.sandbox.moves import Recording, evict, is_ready, keep_evicting, lent, settled
+from harness.sandbox.moves import Recording, detached, evict, is_ready, keep_evicting, settled
 from harness.sandbox.proxy import Relay
 
 ALL = ("--evacuate", "--all-workloads")
@@ -36,7 +36,7 @@ def test_a_stale_cache_holds_every_eviction_and_keeps_the_replica_in_its_service
         kubeconfig = api.kubeconfig_with(tmp_path / "kubeconfig", server=relay.url)
         with Controller(kubeconfig, "admission", *ALL) as ebb:
             assert evict(api, pods[0]) == 429
-            eventually(lambda: lent(api))
+            eventually(lambda: detached(api))
             with cut_off(relay):
                 eventually(lambda: ebb.probe("/readyz") == 503)
                 assert ask_for_all(api, pods) == [429] * 3
@@ -100,7 +100,7 @@ def test_what_keeps_karpenter_from_counting_a_lent_pod_goes_with_the_loan(api):
     before = annotations(api.get("Pod", "web-r1-0"))
     with Controller(api.kubeconfig, "admission", *ALL):
         assert evict(api, "web-r1-0") == 429
-        [pod] = eventually(lambda: lent(api))
+        [pod] = eventually(lambda: detached(api))
     assert annotations(pod)["karpenter.sh/do-not-disrupt"].removesuffix("s").isdecimal()
     assert run_ebb("cleanup", KUBECONFIG=api.kubeconfig).returncode == 0
     assert annotations(api.get("Pod", "web-r1-0")) == before

@@ -24,9 +24,9 @@ from harness.sandbox.live import (
 from harness.sandbox.moves import (
     Recording,
     budgets_counted,
+    detached,
     is_gated,
     is_ready,
-    lent,
     settled,
 )
 from harness.sandbox.shared_spread import two_replicas
@@ -79,7 +79,7 @@ def test_replacements_that_never_turn_ready_cost_no_more_than_a_rollout(api):
         status, result = act(api, "consolidate", "--timeout=6s")
     assert (status, result["stopped"]["code"], api.taints()) == (1, "timeout", {})
     assert seen.fewest_ready == {"four": 4, "tight": 3}
-    assert (names(api.pods("four")), lent(api), len(api.pods("tight"))) == (before, [], 4)
+    assert (names(api.pods("four")), detached(api), len(api.pods("tight"))) == (before, [], 4)
 
 
 def test_rebalance_moves_one_replica_under_a_budget(api):
@@ -112,7 +112,7 @@ def test_the_next_leader_finishes_a_dead_one_s_move(api, tmp_path):
         [other] = set(replicas) - {leader}
         gateway.after = lambda call: is_loan(call) and leader.process.kill()
         api.annotate("Namespace", "kube-system", {"kube-ebb.io/paused": None})
-        assert (leader.process.wait(60), len(lent(api))) == (-signal.SIGKILL, 1)
+        assert (leader.process.wait(60), len(detached(api))) == (-signal.SIGKILL, 1)
         api.shorten_leases()
         eventually(lambda: other.metric("ebb_moves_total", how="replace-first"))
         settled(api)
@@ -156,7 +156,7 @@ def test_after_a_kill_at_each_step_no_pod_stays_lent_or_gated(api, tmp_path, the
     budgets_counted(api)
     with Recording(api) as seen:
         kill_in_mid_drain(api, tmp_path)
-        assert (len(lent(api)), sum(map(is_gated, api.pods()))) == (3, 1)
+        assert (len(detached(api)), sum(map(is_gated, api.pods()))) == (3, 1)
         if then == "drain":
             assert (act(api, "drain", "a1")[0], api.places()) == (0, "a2 a2 a2")
         elif then == "cleanup":
@@ -168,7 +168,7 @@ def test_after_a_kill_at_each_step_no_pod_stays_lent_or_gated(api, tmp_path, the
             with Controller(
                 api.kubeconfig, "admission", "--land", config={"certificateSeconds": 12}
             ):
-                eventually(lambda: not lent(api) and landing_condition(api) == "false")
+                eventually(lambda: not detached(api) and landing_condition(api) == "false")
         settled(api)
     assert seen.fewest_ready == dict.fromkeys(steps, 1)
 
@@ -177,7 +177,7 @@ def test_ctrl_c_gives_the_pods_back(api):
     api.load(TWO_NODES, never_ready("x", "a1"), never_ready("y", "a1 a1"))
     before = names(api.pods())
     with started_ebb(api, "drain", "a1", "--yes") as ebb:
-        eventually(lambda: len(lent(api)) == 2)
+        eventually(lambda: len(detached(api)) == 2)
         ebb.send_signal(signal.SIGINT)
         status, result = ebb.finish()
     assert (status, result["stopped"]["code"], len(result["undone"])) == (1, "interrupted", 2)

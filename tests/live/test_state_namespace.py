@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from ebb.api.resources import LEASE
 from ebb.errors import ClusterError
+from ebb.inputs.decoding.resources import LEASE
 from ebb.kube.kubeconfig import find_connection
 from ebb.kube.state_namespace import connected
 from ebb.model.markers import MANAGED_BY

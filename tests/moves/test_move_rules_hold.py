@@ -5,10 +5,10 @@ from collections import Counter
 
 import pytest
 
-from ebb.model.moves import loan_of
+from ebb.model.moves import surge_of
 from ebb.model.times import format_time
-from ebb.moves.next_step import next_step
-from ebb.moves.steps import Action, Asker, Situation, Verdict
+from ebb.moves.surge.next_step import next_step
+from ebb.moves.surge.steps import Action, Asker, Situation, Verdict
 from harness import builders as b
 from harness.reference.moving_world import DRAINED, World
 
@@ -64,9 +64,9 @@ class Story:
             if self.down_for < 0:
                 self.act(second)
             world.tick()
-            assert len(world.lent()) <= world.surge
+            assert len(world.detached()) <= world.surge
         # Rules 2 and 3: every move ends, and an evictor that keeps asking gets every pod.
-        assert world.lent() == []
+        assert world.detached() == []
         assert self.evictor in ("once", "gives up") or world.pods(DRAINED) == []
         assert self.has_rolled or world.deleted_ready == []
 
@@ -137,14 +137,14 @@ class Story:
     def take(self, pod, step):
         world = self.world
         self.seen[step.verdict or step.action] += 1
-        before, was_lent = world.available(), loan_of(pod)
+        before, was_lent = world.available(), surge_of(pod)
         if step.action is Action.FINISH or step.verdict is Verdict.REPLACED:
             others = sum(other.ready for other in world.pods() if other.key != pod.key)
             assert others >= max(self.floor, 1), "rules 1 and 6"
         if step.action is Action.START:
             self.starts[pod.key] += 1
             assert not EVICTORS[self.evictor] or self.starts[pod.key] <= 1 + self.has_rolled
-            assert step.loan.since.startswith(format_time(world.now)[:-1]), "rule 7"
+            assert step.surge.since.startswith(format_time(world.now)[:-1]), "rule 7"
         if step.action is Action.UNDO and step.hold and step.hold.cannot_surge:
             self.given_up.add(pod.key)
         world.apply(pod, step)

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from ebb.model.times import format_micro_time, format_time
-from ebb.moves.loans import replacement_of, stale_nominees
-from ebb.moves.next_step import next_step
-from ebb.moves.steps import Action, Asker, Situation
-from ebb.nodes.eviction_scope import EvictionScope
+from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.surge.in_flight import replacement_of, stale_nominees
+from ebb.moves.surge.next_step import next_step
+from ebb.moves.surge.steps import Action, Asker, Situation
 from harness import builders as b
 
 HELD = "kube-ebb.io/held"
@@ -103,7 +103,7 @@ GOING_ON = {
         "FINISH",
     ),
     "no pod was available when it was lent": (moving(available=0), "WAIT"),
-    "the loan cannot be read": (moving(notes={b.LOAN: "{"}), "UNDO"),
+    "the loan cannot be read": (moving(notes={b.SURGE: "{"}), "UNDO"),
 }
 
 
@@ -173,7 +173,7 @@ def test_with_a_stale_cache_nothing_is_started_or_evicted():
 
 def test_pods_that_are_ready_and_not_yet_available_are_not_taken_for_damage():
     parts = b.workload("x", [b.at("n1", since=ago(5))] * 3, min_ready=120)
-    assert step(parts, **RUN).loan.available == 3
+    assert step(parts, **RUN).surge.available == 3
 
 
 def tried(count):
@@ -370,7 +370,7 @@ def test_a_hold_ends_in_time_for_the_pod_to_stop_before_its_machine(node, others
 )
 def test_the_autoscaler_is_kept_from_counting_a_lent_pod(node, marks):
     parts = [node, b.workload("x", [b.at("n1", since=ago(1000))])]
-    assert step(parts, **EVICTOR).loan.marks == marks
+    assert step(parts, **EVICTOR).surge.marks == marks
 
 
 @pytest.mark.parametrize(("hard", "verdict"), [(True, "held"), (False, "started")])

@@ -8,9 +8,9 @@ from harness import builders as b
 
 EXPORTS = {"Gathering", "Node", "Plugin", "Pod", "Reason", "Rule", "ScaleDown", "Scorer"}
 ATTRIBUTES = {
-    "Autoscaler": "max_replicas min_replicas ref target",
+    "Hpa": "max_replicas min_replicas ref target",
     "Cluster": (
-        "active_pods autoscalers_by_target claim_of daemons_by_node ebbing every find "
+        "active_pods hpas_by_target claim_of daemons_by_node ebbing every find "
         "frozen get is_whole memo_in memo_on_nodes namespace_labels namespaces nodes "
         "owner_of pods pods_by_node pods_by_owner pods_by_shape put refs remove "
         "replica_sets_of requested shapes_matching shapes_matching_term "
@@ -96,9 +96,9 @@ def reachable():
     [pod] = cluster.pods.values()
     scale_down = plugin.ScaleDown(cluster.owner_of(pod), [pod], WhatIf(cluster), b.NOW)
     shape, [spread] = pod.shape, pod.shape.spread
-    [autoscaler] = cluster.autoscalers_by_target[scale_down.replica_set.owner.ref].values()
+    [autoscaler] = cluster.hpas_by_target[scale_down.replica_set.owner.ref].values()
     return {
-        "Autoscaler": autoscaler,
+        "Hpa": autoscaler,
         "Cluster": scale_down.what_if.cluster,
         "Container": shape.sizing.containers[0],
         "EbbingSet": cluster.ebbing,

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from ebb.planning.provisioning.node_types import NodeType
+from ebb.autoscalers.catalogue import NodeType
 from ebb.scheduling.profile import SchedulerProfile
 from ebb.simulation.setup import HOUR, Consolidation
 from harness import builders as b

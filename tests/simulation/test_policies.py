@@ -2,7 +2,7 @@
 
 import pytest
 
-from ebb.files.scenario import built_in_scenarios
+from ebb.inputs.files.scenario import built_in_scenarios
 from ebb.model.markers import EBBING_TAINT
 from ebb.simulation.comparison import Comparison
 from ebb.simulation.policies.registry import POLICIES

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from ebb.config.settings import Manager, ManagerSettings
-from ebb.files.config import load_config
-from ebb.report.simulate.recommendation import settings_to_copy, summary
+from ebb.cli.commands.simulate.recommendation_report import settings_to_copy, summary
+from ebb.inputs.files.config import load_config
+from ebb.model.settings import AutoscalerSettings, NodeAutoscaler
 from ebb.simulation.recommendation.frontier import Frontier, Point
 from ebb.simulation.recommendation.settings import autoscaler_settings, helm_values
-from ebb.simulation.recommendation.trials import main_manager, trials
+from ebb.simulation.recommendation.trials import main_autoscaler, trials
 from ebb.simulation.run import Figures, RunResult
 from ebb.simulation.setup import Consolidation, Setup, Trial
 from harness import builders as b
@@ -26,7 +26,7 @@ def frontier(*rows):
     for policy, cost, evictions in rows:
         run = RunResult(NOTHING._replace(cost=cost, evictions=evictions), None, [], pod_hours)
         points.append(Point(Trial(policy, Setup()), [run]))
-    return Frontier(points, Manager.UNKNOWN), points
+    return Frontier(points, NodeAutoscaler.UNKNOWN), points
 
 
 @pytest.mark.parametrize(
@@ -53,10 +53,10 @@ def test_a_setting_is_beaten_only_by_one_that_is_no_worse_in_both():
 @pytest.mark.parametrize(
     ("manager", "today", "modes"),
     [
-        (Manager.KARPENTER, POSSIBLE, {EMPTY, POSSIBLE}),
-        (Manager.AKS, UNDERUSED, {EMPTY, UNDERUSED}),
-        (Manager.GKE, UNDERUSED, {UNDERUSED}),
-        (Manager.UNKNOWN, EMPTY, {EMPTY, UNDERUSED, POSSIBLE}),
+        (NodeAutoscaler.KARPENTER, POSSIBLE, {EMPTY, POSSIBLE}),
+        (NodeAutoscaler.AKS, UNDERUSED, {EMPTY, UNDERUSED}),
+        (NodeAutoscaler.GKE, UNDERUSED, {UNDERUSED}),
+        (NodeAutoscaler.UNKNOWN, EMPTY, {EMPTY, UNDERUSED, POSSIBLE}),
     ],
 )
 def test_only_what_the_autoscaler_can_be_set_to_is_tried(manager, today, modes):
@@ -68,11 +68,15 @@ def test_only_what_the_autoscaler_can_be_set_to_is_tried(manager, today, modes):
 
 def test_the_manager_of_a_karpenter_cluster_is_not_its_fixed_group():
     cluster = b.cluster(b.nodes("n1 n2"), b.karpenter_node("k1"), b.node_pool())
-    assert main_manager(cluster, b.NOW, ManagerSettings()) is Manager.KARPENTER
+    assert main_autoscaler(cluster, b.NOW, AutoscalerSettings()) is NodeAutoscaler.KARPENTER
 
 
 def test_the_helm_values_give_the_controller_each_trials_payback(tmp_path):
-    ours = [trial for trial in trials(Setup(), Manager.KARPENTER) if trial[0] == "ebb-consolidate"]
+    ours = [
+        trial
+        for trial in trials(Setup(), NodeAutoscaler.KARPENTER)
+        if trial[0] == "ebb-consolidate"
+    ]
     assert len(ours) == 3
     for trial in ours:
         values, path = helm_values(trial), tmp_path / "config.yaml"
@@ -84,18 +88,18 @@ def test_the_helm_values_give_the_controller_each_trials_payback(tmp_path):
 @pytest.mark.parametrize(
     ("manager", "mode", "keys"),
     [
-        (Manager.KARPENTER, EMPTY, ["nodePool"]),
-        (Manager.AKS, EMPTY, ["aksProfile"]),
-        (Manager.GKE, UNDERUSED, []),
-        (Manager.UNKNOWN, EMPTY, ["nodePool", "clusterAutoscalerFlags"]),
-        (Manager.UNKNOWN, UNDERUSED, ["clusterAutoscalerFlags"]),
+        (NodeAutoscaler.KARPENTER, EMPTY, ["nodePool"]),
+        (NodeAutoscaler.AKS, EMPTY, ["aksProfile"]),
+        (NodeAutoscaler.GKE, UNDERUSED, []),
+        (NodeAutoscaler.UNKNOWN, EMPTY, ["nodePool", "clusterAutoscalerFlags"]),
+        (NodeAutoscaler.UNKNOWN, UNDERUSED, ["clusterAutoscalerFlags"]),
     ],
 )
 def test_each_manager_gets_its_own_settings(manager, mode, keys):
     assert list(autoscaler_settings(Setup(mode), manager)) == keys
 
 
-@pytest.mark.parametrize("manager", [Manager.KARPENTER, Manager.GKE])
+@pytest.mark.parametrize("manager", [NodeAutoscaler.KARPENTER, NodeAutoscaler.GKE])
 def test_a_long_removal_delay_needs_no_setting_of_ebbs(manager):
     values = helm_values(trials(Setup(removal_delay=2700), manager)[-1])
     assert values["consolidate"]

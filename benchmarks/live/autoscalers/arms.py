@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace as changed
 
 from benchmarks.live.autoscalers import timing
-from ebb.config.settings import LoopSettings, Manager, ManagerSettings, NodeSettings
-from ebb.files.scenario import load_scenario
+from ebb.inputs.files.scenario import load_scenario
 from ebb.model.node_state import NodePool
+from ebb.model.settings import AutoscalerSettings, LoopSettings, NodeAutoscaler, NodeSettings
 from ebb.simulation.run import Simulation
 from ebb.simulation.setup import Consolidation, Setup
 
@@ -26,7 +26,7 @@ _EBB_FLAGS = {
 class Arm(NamedTuple):
     """An autoscaler's settings in simulated seconds, and the simulator's name for what ebb does."""
 
-    program: Manager
+    program: NodeAutoscaler
     consolidation: Consolidation
     delay: float
     threshold: float = 0.5
@@ -51,11 +51,11 @@ class Arm(NamedTuple):
             duration=timing.DURATION,
             step=timing.STEP,
             loops=LOOPS,
-            nodes=NodeSettings(manager=ManagerSettings(name=self.program)),
+            nodes=NodeSettings(manager=AutoscalerSettings(name=self.program)),
         )
 
     def case(self, seed):
-        pool = POOL if self.program is Manager.KARPENTER else ""
+        pool = POOL if self.program is NodeAutoscaler.KARPENTER else ""
         case = replace(SCENARIO, node_pool=pool).case(self.setup, seed)
         for stated in list(case.cluster.every(NodePool)):
             case.cluster.put(changed(stated, policy=self.pool_policy))
@@ -69,8 +69,10 @@ class Arm(NamedTuple):
         return [Simulation(each, self.policy, setup).run().figures for each in cases]
 
 
-_KARPENTER = Arm(Manager.KARPENTER, Consolidation.WHEN_POSSIBLE, delay=0)
-_CLUSTER_AUTOSCALER = Arm(Manager.CLUSTER_AUTOSCALER, Consolidation.WHEN_UNDERUSED, delay=600)
+_KARPENTER = Arm(NodeAutoscaler.KARPENTER, Consolidation.WHEN_POSSIBLE, delay=0)
+_CLUSTER_AUTOSCALER = Arm(
+    NodeAutoscaler.CLUSTER_AUTOSCALER, Consolidation.WHEN_UNDERUSED, delay=600
+)
 _RECOMMENDED = {"consolidation": Consolidation.WHEN_EMPTY, "policy": "ebb-consolidate"}
 ARMS = {
     "karpenter-default": _KARPENTER,

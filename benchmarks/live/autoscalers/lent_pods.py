@@ -15,7 +15,7 @@ from benchmarks.live.autoscalers.arms import Arm
 from benchmarks.live.autoscalers.providers import autoscaler
 from benchmarks.live.autoscalers.recording import Recording
 from benchmarks.live.autoscalers.timing import COMPRESSION
-from ebb.config.settings import Manager
+from ebb.model.settings import NodeAutoscaler
 from ebb.simulation.setup import Consolidation
 from harness import builders as b
 from harness.sandbox import live, moves
@@ -23,8 +23,8 @@ from harness.sandbox import live, moves
 _IN_ZONE_A = {"nodeSelector": {b.ZONE: "a"}}
 _START_SECONDS = 20
 _ARMS = (
-    Arm(Manager.KARPENTER, Consolidation.WHEN_EMPTY, 600 * COMPRESSION),
-    Arm(Manager.CLUSTER_AUTOSCALER, Consolidation.WHEN_UNDERUSED, 5 * COMPRESSION),
+    Arm(NodeAutoscaler.KARPENTER, Consolidation.WHEN_EMPTY, 600 * COMPRESSION),
+    Arm(NodeAutoscaler.CLUSTER_AUTOSCALER, Consolidation.WHEN_UNDERUSED, 5 * COMPRESSION),
 )
 
 
@@ -36,7 +36,7 @@ def _deploy(api, name, cpu, starts_in=0):
 
 def _set_up(api, program):
     """Returns what makes the autoscaler drain a node."""
-    if program is Manager.KARPENTER:
+    if program is NodeAutoscaler.KARPENTER:
         # It needs one new node, and a second copy does not fit beside the first.
         node = _deploy(api, "web", "3", _START_SECONDS)["spec"]["nodeName"]
         return lambda: api.call("DELETE", live.path_of("Node", node))

@@ -13,8 +13,8 @@ from benchmarks.live.autoscalers.arms import LOOPS
 from benchmarks.live.autoscalers.providers import autoscaler
 from benchmarks.live.autoscalers.recording import Recording
 from benchmarks.support.process import cpu_seconds
-from ebb.config.settings import Settings
-from ebb.model.policies import Autoscaler
+from ebb.model.policies import Hpa
+from ebb.model.settings import Settings
 from harness import builders as b
 from harness.sandbox import live
 
@@ -41,7 +41,7 @@ def play(arm, seed, programs, folder):
         recording = Recording(api)
         stack.callback(setattr, recording, "is_stopped", True)
         api.create([_deployment(name, workload) for name, workload in workloads.items()])
-        for hpa in case.cluster.every(Autoscaler):
+        for hpa in case.cluster.every(Hpa):
             api.create(b.autoscaler(hpa.target.name, hpa.min_replicas, hpa.max_replicas))
         process = stack.enter_context(autoscaler(api, arm, programs, folder))
         wanted = sum(workload.replicas for workload in workloads.values())

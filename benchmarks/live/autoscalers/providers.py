@@ -8,9 +8,9 @@ import yaml
 
 from benchmarks.live.autoscalers.arms import POOL, SCENARIO
 from benchmarks.live.autoscalers.timing import TICK, real
-from ebb.config.settings import Manager
+from ebb.autoscalers.catalogue import CAPACITY_TYPE
 from ebb.model.markers import ZONE
-from ebb.planning.provisioning.node_types import CAPACITY_TYPE
+from ebb.model.settings import NodeAutoscaler
 from ebb.sandbox.processes import Processes, free_ports
 from harness import builders as b
 from harness.sandbox import live
@@ -22,7 +22,7 @@ _GROUP = "cluster-autoscaler.kwok.nodegroup"
 @contextlib.contextmanager
 def autoscaler(api, arm, programs, folder):
     """Yields its process. Its log is in `folder`."""
-    if arm.program is Manager.KARPENTER:
+    if arm.program is NodeAutoscaler.KARPENTER:
         flags = _karpenter(api, arm, programs / "crds", folder)
     else:
         flags = _cluster_autoscaler(api, arm)

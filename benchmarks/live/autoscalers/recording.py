@@ -8,7 +8,7 @@ import time
 from typing import NamedTuple
 
 from ebb.kube.client import MERGE_PATCH
-from ebb.model.markers import HOSTNAME, LOAN, ZONE
+from ebb.model.markers import HOSTNAME, SURGE, ZONE
 from harness.sandbox import live
 
 
@@ -80,9 +80,9 @@ class Recording:
             condition["type"] == "DisruptionTarget"
             for condition in pod["status"].get("conditions", ())
         )
-        is_lent = LOAN in metadata.get("annotations", {}) | metadata.get("labels", {})
+        is_detached = SURGE in metadata.get("annotations", {}) | metadata.get("labels", {})
         is_lost = is_active and self.nodes.get(node, True) is None
-        is_moved = bool(is_evicted or is_lent or is_lost or (before and before.is_moved))
+        is_moved = bool(is_evicted or is_detached or is_lost or (before and before.is_moved))
         state = PodState(metadata["labels"]["app"], node, is_active, is_moved)
         self._note("pod", self.pods, name, state)
         if is_lost:

@@ -14,7 +14,7 @@ from harness import builders as b
 from harness.commands import EBB, environment
 from harness.fast_clock import FAST_EBB
 from harness.sandbox import live, move_faults
-from harness.sandbox.moves import budgets_counted, is_gated, is_lent, is_ready
+from harness.sandbox.moves import budgets_counted, is_detached, is_gated, is_ready
 from harness.sandbox.proxy import Relay, Service
 
 NODES, DRAINED = ["a1", "a2", "b1", "b2"], "a1"
@@ -126,7 +126,9 @@ class Lane:
         pods, fewest = self._drained_pods(), ledger.fewest_ready
         apps = ("w0", "w1", "w2")
         left = [
-            pod for pod in pods if is_lent(pod) or is_gated(pod) or "nodeName" not in pod["spec"]
+            pod
+            for pod in pods
+            if is_detached(pod) or is_gated(pod) or "nodeName" not in pod["spec"]
         ]
         return {
             "fewest": {app: (fewest[app], fewest[f"{app}-twin"]) for app in apps},
@@ -214,7 +216,7 @@ class Lane:
         pods, tops = self._drained_pods(), self.api.items("Deployment")
         wanted = sum(top["spec"]["replicas"] for top in tops) // 2
         is_whole = len(pods) == wanted and all(map(is_ready, pods))
-        return is_whole and not any(map(is_lent, pods)) and self._are_caches_current()
+        return is_whole and not any(map(is_detached, pods)) and self._are_caches_current()
 
     def _have_rollouts_ended(self):
         return all(

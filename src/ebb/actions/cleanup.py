@@ -8,12 +8,14 @@ from itertools import product
 
 from ebb.actions.disruption.mover import Mover, by_replica_set
 from ebb.actions.disruption.recovery import CUT_SHORT, DrainInProgress, acquire_lease
-from ebb.actions.writers import landing, registration
+from ebb.actions.writers import nominations as landing
+from ebb.actions.writers import registration
 from ebb.actions.writers.deletion_costs import CostWriter, CostWrites
 from ebb.actions.writers.nodes import change_node
 from ebb.actions.writers.pod_metadata import change_mark
 from ebb.actions.writers.shelters import change_shelter
-from ebb.api.resources import (
+from ebb.errors import EbbError, LeftUndone
+from ebb.inputs.decoding.resources import (
     DEPLOYMENT,
     LEASE,
     MUTATING_WEBHOOKS,
@@ -23,8 +25,6 @@ from ebb.api.resources import (
     SECRET,
     STATE,
 )
-from ebb.config.settings import Settings
-from ebb.errors import EbbError, LeftUndone
 from ebb.kube.cache import Cache
 from ebb.kube.client import Client
 from ebb.kube.lease import DRAIN_LEASE, LEADER_LEASE, Lease
@@ -35,18 +35,19 @@ from ebb.model.markers import (
     DRAINING_TAINT,
     EMPTIED,
     FAILED_MOVES,
-    FENCE_TAINT,
     HOLD,
-    LANDING,
-    LOAN,
+    KEEP_OFF_TAINT,
     MOVE_MARKS,
+    NOMINATION,
     OWN_TAINTS,
     SHELTERED_UNTIL,
+    SURGE,
 )
-from ebb.model.moves import lent_pods, loan_of
+from ebb.model.moves import detached_pods, surge_of
 from ebb.model.objects import Pod
 from ebb.model.reasons import counted
-from ebb.moves.steps import Situation
+from ebb.model.settings import Settings
+from ebb.moves.surge.steps import Situation
 
 _OBJECTS = (
     (STATE, STATE.only_name),
@@ -108,7 +109,7 @@ class Cleanup:
         ]
         async with AsyncExitStack() as stack:
             is_draining = any(
-                node.taint(DRAINING_TAINT) or node.taint(FENCE_TAINT) for node in nodes
+                node.taint(DRAINING_TAINT) or node.taint(KEEP_OFF_TAINT) for node in nodes
             )
             if is_draining:
                 await self._hold_drain_lease(stack)
@@ -150,12 +151,12 @@ class Cleanup:
 
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(in_background(cache.follow()))
-            loans = map(loan_of, lent_pods(cache.cluster))
-            if any(loan and not loan.is_evacuation for loan in loans):
+            surges = map(surge_of, detached_pods(cache.cluster))
+            if any(surge and not surge.is_evacuation for surge in surges):
                 await self._hold_drain_lease(stack)
             self.pods += found
-            await all_of(map(end_in_turn, by_replica_set(marked[LOAN].values())))
-            for pod in list(marked[LANDING].values()):
+            await all_of(map(end_in_turn, by_replica_set(marked[SURGE].values())))
+            for pod in list(marked[NOMINATION].values()):
                 with self._noting_failure(pod):
                     await landing.release(self.client, pod, None)
             for mark in (HOLD, FAILED_MOVES):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ebb.files.config import Config
+from ebb.inputs.files.config import Config
 from ebb.kube.client import Client
 from ebb.kube.pod_client import PodClient
 from ebb.kube.pod_replies import NoAnswer
@@ -15,10 +15,10 @@ from ebb.model.markers import LOAD
 from ebb.model.objects import Pod, Workload
 from ebb.model.pod_endpoints import Answer, is_plain_path
 from ebb.model.reasons import Code, Reason, counted, listed
-from ebb.ordering.facts import NO_FACTS, Facts
-from ebb.ordering.framework import Gathering
-from ebb.ordering.plugin_guard import PluginFailed
-from ebb.ordering.profiles import BUILT_IN, ProfilePlugin
+from ebb.steering.facts import NO_FACTS, Facts
+from ebb.steering.framework import Gathering
+from ebb.steering.plugin_guard import PluginFailed
+from ebb.steering.profiles import BUILT_IN, ProfilePlugin
 
 # Each call through the proxy needs a TLS connection, often from far away, and no webhook waits.
 _PROXY_SECONDS = 5

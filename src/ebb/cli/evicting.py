@@ -11,15 +11,24 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from msgspec.structs import replace
 
 from ebb.actions.disruption.busy_pods import BusyPods
-from ebb.actions.disruption.executor import cannot_lend
+from ebb.actions.disruption.executor import cannot_surge_warning
 from ebb.actions.disruption.recovery import exclusively
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.actions.gathering import Gatherer
 from ebb.actions.writers import registration
-from ebb.api.resources import BUILT_IN, EVICTION, MUTATING_WEBHOOKS, NODE, OPTIONAL, POD, Resource
-from ebb.cli.read_cluster import warn_of_lent_pods
+from ebb.cli.output.console import say
+from ebb.cli.read_cluster import warn_of_detached_pods
 from ebb.errors import ClusterError, EbbError, InputError, LeftUndone
-from ebb.files.config import Config
+from ebb.inputs.decoding.resources import (
+    BUILT_IN,
+    EVICTION,
+    MUTATING_WEBHOOKS,
+    NODE,
+    OPTIONAL,
+    POD,
+    Resource,
+)
+from ebb.inputs.files.config import Config
 from ebb.kube import watch
 from ebb.kube.cache import Cache
 from ebb.kube.client import Client
@@ -33,9 +42,8 @@ from ebb.model.ownership import workload_of
 from ebb.model.printable import printable_lines
 from ebb.model.reasons import Code, Reason, listed
 from ebb.model.times import parse_duration
-from ebb.nodes.eviction_scope import EvictionScope
-from ebb.planning.commands import Move
-from ebb.report.output import say
+from ebb.moves.commands import Move
+from ebb.moves.eviction_scope import EvictionScope
 
 _NO_TAINTS = "removed its taints from all unfinished nodes"
 
@@ -87,7 +95,7 @@ async def live_cluster(
             await stack.enter_async_context(
                 exclusively(client, cache, lease, config.schedulers, say, queues)
             )
-        warn_of_lent_pods(cache.cluster)
+        warn_of_detached_pods(cache.cluster)
         yield client, cache
 
 
@@ -109,13 +117,13 @@ async def with_rights(client: Client, scope: EvictionScope) -> tuple[EvictionSco
     """How this user can move pods, and a warning if no replacement can start first."""
     verbs = (client.is_allowed(verb, POD, scope.namespace or "") for verb in ("get", "patch"))
     if not all(await all_of(verbs)):
-        warning = cannot_lend("ebb is not allowed to get and patch pods")
-        return dataclasses.replace(scope, may_lend=False), [warning]
+        warning = cannot_surge_warning("ebb is not allowed to get and patch pods")
+        return dataclasses.replace(scope, may_surge=False), [warning]
     verbs = (client.is_allowed(verb, MUTATING_WEBHOOKS) for verb in ("get", "update"))
-    lands = (
+    nominates = (
         all(await all_of(verbs)) and await registration.find(client, MUTATING_WEBHOOKS) is not None
     )
-    return dataclasses.replace(scope, lands=lands), []
+    return dataclasses.replace(scope, nominates=nominates), []
 
 
 async def confirm(question: str) -> None:
@@ -150,7 +158,7 @@ def raise_if_undone(result: DisruptionResult, left: str = _NO_TAINTS) -> None:
 
 
 def _left_behind(result: DisruptionResult) -> str:
-    states = {"lent": result.still_lent, "tainted": result.still_tainted}
+    states = {"lent": result.still_detached, "tainted": result.still_tainted}
     said = [f"{listed(names)} may still be {state}." for state, names in states.items() if names]
-    cure = "A running controller mends that, and so does the next run or ebb cleanup."
-    return " ".join([*said, cure]) if said else ""
+    fix = "A running controller mends that, and so does the next run or ebb cleanup."
+    return " ".join([*said, fix]) if said else ""

@@ -10,23 +10,21 @@ from typing import Annotated
 import typer
 
 from ebb import __version__
-from ebb.cli.commands import (
-    check,
-    cleanup,
-    consolidate,
-    demo,
-    drain,
-    explain,
-    fit,
-    plan,
-    rebalance,
-    run,
-    sandbox,
-    scale,
-    simulate,
-    snapshot,
-    status,
-)
+from ebb.cli.commands.check.command import check
+from ebb.cli.commands.cleanup import cleanup
+from ebb.cli.commands.consolidate.command import consolidate
+from ebb.cli.commands.demo.command import demo
+from ebb.cli.commands.drain.command import drain
+from ebb.cli.commands.explain.command import explain
+from ebb.cli.commands.fit.command import fit
+from ebb.cli.commands.plan.command import plan
+from ebb.cli.commands.rebalance.command import rebalance
+from ebb.cli.commands.run import run
+from ebb.cli.commands.sandbox import sandbox
+from ebb.cli.commands.scale import scale
+from ebb.cli.commands.simulate.command import simulate
+from ebb.cli.commands.snapshot import snapshot
+from ebb.cli.commands.status.command import status
 from ebb.errors import EbbError, InputError
 from ebb.model.printable import printable_lines
 
@@ -37,21 +35,21 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
-    demo.demo,
-    check.check,
-    explain.explain,
-    fit.fit,
-    plan.plan,
-    simulate.simulate,
-    snapshot.snapshot,
-    scale.scale,
-    consolidate.consolidate,
-    rebalance.rebalance,
-    drain.drain,
-    run.run,
-    status.status,
-    cleanup.cleanup,
-    sandbox.sandbox,
+    demo,
+    check,
+    explain,
+    fit,
+    plan,
+    simulate,
+    snapshot,
+    scale,
+    consolidate,
+    rebalance,
+    drain,
+    run,
+    status,
+    cleanup,
+    sandbox,
 ):
     app.command()(command)
 

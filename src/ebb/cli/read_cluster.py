@@ -6,25 +6,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ebb.api.resources import BUILT_IN, OPTIONAL, Resource, resource_named
-from ebb.api.snapshot import Header
+from ebb.cli.output.console import say
+from ebb.cli.output.progress import progress_bar
 from ebb.clock import Clock
 from ebb.errors import ClusterError, InputError
-from ebb.files.manifests import ManifestFiles
-from ebb.files.sources import Source, read_sources
+from ebb.inputs.decoding.resources import BUILT_IN, OPTIONAL, Resource, resource_named
+from ebb.inputs.decoding.snapshot import Header
+from ebb.inputs.files.manifests import ManifestFiles
+from ebb.inputs.files.sources import Source, read_sources
 from ebb.model.cluster import Cluster
 from ebb.model.location import STDIN
 from ebb.model.objects import Workload
 from ebb.model.progress import Progress
 from ebb.model.refs import Ref
 from ebb.model.times import parse_time
-from ebb.moves.loans import lent_pod_warnings
-from ebb.report.output import say
-from ebb.report.progress import progress_bar
+from ebb.moves.surge.in_flight import detached_pod_warnings
 
 if TYPE_CHECKING:  # not every command that reads needs the plugins
-    from ebb.files.config import Config
-    from ebb.ordering.facts import Facts
+    from ebb.inputs.files.config import Config
+    from ebb.steering.facts import Facts
 
 
 class ClusterInput(NamedTuple):
@@ -83,7 +83,7 @@ def read(
                 raise InputError(f"{names}: no Kubernetes object that ebb reads is in there")
             header = saved.header or Header(Clock().now(), is_whole=False)
             cluster.forbidden.update(header.forbidden)
-            warn_of_lent_pods(cluster)
+            warn_of_detached_pods(cluster)
             return ClusterInput(
                 cluster,
                 header.time if moment is None else moment,
@@ -93,12 +93,12 @@ def read(
         live = asyncio.run(
             _read_live(kubeconfig, context, required, optional, all_annotations, progress)
         )
-    warn_of_lent_pods(live.cluster)
+    warn_of_detached_pods(live.cluster)
     return live if moment is None else live._replace(now=moment)
 
 
-def warn_of_lent_pods(cluster: Cluster) -> None:
-    for warning in lent_pod_warnings(cluster):
+def warn_of_detached_pods(cluster: Cluster) -> None:
+    for warning in detached_pod_warnings(cluster):
         say(f"warning: {warning.message}")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 
-from ebb.report.output import console
+from ebb.cli.output.console import console
 from ebb.sandbox.binaries import KUBERNETES_VERSION, find_binaries
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
-from ebb.api.decode import Undecodable, decode, ref_of
-from ebb.api.resources import Resource
+from ebb.inputs.decoding.decode import Undecodable, decode, ref_of
+from ebb.inputs.decoding.resources import Resource
 from ebb.kube.client import Client
 from ebb.kube.tasks import all_of, in_batches
 from ebb.kube.watch import Reflector

@@ -13,10 +13,10 @@ import aiohttp
 import msgspec
 
 from ebb import __version__
-from ebb.api.resources import Resource
 from ebb.clock import Clock
 from ebb.errors import ClusterError
-from ebb.files.sources import as_text
+from ebb.inputs.decoding.resources import Resource
+from ebb.inputs.files.sources import as_text
 from ebb.kube.credentials import Credentials
 from ebb.kube.kubeconfig import Connection
 from ebb.kube.proxy import SOCKS_ERRORS, Proxy

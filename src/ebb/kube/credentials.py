@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from ebb.clock import Clock
 from ebb.errors import ClusterError, InputError
-from ebb.files.sources import as_text, read_file
+from ebb.inputs.files.sources import as_text, read_file
 from ebb.kube.kubeconfig import Connection, ExecPlugin
 from ebb.kube.tls import KeyPair, load_key_pair
 from ebb.model.times import format_time, parse_time

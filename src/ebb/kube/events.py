@@ -8,8 +8,8 @@ import socket
 
 from aiolimiter import AsyncLimiter
 
-from ebb.api.resources import EVENT
 from ebb.errors import EbbError
+from ebb.inputs.decoding.resources import EVENT
 from ebb.kube.client import ApiError, Client
 from ebb.model.objects import Node, Workload
 from ebb.model.times import format_micro_time

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ebb.api.shapes import without_nulls
-from ebb.api.yaml_reader import yaml_documents
 from ebb.errors import InputError
-from ebb.files.sources import read_file
+from ebb.inputs.decoding.shapes import without_nulls
+from ebb.inputs.decoding.yaml_reader import yaml_documents
+from ebb.inputs.files.sources import read_file
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

@@ -7,8 +7,8 @@ import socket
 from collections.abc import AsyncIterator
 from typing import Any
 
-from ebb.api.resources import LEASE
 from ebb.errors import EbbError, LeftUndone
+from ebb.inputs.decoding.resources import LEASE
 from ebb.kube.client import ApiError, Client, Unreachable, write_guards
 from ebb.kube.tasks import in_background
 from ebb.model.markers import MANAGED_BY

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from ebb import __version__
-from ebb.api.resources import POD
 from ebb.errors import ClusterError
+from ebb.inputs.decoding.resources import POD
 from ebb.kube.client import Client
 from ebb.kube.pod_replies import MAX_REPLY_BYTES, NoAnswer, Reply, parse_load
 from ebb.kube.worker_threads import in_worker

@@ -2,15 +2,15 @@
 
 import msgspec
 
-from ebb.api.decode import Undecodable, parse, to_model
-from ebb.api.resources import EVERYTHING, OPTIONAL, POD, Resource
-from ebb.api.snapshot import Header, cut_down
 from ebb.errors import ClusterError
+from ebb.inputs.decoding.decode import Undecodable, parse, to_model
+from ebb.inputs.decoding.resources import EVERYTHING, OPTIONAL, POD, Resource
+from ebb.inputs.decoding.snapshot import Header, cut_down
 from ebb.kube.kubeconfig import Connection
 from ebb.kube.state_namespace import connected
 from ebb.kube.tasks import all_of
 from ebb.kube.watch import list_into
-from ebb.model.moves import loan_of
+from ebb.model.moves import surge_of
 from ebb.model.objects import Pod
 from ebb.model.progress import Progress
 
@@ -19,14 +19,14 @@ class _Items:
     def __init__(self, resource: Resource) -> None:
         self._resource = resource
         self.items: list[bytes] = []
-        self.lent: list[Pod] = []
+        self.detached: list[Pod] = []
         self.is_forbidden = False
 
     def forbidden(self) -> None:
         self.is_forbidden = True
 
     def begin_list(self) -> None:
-        self.items, self.lent = [], []
+        self.items, self.detached = [], []
 
     def listed(self, item: msgspec.Raw) -> None:
         try:
@@ -34,8 +34,8 @@ class _Items:
             read = to_model(self._resource, parsed)
         except Undecodable as error:
             raise ClusterError(f"the snapshot would be incomplete: {error}") from error
-        if isinstance(read, Pod) and loan_of(read):
-            self.lent.append(read)
+        if isinstance(read, Pod) and surge_of(read):
+            self.detached.append(read)
         self.items.append(cut_down(self._resource, parsed))
 
     async def end_list(self) -> None:
@@ -55,4 +55,4 @@ async def snapshot_items(
         )
     forbidden = tuple(resource.title for resource, sink in sinks.items() if sink.is_forbidden)
     header = Header(client.clock.now(), True, connection.namespace, forbidden)
-    return header, [item for sink in sinks.values() for item in sink.items], sinks[POD].lent
+    return header, [item for sink in sinks.values() for item in sink.items], sinks[POD].detached

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
-from ebb.api.resources import DEPLOYMENT, LEASE, STATE, Resource
 from ebb.errors import ClusterError
+from ebb.inputs.decoding.resources import DEPLOYMENT, LEASE, STATE, Resource
 from ebb.kube.client import ApiError, Client
 from ebb.kube.kubeconfig import Connection
 from ebb.kube.lease import DRAIN_LEASE, LEADER_LEASE

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 import msgspec
 
-from ebb.api.resources import Resource
 from ebb.errors import EbbError
+from ebb.inputs.decoding.resources import Resource
 from ebb.kube.client import WATCH_GRACE_SECONDS, WATCH_SECONDS, ApiError, Client
 from ebb.kube.tasks import in_batches
 

@@ -24,10 +24,10 @@ from ebb.model.objects import (
     Workload,
 )
 from ebb.model.policies import (
-    Autoscaler,
-    Budget,
     DefaultRequests,
     DeviceClass,
+    Hpa,
+    Pdb,
     Quota,
     Service,
     VerticalAutoscaler,
@@ -44,9 +44,9 @@ A = TypeVar("A", bound=SupportingObject)
 
 _MEMO_ENTRIES = 1024
 _KIND_OF: dict[type, str] = {
-    Budget: "PodDisruptionBudget",
+    Pdb: "PodDisruptionBudget",
     Service: "Service",
-    Autoscaler: "HorizontalPodAutoscaler",
+    Hpa: "HorizontalPodAutoscaler",
     VerticalAutoscaler: "VerticalPodAutoscaler",
     ComputeClass: "ComputeClass",
     DefaultRequests: "LimitRange",
@@ -123,7 +123,7 @@ class Cluster:
         self.daemons_by_node: Groups[str, str, Pod] = Groups()
         """The pods that go with their node."""
         self.terminating: dict[str, Pod] = {}
-        self.autoscalers_by_target: Groups[Ref, Ref, Autoscaler] = Groups()
+        self.hpas_by_target: Groups[Ref, Ref, Hpa] = Groups()
         self.resizers_by_target: Groups[Ref, Ref, VerticalAutoscaler] = Groups()
         self.static_pods: Counter[str] = Counter()
         self.version = 0
@@ -299,8 +299,8 @@ class Cluster:
             self._node_memo.clear()
         elif isinstance(item, Workload) and item.owner:
             self._workloads_by_owner.add(item.owner.ref, item.ref, item)
-        elif isinstance(item, Autoscaler):
-            self.autoscalers_by_target.add(item.target, item.ref, item)
+        elif isinstance(item, Hpa):
+            self.hpas_by_target.add(item.target, item.ref, item)
 
         elif isinstance(item, VerticalAutoscaler):
             self.resizers_by_target.add(item.target, item.ref, item)
@@ -327,8 +327,8 @@ class Cluster:
             self._node_memo.clear()
         elif isinstance(item, Workload) and item.owner:
             self._workloads_by_owner.discard(item.owner.ref, item.ref)
-        elif isinstance(item, Autoscaler):
-            self.autoscalers_by_target.discard(item.target, item.ref)
+        elif isinstance(item, Hpa):
+            self.hpas_by_target.discard(item.target, item.ref)
 
         elif isinstance(item, VerticalAutoscaler):
             self.resizers_by_target.discard(item.target, item.ref)

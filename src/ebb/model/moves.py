@@ -8,12 +8,12 @@ import msgspec
 from msgspec import Struct
 
 from ebb.model.cluster import Cluster
-from ebb.model.markers import FAILED_MOVES, HOLD, LANDING, LOAN
+from ebb.model.markers import FAILED_MOVES, HOLD, NOMINATION, SURGE
 from ebb.model.objects import Pod
 from ebb.model.times import parse_time
 
 
-class How(StrEnum):
+class MoveKind(StrEnum):
     """The order in which a pod and its replacement are dealt with."""
 
     REPLACE_FIRST = "replace-first"
@@ -31,7 +31,7 @@ class _Mark(Struct, frozen=True, rename="camel", omit_defaults=True):
         return msgspec.json.encode(self).decode()
 
 
-class Loan(_Mark, frozen=True):
+class Surge(_Mark, frozen=True):
     """On a pod that belongs to its Deployment for now, so that its ReplicaSet starts another."""
 
     replica_set: str
@@ -65,7 +65,7 @@ class Hold(_Mark, frozen=True):
     """A second copy has no place, or has been tried in vain."""
 
 
-class LandingMark(_Mark, frozen=True):
+class Nomination(_Mark, frozen=True):
     """On a gated replacement."""
 
     node: str
@@ -94,21 +94,21 @@ def _parse(text: str, form: type[_Mark]) -> _Mark | None:
         return None
 
 
-def loan_of(pod: Pod) -> Loan | None:
-    return _read(pod, LOAN, Loan)
+def surge_of(pod: Pod) -> Surge | None:
+    return _read(pod, SURGE, Surge)
 
 
 def hold_of(pod: Pod) -> Hold | None:
     return _read(pod, HOLD, Hold)
 
 
-def landing_of(pod: Pod) -> LandingMark | None:
-    return _read(pod, LANDING, LandingMark)
+def nomination_of(pod: Pod) -> Nomination | None:
+    return _read(pod, NOMINATION, Nomination)
 
 
 def failed_moves_of(pod: Pod) -> FailedMoves | None:
     return _read(pod, FAILED_MOVES, FailedMoves)
 
 
-def lent_pods(cluster: Cluster) -> list[Pod]:
-    return [pod for pod in cluster.pods_by_mark[LOAN].values() if pod.active and loan_of(pod)]
+def detached_pods(cluster: Cluster) -> list[Pod]:
+    return [pod for pod in cluster.pods_by_mark[SURGE].values() if pod.active and surge_of(pod)]

@@ -9,12 +9,12 @@ from msgspec import Struct
 from ebb.model import markers
 from ebb.model.node_state import AutoscalerStatus, ComputeClass, EbbingSet, NodeClaim, NodePool
 from ebb.model.policies import (
-    Autoscaler,
-    Budget,
     DefaultRequests,
     DeviceClass,
+    Hpa,
     JobRetries,
     MemberRules,
+    Pdb,
     Quota,
     RolloutStrategy,
     Service,
@@ -231,10 +231,10 @@ class Workload(Struct, frozen=True):
 
 
 SupportingObject = (
-    Budget
+    Pdb
     | Service
     | DefaultRequests
-    | Autoscaler
+    | Hpa
     | VerticalAutoscaler
     | ComputeClass
     | Claim

@@ -9,7 +9,7 @@ from ebb.model.spec.resources import Amounts, Resources
 from ebb.model.spec.selectors import Requirement, Selector
 
 
-class BudgetStatus(NamedTuple):
+class PdbStatus(NamedTuple):
     """How many disruptions a budget allows now, and why."""
 
     allowed: int
@@ -21,7 +21,7 @@ class BudgetStatus(NamedTuple):
     """SyncFailed: its controller cannot count its pods, and holds it at 0."""
 
 
-class Budget(Struct, frozen=True):
+class Pdb(Struct, frozen=True):
     """A PodDisruptionBudget. One that someone wrote in a file may have no status."""
 
     ref: Ref
@@ -29,7 +29,7 @@ class Budget(Struct, frozen=True):
     min_available: int | str | None
     max_unavailable: int | str | None
     always_allows_unhealthy: bool
-    status: BudgetStatus | None
+    status: PdbStatus | None
 
 
 class Service(Struct, frozen=True):
@@ -39,7 +39,7 @@ class Service(Struct, frozen=True):
     selector: Selector | None
 
 
-class Autoscaler(Struct, frozen=True):
+class Hpa(Struct, frozen=True):
     """A HorizontalPodAutoscaler."""
 
     ref: Ref

@@ -1,1 +1,1 @@
-"""A move in flight. `next_step` says what happens to its pod next, from the cluster alone."""
+"""Moving pods: what may be evicted, where each pod goes, and the next step of a move."""

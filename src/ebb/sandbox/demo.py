@@ -7,22 +7,22 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from ebb.api.resources import DEPLOYMENT, NEEDED_TO_STEER
 from ebb.controller.runtime.manager import Controller
 from ebb.controller.runtime.options import ControllerOptions, parse_webhook
-from ebb.files.config import load_config
-from ebb.files.manifests import cluster_from
-from ebb.files.sources import Source
+from ebb.inputs.decoding.resources import DEPLOYMENT, NEEDED_TO_STEER
+from ebb.inputs.files.config import load_config
+from ebb.inputs.files.manifests import cluster_from
+from ebb.inputs.files.sources import Source
 from ebb.kube.cache import Cache
 from ebb.kube.client import MERGE_PATCH, Client
 from ebb.kube.tasks import in_background
 from ebb.model.cluster import Cluster
 from ebb.model.refs import Ref
-from ebb.ordering.replica_sets import replica_set_for
 from ebb.sandbox.control_plane import sandbox
 from ebb.sandbox.demo_eviction import EvictionOutcome, evict_single_replica
 from ebb.sandbox.populate import populate, until
 from ebb.sandbox.processes import LOOPBACK, free_ports
+from ebb.steering.replica_sets import replica_set_for
 
 # The evening's replica counts. scripts/make_demo_snapshot.py has the day's.
 TARGETS = {

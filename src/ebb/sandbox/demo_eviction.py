@@ -4,7 +4,7 @@ import asyncio
 from typing import NamedTuple
 
 from ebb.actions.writers.nodes import cordon
-from ebb.api.resources import BUDGET, DEPLOYMENT, NEEDED_TO_STEER, POD
+from ebb.inputs.decoding.resources import BUDGET, DEPLOYMENT, NEEDED_TO_STEER, POD
 from ebb.kube.cache import Cache
 from ebb.kube.client import ApiError, Client
 from ebb.kube.tasks import in_background
@@ -34,8 +34,8 @@ async def evict_single_replica(client: Client) -> EvictionOutcome:
         return [pod for pod in own if pod.ready and pod.active]
 
     async def is_protected() -> bool:
-        budget = await client.get(BUDGET.path(_NAMESPACE, _NAME))
-        return bool(ready() and budget["status"]["currentHealthy"])
+        pdb = await client.get(BUDGET.path(_NAMESPACE, _NAME))
+        return bool(ready() and pdb["status"]["currentHealthy"])
 
     async with in_background(cache.follow()):
         await _create_workload(client)

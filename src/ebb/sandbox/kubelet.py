@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from ebb.api.resources import POD
 from ebb.errors import EbbError
+from ebb.inputs.decoding.resources import POD
 from ebb.kube.client import STRATEGIC_PATCH, ApiError, Client
 from ebb.kube.tasks import all_of
 from ebb.kube.watch import Reflector

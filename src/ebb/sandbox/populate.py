@@ -6,8 +6,16 @@ import secrets
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any
 
-from ebb.api.resources import BY_KIND, DEPLOYMENT, NAMESPACE, NODE, POD, REPLICA_SET, STORAGE
 from ebb.errors import ClusterError
+from ebb.inputs.decoding.resources import (
+    BY_KIND,
+    DEPLOYMENT,
+    NAMESPACE,
+    NODE,
+    POD,
+    REPLICA_SET,
+    STORAGE,
+)
 from ebb.kube.client import MERGE_PATCH, ApiError, Client
 from ebb.kube.tasks import all_of
 from ebb.model.markers import HOSTNAME, ZONE

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ebb.errors import ClusterError
-from ebb.files.sources import as_text
+from ebb.inputs.files.sources import as_text
 
 LOOPBACK = "127.0.0.1"
 

@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from ebb.autoscalers.catalogue import Offering
+from ebb.autoscalers.provisioning.new_nodes import provision
+from ebb.autoscalers.provisioning.template_nodes import NodeSupply
+from ebb.autoscalers.registry import NodeAutoscalers
+from ebb.autoscalers.rules import Cap
+from ebb.capacity.node_replacement import find_replacements
+from ebb.capacity.shelter import carriers
 from ebb.model.markers import EBBING_TAINT, NODE_POOL
+from ebb.model.node_kinds import is_virtual
 from ebb.model.objects import Node, Pod
-from ebb.nodes.kinds import is_virtual
-from ebb.nodes.managers.registry import Managers
-from ebb.nodes.managers.rules import Cap
-from ebb.nodes.shelter import carriers
-from ebb.planning.packing import Packer
-from ebb.planning.provisioning.new_nodes import provision
-from ebb.planning.provisioning.node_replacement import find_replacements
-from ebb.planning.provisioning.node_types import Offering
-from ebb.planning.provisioning.spare_nodes import NodeSupply
 from ebb.scheduling.layout import NodeState
+from ebb.scheduling.packing import Packer
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.karpenter_packing import KarpenterPacker
 from ebb.simulation.quick_fit import QuickFit
@@ -49,7 +49,7 @@ class NodeAutoscaler:
         self._setup = setup
         self._is_karpenter = is_karpenter(setup, simulated.cluster, simulated.now)
         self._own_packer: Packer | None = None
-        self._is_absent = Managers(
+        self._is_absent = NodeAutoscalers(
             simulated.cluster, simulated.now, setup.nodes.manager
         ).is_fixed_size
         self.launches: list[Launch] = []

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec.structs import replace
 
+from ebb.autoscalers.provisioning.daemon_pods import waiting_pod
 from ebb.model.cluster import Cluster
 from ebb.model.markers import DELETION_COST, MANAGED_COST, SHELTERED_UNTIL
 from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.refs import Owner
 from ebb.model.times import format_time
-from ebb.planning.packing import Packer
-from ebb.planning.provisioning.daemon_pods import waiting_pod
 from ebb.scheduling.incoming_pod import incoming_pod_for
 from ebb.scheduling.layout import Layout
+from ebb.scheduling.packing import Packer
 from ebb.scheduling.profile import Schedulers
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ebb.errors import InputError
 from ebb.model.cluster import Cluster
-from ebb.model.policies import Autoscaler
+from ebb.model.policies import Hpa
 from ebb.model.reasons import Code, Reason, listed
 from ebb.model.refs import Ref
 from ebb.simulation.demand import History
@@ -25,9 +25,7 @@ class Recording(NamedTuple):
 def matched(recording: Recording, cluster: Cluster) -> tuple[History, list[Reason]]:
     workloads = set(scalable(cluster))
     targets = [(ref, ref) for ref in sorted(workloads)]
-    targets += [
-        (hpa.ref, hpa.target) for hpa in cluster.every(Autoscaler) if hpa.target in workloads
-    ]
+    targets += [(hpa.ref, hpa.target) for hpa in cluster.every(Hpa) if hpa.target in workloads]
     meanings: dict[str, list[tuple[Ref, Ref]]] = {}
     for ref, target in targets:
         # A legend may have the namespace before or after the name.

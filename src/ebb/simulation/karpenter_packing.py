@@ -10,9 +10,9 @@ from ebb.model.markers import HOSTNAME, ZONE
 from ebb.model.objects import Pod, PodShape
 from ebb.model.spec.memo import per_shape
 from ebb.model.spec.rules import SpreadConstraint
-from ebb.planning.packing import Packer
 from ebb.scheduling.incoming_pod import IncomingPod
 from ebb.scheduling.node_table import Mask
+from ebb.scheduling.packing import Packer
 
 
 class KarpenterPacker(Packer):

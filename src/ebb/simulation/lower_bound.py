@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ebb.autoscalers.provisioning.daemon_pods import room_beside
+from ebb.autoscalers.provisioning.template_nodes import NodeSupply
+from ebb.model.node_kinds import is_virtual
 from ebb.model.objects import Pod, size_of
-from ebb.nodes.kinds import is_virtual
-from ebb.planning.provisioning.daemon_pods import room_beside
-from ebb.planning.provisioning.spare_nodes import NodeSupply
 from ebb.simulation.deployments import next_shape, scalable
 from ebb.simulation.setup import Case, Consolidation, Setup
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebb.autoscalers.catalogue import Catalog
 from ebb.model.markers import LEGACY_ZONE, ZONE
+from ebb.model.node_kinds import is_virtual
 from ebb.model.objects import Node, PodShape
 from ebb.model.whatif import WhatIf
-from ebb.nodes.kinds import is_virtual
-from ebb.planning.provisioning.node_types import Catalog
 from ebb.scheduling.spread import SpreadGroup, spread_groups
 from ebb.simulation.cluster import SimulatedCluster
 

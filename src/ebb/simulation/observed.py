@@ -5,6 +5,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ebb.autoscalers.autoscaler_flags import (
+    GPU_THRESHOLD,
+    THRESHOLD,
+)
+from ebb.autoscalers.catalogue import Catalog
 from ebb.model.cluster import Cluster
 from ebb.model.deletion_cost import has_trace_of_ebb, own_mark
 from ebb.model.markers import (
@@ -15,19 +20,14 @@ from ebb.model.markers import (
     VICTIM_UNTIL,
     RemovalState,
 )
+from ebb.model.node_kinds import is_starting, once_started
+from ebb.model.node_removal import removal_evidence
 from ebb.model.node_state import EBBING_REF
 from ebb.model.objects import Pod
-from ebb.model.policies import Autoscaler, Budget, VerticalAutoscaler
+from ebb.model.policies import Hpa, Pdb, VerticalAutoscaler
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.refs import Ref
-from ebb.nodes.kinds import is_starting, once_started
-from ebb.nodes.managers.autoscaler_flags import (
-    GPU_THRESHOLD,
-    THRESHOLD,
-)
-from ebb.nodes.removal import removal_evidence
-from ebb.planning.leftover_taints import without_taints
-from ebb.planning.provisioning.node_types import Catalog
+from ebb.moves.leftover_taints import without_taints
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.demand import History, ReplicaRange, generated_changes, replayed, with_rollouts
@@ -56,7 +56,7 @@ class Observed:
 
     def replica_ranges(self) -> dict[Ref, ReplicaRange]:
         known, replica_ranges = set(scalable(self.cluster)), {}
-        for hpa in self.cluster.every(Autoscaler):
+        for hpa in self.cluster.every(Hpa):
             if hpa.target in known:
                 start = self.cluster.workloads[hpa.target].replicas
                 most = max(hpa.min_replicas, hpa.max_replicas or start)
@@ -64,7 +64,7 @@ class Observed:
         return replica_ranges
 
     def warnings(self) -> Iterator[Reason]:
-        replica_ranges, hpas = self.replica_ranges(), self.cluster.every(Autoscaler)
+        replica_ranges, hpas = self.replica_ranges(), self.cluster.every(Hpa)
         if self.history:
             return
         if not any(
@@ -98,8 +98,8 @@ def as_if_stock(observed: Cluster, now: float) -> Cluster:
         elif pod.nominated_node or has_trace_of_ebb(pod) or SHELTERED_UNTIL in pod.annotations:
             cluster.put(replace(pod, nominated_node="", annotations=_without_marks(pod)))
     # A budget's status follows its pods from here on.
-    for budget in cluster.every(Budget):
-        cluster.put(replace(budget, status=None))
+    for pdb in cluster.every(Pdb):
+        cluster.put(replace(pdb, status=None))
     # Pods keep their size in a simulation.
     for resizer in cluster.every(VerticalAutoscaler):
         cluster.remove(resizer.ref)

@@ -7,18 +7,19 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from ebb.config.settings import Manager, ManagerSettings
+from ebb.autoscalers import karpenter
+from ebb.autoscalers.registry import NodeAutoscalers
+from ebb.autoscalers.rules import Cap
 from ebb.model.cluster import Cluster
+from ebb.model.node_usage import must_move
 from ebb.model.objects import Node, Pod
 from ebb.model.reasons import Code
-from ebb.nodes.eviction_scope import EvictionScope
-from ebb.nodes.gate import DisruptionGate, must_move
-from ebb.nodes.managers import karpenter
-from ebb.nodes.managers.registry import Managers
-from ebb.nodes.managers.rules import Cap
+from ebb.model.settings import AutoscalerSettings, NodeAutoscaler
+from ebb.moves.eviction.checks import EvictionChecks
+from ebb.moves.eviction_scope import EvictionScope
 from ebb.simulation.setup import Consolidation, Setup
 
-EVICTS_FIRST = EvictionScope(may_lend=False)
+EVICTS_FIRST = EvictionScope(may_surge=False)
 EBBS_OWN_RULE = (Code.ROLLOUT_FORBIDS, Code.TOO_FEW_AVAILABLE, Code.ORDERED_READY)
 """Other tools heed budgets, and not what a rollout keeps available."""
 _ONLY_EBBS = (Code.ALREADY_GOING, Code.JOB_WOULD_FAIL)
@@ -26,27 +27,27 @@ _BALANCED_FROM = 0.5
 
 
 def own_consolidation(
-    cluster: Cluster, now: float, stated: ManagerSettings
+    cluster: Cluster, now: float, stated: AutoscalerSettings
 ) -> Consolidation | None:
     """The mode of the manager that has the most nodes, if that is known."""
-    managers, modes = Managers(cluster, now, stated), Counter[Consolidation]()
+    autoscalers, modes = NodeAutoscalers(cluster, now, stated), Counter[Consolidation]()
     for node in cluster.nodes.values():
-        manager, pool = managers.of(node), karpenter.pool_of(cluster, node)
-        if manager is Manager.KARPENTER:
+        manager, pool = autoscalers.of(node), karpenter.pool_of(cluster, node)
+        if manager is NodeAutoscaler.KARPENTER:
             is_calm = pool is not None and pool.policy == "WhenEmpty"
             modes[Consolidation.WHEN_EMPTY if is_calm else Consolidation.WHEN_POSSIBLE] += 1
-        elif manager not in (Manager.NONE, Manager.UNKNOWN):
+        elif manager not in (NodeAutoscaler.NONE, NodeAutoscaler.UNKNOWN):
             modes[Consolidation.WHEN_UNDERUSED] += 1
     return max(modes, key=modes.__getitem__, default=None)
 
 
-def with_manager(setup: Setup, cluster: Cluster, now: float) -> Setup:
+def with_autoscaler(setup: Setup, cluster: Cluster, now: float) -> Setup:
     """Where the cluster does not show its manager, `when-possible` means Karpenter."""
     stated = setup.nodes.manager
-    is_known = stated.name or Managers(cluster, now, stated).has_karpenter
+    is_known = stated.name or NodeAutoscalers(cluster, now, stated).has_karpenter
     if is_known or setup.consolidation is not Consolidation.WHEN_POSSIBLE:
         return setup
-    nodes = replace(setup.nodes, manager=replace(stated, name=Manager.KARPENTER))
+    nodes = replace(setup.nodes, manager=replace(stated, name=NodeAutoscaler.KARPENTER))
     return dataclasses.replace(setup, nodes=nodes, choosers=setup.choosers.with_nodes(nodes))
 
 
@@ -61,14 +62,14 @@ def is_karpenter(setup: Setup, cluster: Cluster, now: float) -> bool:
 class RemovalRules:
     """Answers for one moment of a simulation."""
 
-    def __init__(self, cluster: Cluster, now: float, stated: ManagerSettings) -> None:
+    def __init__(self, cluster: Cluster, now: float, stated: AutoscalerSettings) -> None:
         self._cluster = cluster
-        self._gate = DisruptionGate(cluster, now, stated, EVICTS_FIRST)
+        self._gate = EvictionChecks(cluster, now, stated, EVICTS_FIRST)
         bold = replace(stated, skip_nodes_with_bare_pods=False, skip_nodes_with_host_path=False)
-        self._karpenter_gate = DisruptionGate(cluster, now, bold, EVICTS_FIRST)
+        self._karpenter_gate = EvictionChecks(cluster, now, bold, EVICTS_FIRST)
 
     def is_blocked(self, node: Node) -> bool:
-        is_karpenter = self._gate.managers.of(node) is Manager.KARPENTER
+        is_karpenter = self._gate.autoscalers.of(node) is NodeAutoscaler.KARPENTER
         gate = self._karpenter_gate if is_karpenter else self._gate
         pods = [pod for pod in self._cluster.pods_by_node[node.name].values() if pod.active]
         if any(self._budget_refuses(pod) for pod in pods if not pod.belongs_to_node):
@@ -76,7 +77,7 @@ class RemovalRules:
         blockers = chain(gate.node_blockers(node), *map(gate.lasting_blockers, pods))
         # Each reads only its own annotations.
         others = "(Cluster Autoscaler)" if is_karpenter else "(Karpenter)"
-        is_known = self._gate.managers.of(node) is not Manager.UNKNOWN
+        is_known = self._gate.autoscalers.of(node) is not NodeAutoscaler.UNKNOWN
         return any(
             code not in _ONLY_EBBS
             and not (code == Code.OPTED_OUT and is_known and others in message)
@@ -84,15 +85,15 @@ class RemovalRules:
         )
 
     def _budget_refuses(self, pod: Pod) -> bool:
-        budgets = self._gate.budgets
-        if len(budgets.consulted(pod)) > 1:
+        pdbs = self._gate.pdbs
+        if len(pdbs.consulted(pod)) > 1:
             return True
-        charged = budgets.charged(pod)
-        return charged is not None and budgets.status(charged).allowed < 1
+        charged = pdbs.charged(pod)
+        return charged is not None and pdbs.status(charged).allowed < 1
 
     def caps(self, node: Node) -> list[Cap]:
-        managers = self._gate.managers
-        return list(filter(None, (managers.minimum_cap(node), managers.budget_cap(node))))
+        autoscalers = self._gate.autoscalers
+        return list(filter(None, (autoscalers.minimum_cap(node), autoscalers.budget_cap(node))))
 
     def is_worth_draining(self, node: Node, price_of: Callable[[Node], float]) -> bool:
         """Under Balanced, its share of its pool's cost against its share of the pool's pods."""

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebb.autoscalers.provisioning.daemon_pods import DaemonPods
+from ebb.autoscalers.provisioning.template_nodes import NodeSupply
 from ebb.model.refs import Ref
-from ebb.planning.provisioning.daemon_pods import DaemonPods
-from ebb.planning.provisioning.spare_nodes import NodeSupply
 from ebb.simulation.autoscaler import NodeAutoscaler
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.deployments import Deployment, scalable
 from ebb.simulation.lower_bound import lower_bound
 from ebb.simulation.measurements import Recorder
 from ebb.simulation.policies.registry import POLICIES
-from ebb.simulation.removal_rules import with_manager
+from ebb.simulation.removal_rules import with_autoscaler
 from ebb.simulation.scheduler import schedule
 from ebb.simulation.setup import Case, Change, Setup, Stream
 
@@ -74,7 +74,7 @@ class Simulation:
 
     def __init__(self, case: Case, policy: str, setup: Setup) -> None:
         self._case = case
-        self._setup = setup = with_manager(setup, case.cluster, case.now)
+        self._setup = setup = with_autoscaler(setup, case.cluster, case.now)
         random = Stream.RUN.of(case.seed)
         self.simulated = simulated = SimulatedCluster(
             case.cluster.frozen(), case.now, setup.schedulers, random

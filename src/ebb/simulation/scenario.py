@@ -11,20 +11,20 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from ebb.autoscalers.catalogue import Catalog, NodeType
+from ebb.autoscalers.provisioning.daemon_pods import DaemonPods
+from ebb.autoscalers.provisioning.new_nodes import provision
+from ebb.autoscalers.provisioning.template_nodes import NodeSupply
 from ebb.model.cluster import Cluster
 from ebb.model.markers import HOSTNAME, NODE_POOL, SYSTEM_NAMESPACE, ZONE
 from ebb.model.node_state import NodePool, PoolBudget
 from ebb.model.objects import PodShape, Workload
-from ebb.model.policies import Autoscaler, JobRetries
+from ebb.model.policies import Hpa, JobRetries
 from ebb.model.refs import Owner, Ref
 from ebb.model.spec.resources import Container, Sizing, Volumes
 from ebb.model.spec.rules import SpreadConstraint
 from ebb.model.spec.selectors import NodeFilter, NodeTerm, Selector
 from ebb.model.storage import Claim, Volume
-from ebb.planning.provisioning.daemon_pods import DaemonPods
-from ebb.planning.provisioning.new_nodes import provision
-from ebb.planning.provisioning.node_types import Catalog, NodeType
-from ebb.planning.provisioning.spare_nodes import NodeSupply
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.demand import Pattern, ReplicaRange, generated_changes, with_rollouts
 from ebb.simulation.deployments import HASH, Deployment
@@ -121,7 +121,7 @@ class Scenario:
                 replica_ranges[ref], rates[ref] = replica_range, group.rollouts_per_day
                 if group.pattern is not Pattern.STATIC:
                     hpa = ref._replace(kind="HorizontalPodAutoscaler")
-                    cluster.put(Autoscaler(hpa, ref, replica_range.least, replica_range.most))
+                    cluster.put(Hpa(hpa, ref, replica_range.least, replica_range.most))
         first, *changes = generated_changes(replica_ranges, setup, seed) or [Change(0, {})]
         for ref, replicas in first.replicas.items():
             deployment = Deployment(simulated, ref)

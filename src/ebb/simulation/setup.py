@@ -7,12 +7,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ebb.config.settings import EvictionSettings, LoopSettings, NodeSettings, Settings
+from ebb.autoscalers.catalogue import Catalog
 from ebb.model.cluster import Cluster
 from ebb.model.refs import Ref
-from ebb.ordering.factory import ChooserFactory
-from ebb.planning.provisioning.node_types import Catalog
+from ebb.model.settings import EvictionSettings, LoopSettings, NodeSettings, Settings
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS, Schedulers
+from ebb.steering.factory import ChooserFactory
 
 HOUR, DAY = 3600, 86400
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ebb.actions.gathering import Gatherer
-from ebb.files.config import Config
+from ebb.inputs.files.config import Config
 from ebb.kube.cache import Cache
 from ebb.kube.tasks import all_of
 from ebb.model.objects import Pod

@@ -12,13 +12,13 @@ from ebb.actions.disruption.taints import taint_removed
 from ebb.kube.tasks import all_of
 from ebb.kube.worker_threads import in_worker, yield_to_event_loop
 from ebb.model.markers import DRAINING_TAINT, RemovalState
-from ebb.model.moves import How
+from ebb.model.moves import MoveKind
+from ebb.model.node_removal import is_empty, removal_evidence
 from ebb.model.reasons import Code, Reason, counted, listed
-from ebb.nodes.gate import DisruptionGate
-from ebb.nodes.removal import is_empty, removal_evidence
-from ebb.planning.commands import Command, Move
-from ebb.planning.consolidation.batch import DrainBatch, DrainOptions, RemainingDrain, replan_drain
-from ebb.planning.leftover_taints import (
+from ebb.moves.commands import Command, Move
+from ebb.moves.consolidation.batch import DrainBatch, DrainOptions, RemainingDrain, replan_drain
+from ebb.moves.eviction.checks import EvictionChecks
+from ebb.moves.leftover_taints import (
     NEEDED_BACK,
     needed_back,
     unschedulable_pods,
@@ -52,7 +52,7 @@ class ConsolidationMethod:
                     await executor.until_terminated(remaining)
                 else:
                     yield command
-            await executor.fence(())
+            await executor.keep_off(())
             await self._until_ready(executor)
         if executor.deletes_nodes:
             await executor.until_terminated(remaining)
@@ -72,7 +72,7 @@ class ConsolidationMethod:
             executor.say(f"Still stopping, and not waited for any longer: {pods}")
         await executor.taints.shorten_soft(nodes)
 
-    def is_still_wanted(self, executor: Executor, gate: DisruptionGate, move: Move) -> bool:
+    def is_still_wanted(self, executor: Executor, gate: EvictionChecks, move: Move) -> bool:
         return executor.has_place(gate, move)
 
     async def completed(self, executor: Executor, evictions: list[Eviction]) -> None:
@@ -80,7 +80,7 @@ class ConsolidationMethod:
         for eviction in evictions:
             pod, new = eviction.pod, eviction.replacement
             where = f"is on {new.node_name}" if new else "is not needed"
-            verb = "Moving" if eviction.how is How.REPLACE_FIRST else "Evicted"
+            verb = "Moving" if eviction.how is MoveKind.REPLACE_FIRST else "Evicted"
             executor.say(
                 f"{verb} {pod.key} from {pod.node_name}; its replacement {where} ({left} to go)"
             )

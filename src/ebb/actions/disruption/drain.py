@@ -11,13 +11,13 @@ from ebb.actions.disruption.taints import still_there
 from ebb.actions.writers.nodes import cordon, read_node
 from ebb.kube.tasks import all_of
 from ebb.kube.worker_threads import in_worker
-from ebb.model.moves import How
+from ebb.model.moves import MoveKind
+from ebb.model.node_removal import is_empty
 from ebb.model.objects import Node, Pod
 from ebb.model.reasons import Code, Reason, listed
-from ebb.nodes.gate import DisruptionGate
-from ebb.nodes.removal import is_empty
-from ebb.planning.commands import Command, Move
-from ebb.planning.drain.plan import DrainPlan, DrainRequest, Stuck, plan_drain
+from ebb.moves.commands import Command, Move
+from ebb.moves.drain import DrainPlan, DrainRequest, Stuck, plan_drain
+from ebb.moves.eviction.checks import EvictionChecks
 
 _MAX_MISPLACED = 2
 
@@ -54,21 +54,21 @@ class DrainMethod:
             elif was_idle:
                 break
             else:
-                await executor.fence(())
+                await executor.keep_off(())
                 await executor.until_ready(leaving=max(executor.in_flight - 1, 0))
-        await executor.fence(())
+        await executor.keep_off(())
         await executor.until_terminated()
         nodes = still_there(cluster, self._nodes)
         executor.result.emptied += (node.name for node in nodes if is_empty(cluster, node))
 
-    def is_still_wanted(self, executor: Executor, gate: DisruptionGate, move: Move) -> bool:
+    def is_still_wanted(self, executor: Executor, gate: EvictionChecks, move: Move) -> bool:
         """The plan has just weighed the gate's blockers against --force."""
         return move.how in gate.moves.options(move.pod).allowed()
 
     async def completed(self, executor: Executor, evictions: list[Eviction]) -> None:
         [eviction] = evictions
         pod, new = eviction.pod, eviction.replacement
-        verb = "Moving" if eviction.how is How.REPLACE_FIRST else "Evicted"
+        verb = "Moving" if eviction.how is MoveKind.REPLACE_FIRST else "Evicted"
         where = f"; its replacement is on {new.node_name}" if new and new.node_name else ""
         executor.say(f"{verb} {pod.key} from {pod.node_name}{where}")
         if new and new.node_name in self._request.nodes:
@@ -92,7 +92,7 @@ class DrainMethod:
     async def _replan(self, executor: Executor) -> None:
         executor.waiter.check()
         await executor.until_collected(self._request.nodes)
-        for key, count in executor.loans.misplaced.items():
+        for key, count in executor.surges.misplaced.items():
             if count >= _MAX_MISPLACED and (pod := executor.cluster.pods.get(key)):
                 message = f"the replacement for {key} keeps landing where it should not"
                 self._leave(pod, f"{message}. Run the controller with --land")

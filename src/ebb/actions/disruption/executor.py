@@ -8,32 +8,32 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from ebb.actions.disruption.busy_pods import BusyPods
-from ebb.actions.disruption.loans import RunLoans
 from ebb.actions.disruption.mover import Mover
 from ebb.actions.disruption.replacements import Eviction, Replacements
 from ebb.actions.disruption.result import DisruptionResult, Stopped
+from ebb.actions.disruption.surges import RunSurges
 from ebb.actions.disruption.taints import RunTaints
 from ebb.actions.disruption.waiting import API_SERVER, TICK_SECONDS, WATCH_SECONDS, Waiter
 from ebb.actions.writers.evictions import evict
-from ebb.api.resources import NODE, POD
 from ebb.errors import ClusterError, EbbError
-from ebb.files.config import Config
+from ebb.inputs.decoding.resources import NODE, POD
+from ebb.inputs.files.config import Config
 from ebb.kube.cache import Cache
 from ebb.kube.client import ApiError, Client, is_outage, on_outage
 from ebb.kube.tasks import all_of, in_background
 from ebb.model.cluster import Cluster
-from ebb.model.markers import DRAINING_TAINT, FENCE_TAINT
-from ebb.model.moves import How
+from ebb.model.markers import DRAINING_TAINT, KEEP_OFF_TAINT
+from ebb.model.moves import MoveKind
+from ebb.model.node_removal import is_empty, was_emptied
 from ebb.model.objects import Pod
 from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
-from ebb.moves.steps import Action, Asker, Situation
-from ebb.nodes.eviction_scope import EvictionScope
-from ebb.nodes.gate import DisruptionGate
-from ebb.nodes.removal import is_empty, was_emptied
-from ebb.planning.commands import Command, Move
-from ebb.planning.leftover_taints import overdue_taints, without_taints
+from ebb.moves.commands import Command, Move
+from ebb.moves.eviction.checks import EvictionChecks
+from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.leftover_taints import overdue_taints, without_taints
+from ebb.moves.surge.steps import Action, Asker, Situation
 from ebb.scheduling.fit import Fit
 from ebb.scheduling.incoming_pod import incoming_pod_for
 from ebb.scheduling.layout import Layout
@@ -52,14 +52,14 @@ class Method(Protocol):
     def commands(self, executor: "Executor") -> AsyncGenerator[Command, None]:
         """Each is decided on what the last one left. One that was refused may come again."""
 
-    def is_still_wanted(self, executor: "Executor", gate: DisruptionGate, move: Move) -> bool:
+    def is_still_wanted(self, executor: "Executor", gate: EvictionChecks, move: Move) -> bool:
         """The last look at the live cluster, since a decision takes its time."""
 
     async def completed(self, executor: "Executor", evictions: list[Eviction]) -> None:
         """The last command has run, and its replacements have nodes."""
 
 
-def cannot_lend(cause: str, workload: Ref | None = None) -> Reason:
+def cannot_surge_warning(cause: str, workload: Ref | None = None) -> Reason:
     whose = f" in {workload}" if workload else ""
     message = (
         f"no replacement can start first{whose} ({cause}). Pods are evicted first where their "
@@ -115,14 +115,14 @@ class Executor:
         self._grace_seconds = grace_seconds
         self._owner_uids = {workload.uid for workload in cache.cluster.workloads.values()}
         self._mover = mover = Mover(client, cache, grace_seconds)
-        self.loans = RunLoans(client, cache, mover, self._replacements, self.result, hooks.say)
+        self.surges = RunSurges(client, cache, mover, self._replacements, self.result, hooks.say)
 
     async def run(self, method: Method) -> None:
         """However it ends, it leaves no pod lent, and removes the taints that are not kept."""
         patience = on_outage.set(self.waiter.note_outage)
         try:
             async with (
-                in_background(self.loans.follow(self._evict)),
+                in_background(self.surges.follow(self._evict)),
                 aclosing(method.commands(self)) as commands,
             ):
                 async for command in commands:
@@ -140,14 +140,14 @@ class Executor:
             # Each of these writes has a time limit of its own.
             on_outage.set(lambda *_: None)
             self._replacements.unfinished()
-            await all_of([self.loans.end(), self.taints.undo(self.result.still_tainted)])
+            await all_of([self.surges.end(), self.taints.undo(self.result.still_tainted)])
             on_outage.reset(patience)
 
     @property
     def scope(self) -> EvictionScope:
         """What the run may still do, for its method to plan with."""
-        has_loans, failed = bool(self.loans.pods()), dict(self.loans.failed)
-        return dataclasses.replace(self._scope, has_loans=has_loans, failed=failed)
+        has_surges, failed = bool(self.surges.pods()), dict(self.surges.failed)
+        return dataclasses.replace(self._scope, has_surges=has_surges, failed=failed)
 
     async def scope_on(self, nodes: Iterable[str]) -> EvictionScope:
         """The `scope`, with how busy the pods on these nodes are now."""
@@ -177,7 +177,7 @@ class Executor:
         for node in [node for node in view.nodes.values() if was_emptied(view, node)]:
             if DRAINING_TAINT in overdue_taints(node, soon):
                 view.put(without_taints(node, DRAINING_TAINT))
-        for pod in (*self.terminating(ignoring), *self.loans.pods()):
+        for pod in (*self.terminating(ignoring), *self.surges.pods()):
             view.remove(pod.ref)
         return view
 
@@ -215,8 +215,8 @@ class Executor:
             what = f"the replacement for {waiting[0].pod.key} to be Ready"
             await self.waiter.until(what, partial(has_news, waiting[0]), meanwhile)
 
-    async def fence(self, names: Collection[str]) -> None:
-        await self.taints.set(FENCE_TAINT, names)
+    async def keep_off(self, names: Collection[str]) -> None:
+        await self.taints.set(KEEP_OFF_TAINT, names)
 
     async def read_again(self, node: str) -> None:
         """A pod that was bound just before the node was closed may not be in the cache yet."""
@@ -237,29 +237,29 @@ class Executor:
             self.result.deleted.append(name)
             self.say(f"Deleted the Node {name}")
 
-    def has_place(self, gate: DisruptionGate, move: Move) -> bool:
+    def has_place(self, gate: EvictionChecks, move: Move) -> bool:
         """The usual last look: the gate lets the pod go, and some node accepts its replacement."""
         cluster, pod = self.cluster, move.pod
         if not gate.may_start(pod, move.how):
             return False
-        gone = [pod] * (move.how is How.EVICT_FIRST) + self.terminating([pod.node_name])
+        gone = [pod] * (move.how is MoveKind.EVICT_FIRST) + self.terminating([pod.node_name])
         fit = Fit(Layout(cluster), incoming_pod_for(cluster, pod), gone, self._config.schedulers)
         return not move.to or not fit.rejected.all()
 
     async def _execute(self, method: Method, command: Command) -> list[Eviction] | None:
         """None if it may not be done just now, or was undone."""
         if command.deletes:
-            await self.fence(command.fence)
+            await self.keep_off(command.keep_off)
             evictions = await self._empty_and_delete(command.deletes, command.moves)
         elif started := await self._start(method, command):
             evictions = [started]
         else:
-            await self.fence(())
+            await self.keep_off(())
             await self._pause()
             return None
         if all(move.to for move in command.moves) or command.deletes:
             await self._until_placed(evictions)
-        await self.loans.stop_expecting()
+        await self.surges.stop_expecting()
         return None if any(eviction.is_undone for eviction in evictions) else evictions
 
     async def _start(self, method: Method, command: Command) -> Eviction | None:
@@ -267,11 +267,11 @@ class Executor:
         for obstacle in self._gate().moves.options(move.pod).against[move.how]:
             self.waiter.note_refusal(f"{move.pod.key}, which {obstacle.said.partition('. ')[0]}")
             return None
-        await self.fence(command.fence)
+        await self.keep_off(command.keep_off)
         live = self._mover.live(move.pod)
         if not live or not method.is_still_wanted(self, self._gate(), move._replace(pod=live)):
             return None
-        if move.how is How.EVICT_FIRST:
+        if move.how is MoveKind.EVICT_FIRST:
             return await self._evict_first(move)
         return await self._replace_first(move._replace(pod=live))
 
@@ -284,14 +284,14 @@ class Executor:
             return None
         await self._hooks.evicting(move.pod)
         try:
-            return await self.loans.start(move, step, self._scope.lands)
+            return await self.surges.start(move, step, self._scope.nominates)
         except ApiError as error:
             if error.status not in _REFUSALS or b"NamespaceTerminating" in error.body:
                 raise
             workload = workload_of(self.cluster, move.pod)
-            unlendable = {*self._scope.unlendable, workload}
-            self._scope = dataclasses.replace(self._scope, unlendable=unlendable)
-            self.result.warnings.append(warning := cannot_lend(str(error), workload))
+            surge_refused = {*self._scope.surge_refused, workload}
+            self._scope = dataclasses.replace(self._scope, surge_refused=surge_refused)
+            self.result.warnings.append(warning := cannot_surge_warning(str(error), workload))
             self.say(f"warning: {warning.message}")
             return None
 
@@ -304,9 +304,9 @@ class Executor:
             await asyncio.sleep(TICK_SECONDS)
         await self.waiter.until(API_SERVER, lambda: self._cache.has_caught_up)
 
-    def _gate(self) -> DisruptionGate:
+    def _gate(self) -> EvictionChecks:
         manager = self._config.settings.nodes.manager
-        return DisruptionGate(self.cluster, self.clock.now(), manager, self._scope)
+        return EvictionChecks(self.cluster, self.clock.now(), manager, self._scope)
 
     def _may_retry(self, pod: Pod) -> bool:
         return self.clock.monotonic() >= max(self._retry_at, self._pod_retry_at.get(pod.uid, 0))
@@ -331,7 +331,7 @@ class Executor:
         return evictions
 
     async def _evict_first(self, move: Move) -> Eviction | None:
-        eviction = self._replacements.expect(move.pod, How.EVICT_FIRST)
+        eviction = self._replacements.expect(move.pod, MoveKind.EVICT_FIRST)
         if not await self._evict(move.pod):
             return None
         self.result.evictions.append(eviction)
@@ -347,7 +347,7 @@ class Executor:
         if not self._may_retry(pod) or not self._cache.is_complete:
             return False
         await self._hooks.evicting(pod)
-        self.loans.maybe_evicted.add(pod.uid)
+        self.surges.maybe_evicted.add(pod.uid)
         try:
             await evict(self.client, pod, self._grace_seconds)
         except ClusterError as error:
@@ -359,7 +359,7 @@ class Executor:
                 return False
             if not isinstance(error, ApiError):
                 raise
-            self.loans.maybe_evicted.discard(pod.uid)
+            self.surges.maybe_evicted.discard(pod.uid)
             self._failing_since.pop(pod.uid, None)
             seconds = error.retry_after or TICK_SECONDS
             self._pod_retry_at[pod.uid] = self.clock.monotonic() + seconds

@@ -7,23 +7,23 @@ from functools import partial
 from itertools import groupby
 
 from ebb.actions.disruption.waiting import WATCH_SECONDS
-from ebb.actions.writers import loans
+from ebb.actions.writers import surges as surges
 from ebb.actions.writers.evictions import evict, evict_unless_ready
 from ebb.actions.writers.pod_metadata import change_mark
 from ebb.kube.cache import Cache
 from ebb.kube.client import ApiError, Client
 from ebb.kube.worker_threads import in_worker
-from ebb.model.markers import HOLD, LOAN
-from ebb.model.moves import FailedMoves, Hold, failed_moves_of, loan_of
+from ebb.model.availability import is_available
+from ebb.model.markers import HOLD, SURGE
+from ebb.model.moves import FailedMoves, Hold, failed_moves_of, surge_of
 from ebb.model.objects import Pod
 from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code
 from ebb.model.times import format_time
-from ebb.moves.loans import replacement_of, replica_set_by_name, true_owner
-from ebb.moves.next_step import next_step
-from ebb.moves.steps import Action, Situation, Step
-from ebb.nodes.availability import is_available
-from ebb.planning.landing import why_misplaced
+from ebb.moves.destinations import why_misplaced
+from ebb.moves.surge.in_flight import replacement_of, replica_set_by_name, true_owner
+from ebb.moves.surge.next_step import next_step
+from ebb.moves.surge.steps import Action, Situation, Step
 
 Evict = Callable[[Pod], Awaitable[bool]]
 """False if the pod may not go just now."""
@@ -99,13 +99,13 @@ class Mover:
         if step.action is not Action.FINISH:
             await self.record(pod, step.hold)
         if step.action is Action.START:
-            return step if await self._lend(pod, step) else _WAIT
+            return step if await self._start_surge(pod, step) else _WAIT
         if step.action is Action.FINISH:
             return await self._finish(pod, step, evict or self._evict)
         if step.action is Action.UNDO:
             is_misplaced = step.code is Code.MISJUDGED
             failed = self._one_failure_more(pod, situation) if is_misplaced else None
-            return step if await self._give_back(pod, step.victim, failed) else _WAIT
+            return step if await self._roll_back(pod, step.victim, failed) else _WAIT
         return step
 
     async def record(self, pod: Pod, hold: Hold | None) -> None:
@@ -113,7 +113,7 @@ class Mover:
         if text != before and await change_mark(self._client, pod, HOLD, text):
             await self._until(pod, lambda live: live.annotations.get(HOLD) != before)
 
-    def has_landed_well(self, pod: Pod, new: Pod) -> bool:
+    def is_placed_well(self, pod: Pod, new: Pod) -> bool:
         return self._landings.get(pod.uid) == (new.uid, None)
 
     async def _give_up(self, pod: Pod, new: Pod, situation: Situation) -> bool:
@@ -134,32 +134,36 @@ class Mover:
 
     async def _why_misplaced(self, pod: Pod, new: Pod) -> str | None:
         checked, why = self._landings.get(pod.uid, ("", None))
-        loan = loan_of(pod)
-        if loan and checked != new.uid:
+        surge = surge_of(pod)
+        if surge and checked != new.uid:
             view, node = self._cluster.frozen(), self._cluster.nodes.get(pod.node_name)
-            is_voluntary = not (loan.is_evacuation or (node and node.cordoned))
-            look = partial(why_misplaced, view, pod, new, loan.may_skew, is_voluntary)
+            is_voluntary = not (surge.is_evacuation or (node and node.cordoned))
+            look = partial(why_misplaced, view, pod, new, surge.may_skew, is_voluntary)
             why = await in_worker(look)
-            lent = {other.uid for other in self._cluster.pods_by_mark[LOAN].values()}
-            self._landings = {uid: known for uid, known in self._landings.items() if uid in lent}
+            detached = {other.uid for other in self._cluster.pods_by_mark[SURGE].values()}
+            self._landings = {
+                uid: known for uid, known in self._landings.items() if uid in detached
+            }
             self._landings[pod.uid] = new.uid, why
         return why
 
     def _one_failure_more(self, pod: Pod, situation: Situation) -> FailedMoves | None:
         """A run counts its own. An evictor's next request may reach another replica."""
-        loan, before = loan_of(pod), failed_moves_of(pod)
-        if loan is None or not loan.is_evacuation:
+        surge, before = surge_of(pod), failed_moves_of(pod)
+        if surge is None or not surge.is_evacuation:
             return None
         until = format_time(self._client.clock.now() + 4 * situation.hold_seconds)
         return FailedMoves(until, before.count + 1 if before else 1)
 
-    async def _lend(self, pod: Pod, step: Step) -> bool:
+    async def _start_surge(self, pod: Pod, step: Step) -> bool:
         deployment = self._cluster.workloads.get(workload_of(self._cluster, pod))
-        if deployment is None or step.loan is None:
+        if deployment is None or step.surge is None:
             return False
-        if is_lent := await loans.lend(self._client, self._cluster, pod, deployment, step.loan):
-            await self._until(pod, lambda live: LOAN in live.annotations)
-        return is_lent
+        if is_detached := await surges.detach(
+            self._client, self._cluster, pod, deployment, step.surge
+        ):
+            await self._until(pod, lambda live: SURGE in live.annotations)
+        return is_detached
 
     async def _finish(self, pod: Pod, step: Step, evict: Evict) -> Step:
         try:
@@ -171,7 +175,7 @@ class Mover:
                 raise
             step = step._replace(why=step.why or "its replacement is available")
         # One of the two pods must go now, so it is the old one. Its ReplicaSet deletes it.
-        if step.why and await self._give_back(pod, step.victim):
+        if step.why and await self._roll_back(pod, step.victim):
             return step._replace(action=Action.UNDO)
         return _WAIT
 
@@ -184,18 +188,18 @@ class Mover:
             return False
         return True
 
-    async def _give_back(
+    async def _roll_back(
         self, pod: Pod, victim: Pod | None, failed: FailedMoves | None = None
     ) -> bool:
-        cluster, loan = self._cluster, loan_of(pod)
+        cluster, surge = self._cluster, surge_of(pod)
         by_name = replica_set_by_name(cluster, pod)
-        if not await loans.give_back(self._client, pod, victim, failed, by_name):
+        if not await surges.roll_back(self._client, pod, victim, failed, by_name):
             return False
 
         def is_trimmed() -> bool:
-            owner = cluster.workloads.get(true_owner(pod, loan)) if loan else by_name
+            owner = cluster.workloads.get(true_owner(pod, surge)) if surge else by_name
             live = self.live(pod)
-            is_back = live is None or LOAN not in live.annotations
+            is_back = live is None or SURGE not in live.annotations
             return is_back and (owner is None or len(cluster.active_pods(owner)) <= owner.replicas)
 
         await self._cache.within(WATCH_SECONDS, lambda: is_trimmed() or not self._cache.current)
@@ -212,8 +216,8 @@ def by_replica_set(pods: Iterable[Pod]) -> list[list[Pod]]:
     """Each ReplicaSet's moves depend on one another, and end in the order of their loans."""
 
     def place(pod: Pod) -> tuple[str, str]:
-        if loan := loan_of(pod):
-            return loan.uid, loan.since
+        if surge := surge_of(pod):
+            return surge.uid, surge.since
         return pod.owner.uid if pod.owner else "", "~"
 
     ordered = sorted(pods, key=place)

@@ -11,11 +11,11 @@ from ebb.actions.disruption.replacements import Eviction
 from ebb.actions.disruption.result import Stopped
 from ebb.kube.worker_threads import in_worker, yield_to_event_loop
 from ebb.model.cluster import Cluster
-from ebb.model.moves import How
+from ebb.model.moves import MoveKind
 from ebb.model.reasons import Code
-from ebb.nodes.gate import DisruptionGate
-from ebb.planning.commands import Command, Move
-from ebb.planning.rebalance.plan import RebalanceOptions, RebalancePlan, plan_rebalance
+from ebb.moves.commands import Command, Move
+from ebb.moves.eviction.checks import EvictionChecks
+from ebb.moves.rebalance import RebalanceOptions, RebalancePlan, plan_rebalance
 
 _STATUS_TRIES = 4
 
@@ -55,26 +55,26 @@ class RebalanceMethod:
             codes = {reason.code for rule in self.plan.left for reason in rule.reasons}
             if self.plan.evictions:
                 [repair] = self.plan.evictions
-                yield Command([repair.move], repair.fence)
+                yield Command([repair.move], repair.keep_off)
             elif {Code.BUDGET_SPENT, Code.TOO_FEW_AVAILABLE} & codes and self._tries_left:
                 self._tries_left -= 1
                 await asyncio.sleep(STATUS_SECONDS)
             else:
                 return
 
-    def is_still_wanted(self, executor: Executor, gate: DisruptionGate, move: Move) -> bool:
+    def is_still_wanted(self, executor: Executor, gate: EvictionChecks, move: Move) -> bool:
         return executor.has_place(gate, move)
 
     async def completed(self, executor: Executor, evictions: list[Eviction]) -> None:
         [repair], [eviction] = self.plan.evictions, evictions
-        await executor.fence(())
+        await executor.keep_off(())
         pod, to = (
             eviction.pod,
             eviction.replacement.node_name if eviction.replacement else "no node",
         )
-        verb = "Moving" if eviction.how is How.REPLACE_FIRST else "Moved"
+        verb = "Moving" if eviction.how is MoveKind.REPLACE_FIRST else "Moved"
         executor.say(f"{verb} {pod.key} from {pod.node_name} to {to}, for {repair.rule.message}")
-        if to == pod.node_name or to in repair.fence:
+        if to == pod.node_name or to in repair.keep_off:
             message = f"the scheduler put the replacement for {pod.key} on {to} after all"
             raise Stopped(Code.MISJUDGED, message, (str(pod.ref),))
         await executor.until_ready()

@@ -12,12 +12,12 @@ from ebb.kube.cache import Cache
 from ebb.kube.client import Client
 from ebb.kube.lease import Lease
 from ebb.kube.tasks import all_of
-from ebb.model.markers import EMPTIED, LOAN
-from ebb.model.moves import loan_of
+from ebb.model.markers import EMPTIED, SURGE
+from ebb.model.moves import surge_of
 from ebb.model.objects import Pod
 from ebb.model.times import format_time
-from ebb.moves.steps import Action, Situation
-from ebb.planning.leftover_taints import Leftover, leftovers
+from ebb.moves.leftover_taints import Leftover, leftovers
+from ebb.moves.surge.steps import Action, Situation
 from ebb.scheduling.profile import Schedulers
 
 _MAX_ROUNDS = 3
@@ -68,8 +68,8 @@ async def _end_abandoned_moves(client: Client, cache: Cache, say: Callable[[str]
 
     async def end_in_turn(pods: list[Pod]) -> None:
         for pod in pods:
-            loan = loan_of(pod)
-            if loan and not loan.is_evacuation:
+            surge = surge_of(pod)
+            if surge and not surge.is_evacuation:
                 say(f"Ending the move of {pod.key}, which an earlier run began")
                 step = await mover.end(pod, Situation(ending=CUT_SHORT), _STARTING_SECONDS)
             elif mover.decide(pod, Situation()).action is not Action.WAIT:
@@ -81,8 +81,8 @@ async def _end_abandoned_moves(client: Client, cache: Cache, say: Callable[[str]
             elif step.action is Action.UNDO:
                 say(f"Gave {pod.key} back to its ReplicaSet: {step.why}")
 
-    lent = (pod for pod in cache.cluster.pods_by_mark[LOAN].values() if pod.active)
-    await all_of(map(end_in_turn, by_replica_set(lent)))
+    detached = (pod for pod in cache.cluster.pods_by_mark[SURGE].values() if pod.active)
+    await all_of(map(end_in_turn, by_replica_set(detached)))
 
 
 async def remove_leftovers(

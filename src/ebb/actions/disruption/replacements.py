@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ebb.api.resources import BY_KIND
+from ebb.inputs.decoding.resources import BY_KIND
 from ebb.model.cluster import Cluster
-from ebb.model.moves import How
+from ebb.model.moves import MoveKind
 from ebb.model.objects import Pod
 
 _COUNTED = ("ReplicaSet", "StatefulSet", "ReplicationController", "CloneSet")
@@ -17,7 +17,7 @@ class Eviction:
     pod: Pod
     siblings: frozenset[str]
     """The UIDs of its owner's pods at the time, its own among them."""
-    how: How = How.EVICT_FIRST
+    how: MoveKind = MoveKind.EVICT_FIRST
     replacement: Pod | None = None
     is_done: bool = False
     checked: str | None = None
@@ -29,7 +29,7 @@ class Eviction:
         new = self.replacement
         if self.is_done or not new or not new.node_name:
             return self.is_done
-        return self.how is How.EVICT_FIRST or self.checked == new.uid
+        return self.how is MoveKind.EVICT_FIRST or self.checked == new.uid
 
 
 class Replacements:
@@ -40,7 +40,7 @@ class Replacements:
         self._open: list[Eviction] = []
         self._claimed: set[str] = set()
 
-    def expect(self, pod: Pod, how: How) -> Eviction:
+    def expect(self, pod: Pod, how: MoveKind) -> Eviction:
         """Call it before the eviction, and `follow` after it."""
         siblings = self._cluster.pods_by_owner[pod.owner.ref].values() if pod.owner else [pod]
         return Eviction(pod, frozenset(pod.uid for pod in siblings), how)
@@ -58,14 +58,14 @@ class Replacements:
 
     def _update(self, eviction: Eviction) -> None:
         cluster, pod = self._cluster, eviction.pod
-        is_lent = eviction.how is How.REPLACE_FIRST
+        is_detached = eviction.how is MoveKind.REPLACE_FIRST
         old = cluster.pods.get(pod.key)
-        if eviction.is_done or (not is_lent and old and old.uid == pod.uid and old.active):
+        if eviction.is_done or (not is_detached and old and old.uid == pod.uid and old.active):
             return
         owner = cluster.owner_of(pod)
         # An operator's kind is not read, so its pods are all that shows of it.
         if pod.owner is None or (owner is None and pod.owner.ref.kind in BY_KIND):
-            eviction.is_done |= not is_lent
+            eviction.is_done |= not is_detached
             return
         siblings = cluster.pods_by_owner[pod.owner.ref].values()
         pods = {sibling.uid: sibling for sibling in siblings if sibling.active}
@@ -78,10 +78,10 @@ class Replacements:
         if new:
             eviction.replacement = new
             self._claimed.add(new.uid)
-            eviction.is_done = not is_lent and (
+            eviction.is_done = not is_detached and (
                 new.ready or (not pod.ready and bool(new.node_name))
             )
-        elif is_lent:
+        elif is_detached:
             eviction.replacement = None
         else:
             # A scale-down can make a replacement needless, and a Job's may finish at once.

@@ -25,7 +25,7 @@ class DisruptionResult:
     given_up: dict[str, list[Reason]] = field(default_factory=dict)
     stopped: Reason | None = None
     still_tainted: list[str] = field(default_factory=list)
-    still_lent: list[str] = field(default_factory=list)
+    still_detached: list[str] = field(default_factory=list)
     undone: list[tuple[Pod, str]] = field(default_factory=list)
     """The pods that were lent and given back, and why."""
     warnings: list[Reason] = field(default_factory=list)

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable
 from ebb.actions.disruption.result import Stopped
 from ebb.actions.disruption.waiting import WATCH_SECONDS, Waiter
 from ebb.actions.writers.nodes import change_node, read_node
-from ebb.config.settings import Settings
 from ebb.errors import EbbError
 from ebb.kube.cache import Cache
 from ebb.kube.client import Client
@@ -16,8 +15,9 @@ from ebb.model.cluster import Cluster
 from ebb.model.markers import DRAINING_TAINT, EMPTIED
 from ebb.model.objects import Node
 from ebb.model.reasons import Code
+from ebb.model.settings import Settings
 from ebb.model.times import format_time
-from ebb.planning.leftover_taints import earlier_deadlines, taint_deadline, without_taints
+from ebb.moves.leftover_taints import earlier_deadlines, taint_deadline, without_taints
 
 UNDO_SECONDS = 20
 

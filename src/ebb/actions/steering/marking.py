@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from weakref import WeakSet
 
 from ebb.actions.writers.deletion_costs import CostWriter, CostWrites
-from ebb.files.config import Config
+from ebb.inputs.files.config import Config
 from ebb.kube.cache import Cache
 from ebb.model.deletion_cost import has_foreign_cost, own_mark, victim_until
 from ebb.model.objects import ClusterObject, Pod, Workload
 from ebb.model.refs import Ref
-from ebb.ordering.chooser import Choice, VictimChooser
-from ebb.ordering.deletion_costs import victim_costs
-from ebb.ordering.facts import NO_FACTS, Facts
-from ebb.ordering.related_workloads import is_partly_marked, related_shapes
+from ebb.steering.chooser import Choice, VictimChooser
+from ebb.steering.deletion_costs import victim_costs
+from ebb.steering.facts import NO_FACTS, Facts
+from ebb.steering.related_workloads import is_partly_marked, related_shapes
 
 # A mark with less life than this might expire before the controller acts, so it is renewed.
 _RENEW_SECONDS = 4

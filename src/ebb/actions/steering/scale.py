@@ -6,9 +6,9 @@ import contextlib
 from ebb.actions.gathering import Gatherer
 from ebb.actions.steering.marking import MarkedScaleDown, Marking
 from ebb.actions.writers.deletion_costs import CostWriter, CostWrites, as_written
-from ebb.api.resources import BY_KIND, POD
 from ebb.errors import ClusterError, InputError, LeftUndone
-from ebb.files.config import Config
+from ebb.inputs.decoding.resources import BY_KIND, POD
+from ebb.inputs.files.config import Config
 from ebb.kube.cache import Cache
 from ebb.kube.client import MERGE_PATCH, Client
 from ebb.kube.tasks import in_background
@@ -18,9 +18,9 @@ from ebb.model.objects import Workload
 from ebb.model.ownership import opt_in
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.refs import Ref
-from ebb.ordering.explanation import Explanation, explain
-from ebb.ordering.facts import NO_FACTS
-from ebb.ordering.replica_sets import not_found, replica_set_for
+from ebb.steering.explanation import Explanation, explain
+from ebb.steering.facts import NO_FACTS
+from ebb.steering.replica_sets import not_found, replica_set_for
 
 _WATCH_SECONDS = 15
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from ebb.actions.writers.registration import is_ebbs
-from ebb.api.resources import SECRET
 from ebb.errors import ClusterError, InputError
-from ebb.files.sources import read_file
+from ebb.inputs.decoding.resources import SECRET
+from ebb.inputs.files.sources import read_file
 from ebb.kube.client import ApiError, Client
 from ebb.kube.tls import Certificate, KeyPair, certificates_in, load_key_pair, self_signed
 from ebb.model.markers import MANAGED_BY

@@ -8,18 +8,18 @@ from typing import Any
 from aiolimiter import AsyncLimiter
 from msgspec.structs import replace
 
-from ebb.api.decode import Undecodable, decode
-from ebb.api.resources import POD
-from ebb.config.settings import Settings
 from ebb.errors import EbbError
+from ebb.inputs.decoding.decode import Undecodable, decode
+from ebb.inputs.decoding.resources import POD
 from ebb.kube.client import JSON_PATCH, ApiError, Client
 from ebb.kube.tasks import all_of
 from ebb.model.cluster import Cluster
 from ebb.model.deletion_cost import CostMark, has_foreign_cost
 from ebb.model.markers import DELETION_COST, MANAGED_COST, VICTIM_UNTIL
 from ebb.model.objects import Pod
+from ebb.model.settings import Settings
 from ebb.model.times import format_time
-from ebb.ordering.deletion_costs import Changes
+from ebb.steering.deletion_costs import Changes
 
 _KEYS = (DELETION_COST, MANAGED_COST, VICTIM_UNTIL)
 _CONNECTIONS, _CONNECTIONS_IN_ALL = 8, 32

@@ -1,6 +1,6 @@
 """The Eviction API."""
 
-from ebb.api.resources import POD
+from ebb.inputs.decoding.resources import POD
 from ebb.kube.client import ApiError, Client
 from ebb.model.markers import MANAGED_BY
 from ebb.model.objects import Pod

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ebb.api.resources import NODE
 from ebb.errors import ClusterError
+from ebb.inputs.decoding.resources import NODE
 from ebb.kube.client import MERGE_PATCH, ApiError, Client
 from ebb.model.markers import EBBING_TAINT, EMPTIED
 from ebb.model.objects import Node

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ebb.api.resources import POD
 from ebb.errors import ClusterError
+from ebb.inputs.decoding.resources import POD
 from ebb.kube.client import MERGE_PATCH, ApiError, Client
 from ebb.model.objects import Pod
 

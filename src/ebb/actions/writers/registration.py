@@ -3,8 +3,8 @@
 import base64
 from typing import Any, NamedTuple
 
-from ebb.api.resources import WEBHOOKS, Resource
 from ebb.errors import ClusterError
+from ebb.inputs.decoding.resources import WEBHOOKS, Resource
 from ebb.kube.client import Client
 from ebb.model.markers import LOAD, MANAGED_BY
 

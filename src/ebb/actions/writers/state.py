@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from ebb.actions.writers.registration import is_ebbs
-from ebb.api.resources import STATE
 from ebb.errors import ClusterError
+from ebb.inputs.decoding.resources import STATE
 from ebb.kube.client import MERGE_PATCH, ApiError, Client
 from ebb.model.markers import MANAGED_BY
 from ebb.model.refs import Ref

@@ -24,11 +24,11 @@ def cleanup(
     Other people's costs and taints stay. Stop `ebb run` first, or it writes its own again.
     """
     from ebb.actions.cleanup import Cleanup, is_installed
+    from ebb.cli.output.console import emit, say
     from ebb.cli.signals import run_interruptibly
     from ebb.kube.kubeconfig import find_connection
     from ebb.kube.state_namespace import connected
     from ebb.model.reasons import Reason, counted
-    from ebb.report.output import emit, say
 
     async def act() -> Cleanup:
         async with connected(find_connection(kubeconfig, context)) as client:

@@ -111,8 +111,8 @@ def run(
     from ebb.controller.runtime.manager import Controller
     from ebb.controller.runtime.options import ControllerOptions, Tls, parse_listen, parse_webhook
     from ebb.controller.telemetry.logs import log_to_stderr
-    from ebb.files.config import load_config
-    from ebb.files.scheduler_config import load_schedulers
+    from ebb.inputs.files.config import load_config
+    from ebb.inputs.files.scheduler_config import load_schedulers
     from ebb.kube.client import Client
     from ebb.kube.kubeconfig import find_connection
     from ebb.kube.worker_threads import new_event_loop
@@ -127,7 +127,7 @@ def run(
         shelters=shelter_nodes,
         consolidates=consolidate,
         rebalances=rebalance,
-        lands=land,
+        nominates=land,
         evacuates=evacuate,
         asks_pods=ask_pods,
         elects_leader=not no_leader_elect,

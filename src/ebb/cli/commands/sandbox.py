@@ -19,9 +19,9 @@ def sandbox(
     """
     import asyncio
 
+    from ebb.cli.output.console import say
     from ebb.cli.sandbox_binaries import binaries_with_progress
     from ebb.cli.signals import run_until_stopped
-    from ebb.report.output import say
     from ebb.sandbox import control_plane
     from ebb.sandbox.populate import nodes_in_zones, populate
 

@@ -22,19 +22,19 @@ def scale(
     It marks those pods, then scales. Nothing has to be installed in the cluster.
     """
     from ebb.actions.steering import scale as action
-    from ebb.api.resources import HELPS_TO_STEER, NEEDED_TO_STEER
-    from ebb.cli.read_cluster import parse_subject, warn_of_lent_pods
+    from ebb.cli.commands.explain.report import print_explanation
+    from ebb.cli.output.console import say
+    from ebb.cli.read_cluster import parse_subject, warn_of_detached_pods
     from ebb.cli.signals import run_interruptibly
     from ebb.errors import InputError
-    from ebb.files.config import load_config
+    from ebb.inputs.decoding.resources import HELPS_TO_STEER, NEEDED_TO_STEER
+    from ebb.inputs.files.config import load_config
     from ebb.kube.cache import Cache
     from ebb.kube.kubeconfig import find_connection
     from ebb.kube.state_namespace import connected
     from ebb.model.reasons import counted
     from ebb.model.refs import Ref
-    from ebb.ordering.replica_sets import check_steerable
-    from ebb.report.explanation import print_explanation
-    from ebb.report.output import say
+    from ebb.steering.replica_sets import check_steerable
 
     if files:
         raise InputError("ebb scale acts on a live cluster. For files, use ebb explain -f.")
@@ -49,7 +49,7 @@ def scale(
                 client, NEEDED_TO_STEER, HELPS_TO_STEER, all_annotations=loaded.all_annotations
             )
             await cache.sync()
-            warn_of_lent_pods(cache.cluster)
+            warn_of_detached_pods(cache.cluster)
             explanation, shortfall = await action.scale(
                 client, cache, loaded, ref, replicas, dry_run, ask_pods
             )

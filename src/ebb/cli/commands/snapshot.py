@@ -25,21 +25,21 @@ def snapshot(
 
     import msgspec
 
-    from ebb.api.snapshot import Header, as_json, list_head
-    from ebb.cli.read_cluster import parse_now, warn_of_lent_pods
-    from ebb.files.manifests import ManifestFiles
-    from ebb.files.sources import read_sources
+    from ebb.cli.output.console import print_data, say
+    from ebb.cli.output.progress import progress_bar
+    from ebb.cli.read_cluster import parse_now, warn_of_detached_pods
+    from ebb.inputs.decoding.snapshot import Header, as_json, list_head
+    from ebb.inputs.files.manifests import ManifestFiles
+    from ebb.inputs.files.sources import read_sources
     from ebb.kube.kubeconfig import find_connection
     from ebb.kube.snapshot import snapshot_items
     from ebb.model.cluster import Cluster
     from ebb.model.objects import Pod
     from ebb.model.printable import printable_json
-    from ebb.planning.missing_input import permission_warnings
-    from ebb.report.output import print_data, say
-    from ebb.report.progress import progress_bar
+    from ebb.moves.missing_input import permission_warnings
 
     moment = parse_now(now)
-    lent: list[Pod] = []
+    detached: list[Pod] = []
     with progress_bar() as progress:
         if files:
             saved = ManifestFiles(read_sources(files), progress)
@@ -47,8 +47,8 @@ def snapshot(
             header = saved.header or Header(Clock().now(), is_whole=False)
         else:
             connection = find_connection(kubeconfig, context)
-            header, items, lent = asyncio.run(snapshot_items(connection, progress))
-    warn_of_lent_pods(Cluster(lent))
+            header, items, detached = asyncio.run(snapshot_items(connection, progress))
+    warn_of_detached_pods(Cluster(detached))
     for warning in permission_warnings(header.forbidden):
         say(f"warning: {warning.message}")
     if namespace or all_namespaces:

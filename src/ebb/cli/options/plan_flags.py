@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from ebb.files.config import Config
+    from ebb.inputs.files.config import Config
     from ebb.model.spec import selectors
-    from ebb.planning.options import PlanOptions
+    from ebb.moves.consolidation.options import PlanOptions
 
 Nodes = Annotated[
     list[str] | None,
@@ -72,10 +72,10 @@ def plan_options(
     node_types: Path | None,
     config: "Config",
 ) -> "PlanOptions":
-    from ebb.files.node_types import load_node_types
+    from ebb.inputs.files.node_types import load_node_types
     from ebb.model.markers import POOL_LABELS
-    from ebb.planning import options
-    from ebb.planning.options import PlanOptions, parse_share
+    from ebb.moves.consolidation import options
+    from ebb.moves.consolidation.options import PlanOptions, parse_share
 
     return PlanOptions(
         nodes=tuple(name.removeprefix("node/") for each in nodes or () for name in each.split(",")),

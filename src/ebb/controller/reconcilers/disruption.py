@@ -12,6 +12,8 @@ from ebb.actions.disruption.executor import Executor, Hooks, Method
 from ebb.actions.disruption.rebalance import RebalanceMethod
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.actions.writers import state
+from ebb.capacity.held import HeldFor
+from ebb.capacity.pacer import Pacer
 from ebb.controller.runtime.context import ControllerContext
 from ebb.controller.runtime.memory import collecting_once
 from ebb.controller.telemetry.drain_reasons import DrainReasons
@@ -24,17 +26,15 @@ from ebb.model.objects import Pod
 from ebb.model.ownership import has_pause_switch, workload_of
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
-from ebb.nodes.eviction_scope import EvictionScope
-from ebb.planning.pacing.held import HeldFor
-from ebb.planning.pacing.pacer import Pacer
-from ebb.planning.rebalance.plan import RebalanceOptions, plan_rebalance
+from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.rebalance import RebalanceOptions, plan_rebalance
 
 log = logging.getLogger(__name__)
 
 _LONGEST_BACK_OFF_SECONDS = 86400
 _MAX_FORESEEN_EVICTIONS = 200
 # The policy that refused a workload's loan may have changed since.
-_LEND_AGAIN_SECONDS = 3600
+_SURGE_AGAIN_SECONDS = 3600
 
 
 def is_paused(context: ControllerContext) -> bool:
@@ -54,7 +54,7 @@ class DisruptionLoops:
         self._broken: HeldFor[Ref] = HeldFor(settings.loops.broken_seconds)
         self._evicted: dict[Ref, float] = {}
         self._failures = 0
-        self._unlendable_until: dict[Ref, float] = {}
+        self._surge_refused_until: dict[Ref, float] = {}
 
     async def run(self) -> None:
         try:
@@ -170,9 +170,9 @@ class DisruptionLoops:
             async with self._lease.held():
                 await executor.run(method)
         finally:
-            until = context.clock.monotonic() + _LEND_AGAIN_SECONDS
-            refused = {*executor.scope.unlendable} - {*scope.unlendable}
-            self._unlendable_until |= dict.fromkeys(refused, until)
+            until = context.clock.monotonic() + _SURGE_AGAIN_SECONDS
+            refused = {*executor.scope.surge_refused} - {*scope.surge_refused}
+            self._surge_refused_until |= dict.fromkeys(refused, until)
             self._report_pods(loop, executor.result)
         return executor.result
 
@@ -182,13 +182,13 @@ class DisruptionLoops:
 
     def _scope(self) -> EvictionScope:
         context, now = self._context, self._context.clock.monotonic()
-        self._unlendable_until = {
-            ref: until for ref, until in self._unlendable_until.items() if until > now
+        self._surge_refused_until = {
+            ref: until for ref, until in self._surge_refused_until.items() if until > now
         }
         return replace(
             EvictionScope.of_loops(context.scope, frozenset(self._cooling())),
-            unlendable=frozenset(self._unlendable_until),
-            lands=context.options.lands,
+            surge_refused=frozenset(self._surge_refused_until),
+            nominates=context.options.nominates,
         )
 
     def _cooling(self) -> dict[Ref, float]:

@@ -6,15 +6,15 @@ from functools import partial
 
 from ebb.actions.writers.nodes import change_node
 from ebb.actions.writers.state import publish
-from ebb.api.node_state import EBBING_KEY, ebbing_text
+from ebb.capacity.ebbing import next_ebbing
 from ebb.controller.runtime.context import ControllerContext
 from ebb.errors import EbbError
+from ebb.inputs.decoding.node_state import EBBING_KEY, ebbing_text
 from ebb.kube.client import ApiError
 from ebb.kube.worker_threads import in_worker, yield_to_event_loop
 from ebb.model.markers import EBBING_TAINT, RemovalState
+from ebb.model.node_removal import removal_evidence
 from ebb.model.node_state import EbbingSet
-from ebb.nodes.ebbing import next_ebbing
-from ebb.nodes.removal import removal_evidence
 
 log = logging.getLogger(__name__)
 

@@ -13,10 +13,10 @@ from ebb.kube.client import ApiError
 from ebb.kube.lease import DRAIN_LEASE, Lease
 from ebb.model.cluster import Cluster
 from ebb.model.markers import DRAINING_TAINT
+from ebb.model.node_removal import was_emptied
 from ebb.model.objects import Node
 from ebb.model.spec.rules import Taint
-from ebb.nodes.removal import was_emptied
-from ebb.planning.leftover_taints import leftovers
+from ebb.moves.leftover_taints import leftovers
 
 log = logging.getLogger(__name__)
 

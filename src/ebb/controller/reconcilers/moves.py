@@ -9,15 +9,15 @@ from ebb.controller.runtime.context import ControllerContext
 from ebb.errors import EbbError
 from ebb.kube.lease import DRAIN_LEASE, Lease
 from ebb.kube.tasks import all_of
-from ebb.model.markers import FAILED_MOVES, HOLD, LOAN
-from ebb.model.moves import How, failed_moves_of, loan_of
+from ebb.model.markers import FAILED_MOVES, HOLD, SURGE
+from ebb.model.moves import MoveKind, failed_moves_of, surge_of
 from ebb.model.objects import Pod
-from ebb.moves.steps import Action, Situation
+from ebb.moves.surge.steps import Action, Situation
 
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS, _IDLE_SECONDS, _LEASE_CHECK_SECONDS, _RETRY_SECONDS = 0.25, 2, 2, 5
-_MARKS = (LOAN, HOLD, FAILED_MOVES)
+_MARKS = (SURGE, HOLD, FAILED_MOVES)
 
 
 class MovesReconciler:
@@ -37,7 +37,7 @@ class MovesReconciler:
         marked = cache.cluster.pods_by_mark
         while True:
             await cache.until(lambda: any(marked[mark] for mark in _MARKS))
-            await cache.within(_IDLE_SECONDS, lambda: bool(marked[LOAN]))
+            await cache.within(_IDLE_SECONDS, lambda: bool(marked[SURGE]))
             await asyncio.sleep(_CHECK_SECONDS)
             if not cache.current:
                 self._lease.watch_afresh()
@@ -49,8 +49,8 @@ class MovesReconciler:
 
     def _is_left_to_its_run(self, pod: Pod) -> bool:
         """A move that must end, as in a rollout, cannot wait until a dead run's Lease lapses."""
-        loan = loan_of(pod)
-        if loan is None or loan.is_evacuation:
+        surge = surge_of(pod)
+        if surge is None or surge.is_evacuation:
             return False
         step = self._mover.decide(pod, self._situation)
         # A step with a code is one that the run must learn from.
@@ -94,10 +94,10 @@ class MovesReconciler:
         elif step.action is Action.FINISH:
             log.info("finished a move", extra={"pod": pod.key})
             note = f"ebb evicted {pod.name}: its replacement is available."
-            if (loan := loan_of(pod)) and loan.is_evacuation:
+            if (surge := surge_of(pod)) and surge.is_evacuation:
                 context.reporter.about_pod(pod, "Evacuated", note, once=True)
             else:
-                context.metrics.moves.labels(How.REPLACE_FIRST).inc()
+                context.metrics.moves.labels(MoveKind.REPLACE_FIRST).inc()
                 context.reporter.about_pod(pod, "Evicted", note)
         elif FAILED_MOVES in pod.annotations:
             failed = failed_moves_of(pod)

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 
-from ebb.actions.writers import landing, registration
+from ebb.actions.writers import nominations as landing
+from ebb.actions.writers import registration
 from ebb.actions.writers.deletion_costs import CostWrites
-from ebb.api.resources import MUTATING_WEBHOOKS
 from ebb.controller.runtime.context import ControllerContext
 from ebb.errors import EbbError
+from ebb.inputs.decoding.resources import MUTATING_WEBHOOKS
 from ebb.kube.client import ApiError
 from ebb.model.deletion_cost import own_mark
 from ebb.model.objects import Pod

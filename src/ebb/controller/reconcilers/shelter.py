@@ -4,11 +4,11 @@ import asyncio
 import logging
 
 from ebb.actions.writers.shelters import change_shelter
+from ebb.capacity.shelter import ShelterChange, Shelters, carriers
 from ebb.controller.runtime.context import ControllerContext
 from ebb.errors import EbbError
 from ebb.model.objects import Pod
 from ebb.model.times import format_time
-from ebb.nodes.shelter import ShelterChange, Shelters, carriers
 
 log = logging.getLogger(__name__)
 

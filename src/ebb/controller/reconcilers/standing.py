@@ -15,10 +15,10 @@ from ebb.model.deletion_cost import own_mark
 from ebb.model.objects import ClusterObject, Workload
 from ebb.model.opt_outs import protected_for
 from ebb.model.refs import Ref
-from ebb.ordering.chooser import Choice, Victim
-from ebb.ordering.deletion_costs import Changes
-from ebb.ordering.precedence import available_at
-from ebb.ordering.standing import plan_standing
+from ebb.steering.chooser import Choice, Victim
+from ebb.steering.deletion_costs import Changes
+from ebb.steering.precedence import available_at
+from ebb.steering.standing.costs import plan_standing
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from ebb.controller.runtime.context import ControllerContext
 from ebb.kube.tasks import all_of
 from ebb.model.refs import Ref
-from ebb.ordering.facts import NO_FACTS, Facts
+from ebb.steering.facts import NO_FACTS, Facts
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from ebb.kube.cache import Cache
 from ebb.model.markers import RemovalState
+from ebb.model.node_removal import removal_evidence
 from ebb.model.node_state import AutoscalerStatus, EbbingSet, NodeClaim, NodePool
 from ebb.model.objects import ClusterObject, Namespace, Node, Pod, PodShape, Workload
 from ebb.model.ownership import workload_ref
 from ebb.model.refs import Ref
-from ebb.nodes.removal import removal_evidence
-from ebb.ordering.related_workloads import related_shapes
+from ebb.steering.related_workloads import related_shapes
 
 # Pods arrive in waves, and one pass after the wave writes less than one for each pod.
 _QUIET_SECONDS = 0.25

@@ -5,20 +5,20 @@ from typing import Self
 
 from ebb.actions.gathering import Gatherer
 from ebb.actions.writers.deletion_costs import CostWriter
-from ebb.api.resources import BUILT_IN, HELPS_TO_STEER, NEEDED_TO_STEER, OPTIONAL
 from ebb.clock import Clock
 from ebb.controller.reconcilers.cost_conflicts import CostConflicts
 from ebb.controller.runtime.options import ControllerOptions
 from ebb.controller.telemetry.metrics import Metrics
 from ebb.controller.telemetry.reporter import Reporter
 from ebb.controller.telemetry.scale_down_results import ScaleDownTracker
+from ebb.inputs.decoding.resources import BUILT_IN, HELPS_TO_STEER, NEEDED_TO_STEER, OPTIONAL
 from ebb.kube.cache import Cache
 from ebb.kube.client import Client
 from ebb.kube.events import Events
 from ebb.kube.lease import new_identity
 from ebb.kube.state_namespace import release_namespace
 from ebb.model.markers import SYSTEM_NAMESPACE
-from ebb.nodes.scope import Scope
+from ebb.moves.scope import Scope
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import logging
 from ebb.controller.reconcilers.disruption import DisruptionLoops, is_paused
 from ebb.controller.reconcilers.ebbing import EbbingReconciler
 from ebb.controller.reconcilers.expiry import expire_marks
-from ebb.controller.reconcilers.landing import clear_nominations
 from ebb.controller.reconcilers.leftover_taints import lift_leftovers
 from ebb.controller.reconcilers.moves import MovesReconciler
+from ebb.controller.reconcilers.nominations import clear_nominations
 from ebb.controller.reconcilers.other_mode import remove_standing_costs, remove_webhooks
 from ebb.controller.reconcilers.shelter import keep_shelters
 from ebb.controller.reconcilers.standing import StandingReconciler
@@ -75,7 +75,7 @@ class Leadership:
             duties.append(
                 remove_webhooks(context) if self._standing else remove_standing_costs(context)
             )
-            if context.options.lands:
+            if context.options.nominates:
                 duties.append(clear_nominations(context))
         if self._standing:
             duties.append(self._standing.run())

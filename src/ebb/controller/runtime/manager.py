@@ -7,7 +7,17 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
-from ebb.api.resources import (
+from ebb.controller.reconcilers.nominations import release_gated
+from ebb.controller.runtime.context import ControllerContext
+from ebb.controller.runtime.leadership import Leadership
+from ebb.controller.runtime.memory import give_memory_back
+from ebb.controller.runtime.options import ControllerOptions
+from ebb.controller.runtime.servers import serve_metrics
+from ebb.controller.telemetry.opt_in_warnings import warn_of_ineffective_opt_in
+from ebb.controller.telemetry.recorder import Recorder
+from ebb.controller.webhook.admission import Admission
+from ebb.controller.webhook.endpoint import Endpoint
+from ebb.inputs.decoding.resources import (
     BUILT_IN,
     EVICTION,
     MUTATING_WEBHOOKS,
@@ -17,22 +27,12 @@ from ebb.api.resources import (
     POD_STATUS,
     STATE,
 )
-from ebb.controller.reconcilers.landing import release_gated
-from ebb.controller.runtime.context import ControllerContext
-from ebb.controller.runtime.leadership import Leadership
-from ebb.controller.runtime.memory import give_memory_back
-from ebb.controller.runtime.options import ControllerOptions
-from ebb.controller.runtime.servers import serve_metrics
-from ebb.controller.status.recorder import Recorder
-from ebb.controller.telemetry.opt_in_warnings import warn_of_ineffective_opt_in
-from ebb.controller.webhook.admission import Admission
-from ebb.controller.webhook.endpoint import Endpoint
 from ebb.kube.client import Client
 from ebb.kube.state_namespace import find_state_namespace
 from ebb.kube.tasks import in_background
 from ebb.model.ownership import workload_ref
 from ebb.model.reasons import Code
-from ebb.planning.missing_input import missing_input_warnings
+from ebb.moves.missing_input import missing_input_warnings
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +126,7 @@ class Controller:
             needs += [("get", POD), ("patch", POD)]
             needs += [("get", NODE), ("patch", NODE)] * (options.taints_ebbing or options.evicts)
             needs += [("create", EVICTION)] * options.evicts
-            needs += [("patch", POD_STATUS), ("update", MUTATING_WEBHOOKS)] * options.lands
+            needs += [("patch", POD_STATUS), ("update", MUTATING_WEBHOOKS)] * options.nominates
         await client.require(needs)
         if options.evicts:
             verbs = ("get",) if options.dry_run else ("get", "create", "patch")

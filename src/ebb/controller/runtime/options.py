@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from ebb.actions.writers.registration import REVIEW_PATH, Address
 from ebb.errors import InputError
-from ebb.files.config import Config
+from ebb.inputs.files.config import Config
 
 _SERVICE_LISTEN = ":8443"
 SWITCHES: dict[str, Callable[["ControllerOptions"], bool]] = {
@@ -20,7 +20,7 @@ SWITCHES: dict[str, Callable[["ControllerOptions"], bool]] = {
     "--consolidate": lambda options: options.consolidates,
     "--rebalance": lambda options: options.rebalances,
     "--evacuate": lambda options: options.evacuates,
-    "--land": lambda options: options.lands,
+    "--land": lambda options: options.nominates,
     "--no-leader-elect": lambda options: not options.elects_leader,
 }
 
@@ -66,7 +66,7 @@ class ControllerOptions:
     elects_leader: bool = True
     tls: Tls = field(default_factory=Tls)
     shelters: bool = False
-    lands: bool = False
+    nominates: bool = False
     evacuates: bool = False
     asks_pods: bool = False
 
@@ -75,7 +75,7 @@ class ControllerOptions:
             raise InputError("--webhook-client-name needs --webhook-client-ca")
         if any(self.tls) and not self.webhook:
             raise InputError("--tls-dir and --webhook-client-ca need admission mode")
-        if (self.lands or self.evacuates) and not self.webhook:
+        if (self.nominates or self.evacuates) and not self.webhook:
             raise InputError("--land and --evacuate need --webhook-url or --webhook-service")
 
     @property

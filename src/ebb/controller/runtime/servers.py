@@ -13,7 +13,7 @@ from ebb.controller.telemetry.metrics import Metrics
 from ebb.controller.webhook.admission import Admission
 from ebb.controller.webhook.review import MAX_BYTES
 from ebb.errors import InputError
-from ebb.files.sources import read_file
+from ebb.inputs.files.sources import read_file
 
 
 def server_context(tls: Tls) -> ssl.SSLContext:

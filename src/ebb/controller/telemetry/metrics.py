@@ -19,12 +19,12 @@ from ebb import __version__
 from ebb.actions.writers.deletion_costs import CostWriter
 from ebb.controller.runtime.options import ControllerOptions
 from ebb.kube.cache import Cache
-from ebb.model.markers import LANDING, LOAN
-from ebb.model.moves import landing_of, loan_of
+from ebb.model.markers import NOMINATION, SURGE
+from ebb.model.moves import nomination_of, surge_of
 from ebb.model.ownership import workload_ref
 from ebb.model.pod_endpoints import Answer
 from ebb.model.whatif import WhatIf
-from ebb.nodes.scope import Scope
+from ebb.moves.scope import Scope
 from ebb.scheduling.spread import spread_groups
 
 _SECONDS = (0.001, 0.005, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2, 3)
@@ -77,7 +77,9 @@ class Metrics(Collector):
         self.landings = counter("landings", "Gates lifted", "result")
         self.leader = gauge("leader", "1 while this replica holds the Lease")
         self.paused = gauge("paused", "1 while the pause switch stops the loops")
-        self.spare_nodes = gauge("spare_nodes", "Nodes that the loop weighs for a drain", "reason")
+        self.template_nodes = gauge(
+            "spare_nodes", "Nodes that the loop weighs for a drain", "reason"
+        )
         self.certificate_expiry = gauge("certificate_expiry_seconds", "In Unix time")
         self.standing_settled = gauge("standing_settled", "1 while standing costs are up to date")
         self.yielded = gauge("yielded_workloads", "Workloads left to another cost writer")
@@ -116,7 +118,7 @@ class Metrics(Collector):
         cluster, now = self._cache.cluster, self._cache.clock.now()
         held = GaugeMetricFamily("ebb_held_pods", "Pods that are lent or gated", labels=["by"])
         overdue = GaugeMetricFamily("ebb_overdue_pods", "Those past their deadline", labels=["by"])
-        for by, key, read in (("loan", LOAN, loan_of), ("gate", LANDING, landing_of)):
+        for by, key, read in (("loan", SURGE, surge_of), ("gate", NOMINATION, nomination_of)):
             marks = [read(pod) for pod in cluster.pods_by_mark[key].values() if pod.active]
             held.add_metric([by], len(marks))
             overdue.add_metric([by], sum(mark is None or mark.is_overdue(now) for mark in marks))

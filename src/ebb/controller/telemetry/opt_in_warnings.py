@@ -8,7 +8,7 @@ from ebb.model.markers import ENABLED, LOAD
 from ebb.model.objects import ClusterObject, Namespace, Workload
 from ebb.model.ownership import NOT_STEERED, why_not_steered
 from ebb.model.reasons import Reason
-from ebb.nodes.scope import Scope
+from ebb.moves.scope import Scope
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from ebb.model.cluster import Cluster
 from ebb.model.objects import Pod, Workload
 from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code, Reason, counted, listed
-from ebb.ordering.chooser import Choice, Victim
+from ebb.steering.chooser import Choice, Victim
 
 log = logging.getLogger(__name__)
 

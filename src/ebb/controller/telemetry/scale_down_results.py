@@ -8,10 +8,10 @@ from itertools import chain
 from ebb.controller.telemetry.metrics import Metrics
 from ebb.controller.telemetry.reporter import Reporter
 from ebb.kube.cache import Cache
+from ebb.model.node_removal import is_empty
 from ebb.model.objects import ClusterObject, Pod, Workload
 from ebb.model.refs import Ref
-from ebb.nodes.removal import is_empty
-from ebb.ordering.chooser import Choice
+from ebb.steering.chooser import Choice
 
 _CHECK_SECONDS = 0.05
 

@@ -13,10 +13,10 @@ from aiohttp import web
 from ebb.actions.steering.marking import Marking
 from ebb.actions.writers.registration import TIMEOUT_SECONDS
 from ebb.controller.runtime.context import ControllerContext
-from ebb.controller.status import probe
 from ebb.controller.webhook.admission_guard import AdmissionGuard
 from ebb.controller.webhook.evacuation import Evacuations
 from ebb.controller.webhook.gating import Gating
+from ebb.controller.webhook.probe_answer import FIELD_MANAGER, ProbeAnswer
 from ebb.controller.webhook.review import (
     MAX_BYTES,
     Creation,
@@ -33,9 +33,9 @@ from ebb.errors import EbbError
 from ebb.model.objects import Workload
 from ebb.model.refs import Ref
 from ebb.model.whatif import marked_victims
-from ebb.ordering.facts import NO_FACTS, Facts
-from ebb.ordering.related_workloads import spread_neighbours
-from ebb.ordering.spreads.rollout import awaits_scheduler, rolling_update_of
+from ebb.steering.facts import NO_FACTS, Facts
+from ebb.steering.related_workloads import spread_neighbours
+from ebb.steering.spreads.rollout import awaits_scheduler, rolling_update_of
 
 log = logging.getLogger(__name__)
 
@@ -116,14 +116,14 @@ class Admission:
 
     def _answer_to_probe(self, review: Review) -> str:
         context = self._context
-        if not (review.dry_run and review.field_manager == probe.FIELD_MANAGER):
+        if not (review.dry_run and review.field_manager == FIELD_MANAGER):
             return ""
-        return probe.Answer(context.identity, context.cache.is_recent, context.options.flags).text
+        return ProbeAnswer(context.identity, context.cache.is_recent, context.options.flags).text
 
     async def _answer_for_pod(self, review: Review) -> bytes:
         options, asked = self._context.options, review.of_pod
         try:
-            if isinstance(asked, Creation) and options.lands and not review.dry_run:
+            if isinstance(asked, Creation) and options.nominates and not review.dry_run:
                 return allowed(review.uid, await self._gating.patch_for(asked))
             if isinstance(asked, Evicting) and options.evacuates and not review.dry_run:
                 why = self.evacuations.why_held(asked)

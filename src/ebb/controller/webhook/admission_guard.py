@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from aiolimiter import AsyncLimiter
 
-from ebb.api.resources import REPLICA_SET
 from ebb.controller.webhook.review import Decrease
+from ebb.inputs.decoding.resources import REPLICA_SET
 from ebb.kube.cache import Cache
 from ebb.kube.client import Client
 from ebb.model.objects import ClusterObject, Workload

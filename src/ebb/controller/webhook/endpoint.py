@@ -20,7 +20,7 @@ from ebb.controller.runtime.context import ControllerContext
 from ebb.controller.runtime.options import Webhook
 from ebb.controller.runtime.servers import serve_webhook, server_context
 from ebb.controller.webhook.admission import Admission
-from ebb.controller.webhook.landing_registration import LandingRegistration
+from ebb.controller.webhook.gating_registration import GatingRegistration
 from ebb.controller.webhook.timeouts import small_scale_down_seconds
 from ebb.errors import EbbError
 from ebb.kube.client import ApiError
@@ -51,7 +51,7 @@ class Endpoint:
         )
         self._check_seconds = min(_CHECK_SECONDS, life / 12)
         self._tls = server_context(tls)
-        self._landing = LandingRegistration(context, webhook.address)
+        self._landing = GatingRegistration(context, webhook.address)
         self._served: ServingCertificate | None = None
         self._was_trusted: set[Certificate] = set()
 

@@ -8,7 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ebb.actions.disruption.mover import Mover
-from ebb.actions.writers import landing
+from ebb.actions.writers import nominations as landing
 from ebb.controller.reconcilers.disruption import is_paused
 from ebb.controller.runtime.context import ControllerContext
 from ebb.controller.webhook.blind_spells import BlindSpells
@@ -16,13 +16,13 @@ from ebb.controller.webhook.review import Evicting
 from ebb.errors import EbbError
 from ebb.kube.tasks import all_of
 from ebb.kube.worker_threads import in_worker
-from ebb.model.moves import hold_of, lent_pods, loan_of
+from ebb.model.moves import detached_pods, hold_of, surge_of
 from ebb.model.objects import Pod
 from ebb.model.ownership import workload_of
-from ebb.moves.loans import replacement_of
-from ebb.moves.steps import Action, Asker, Situation, Step, Verdict
-from ebb.nodes.eviction_scope import EvictionScope
-from ebb.planning.drain.plan import DrainRequest, place_for_second_copy
+from ebb.moves.drain import DrainRequest, place_for_second_copy
+from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.surge.in_flight import replacement_of
+from ebb.moves.surge.steps import Action, Asker, Situation, Step, Verdict
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Evacuations:
         self._context.metrics.evacuations.labels(verdict).inc()
         if verdict not in (Verdict.START, Verdict.WAIT):
             return None
-        if verdict is Verdict.START or loan_of(self._cluster.pods[asked.key]):
+        if verdict is Verdict.START or surge_of(self._cluster.pods[asked.key]):
             return f"ebb is starting a replacement for {asked.key} first. Try again."
         return f"ebb holds {asked.key} until its workload can do without it. Try again."
 
@@ -121,7 +121,9 @@ class Evacuations:
             # The plan took its time.
             if (step := self._step_to_start(seen)) and (pod := self._mover.live(seen)):
                 if to is not None:
-                    await self._lend(pod, step, to if self._context.options.lands else "")
+                    await self._start_surge(
+                        pod, step, to if self._context.options.nominates else ""
+                    )
                 elif step.hold:
                     await self._mover.record(pod, replace(step.hold, cannot_surge=True))
         except Exception as error:  # the next request tries again, until the deadline
@@ -136,24 +138,24 @@ class Evacuations:
 
     async def _plan(self, pod: Pod) -> str | None:
         config, view = self._context.options.config, self._cluster.frozen()
-        for lent in lent_pods(view):
-            view.remove(lent.ref)
+        for detached in detached_pods(view):
+            view.remove(detached.ref)
         request = DrainRequest(
             (pod.node_name,),
-            scope=EvictionScope(lands=True),
+            scope=EvictionScope(nominates=True),
             manager=config.settings.nodes.manager,
             schedulers=config.schedulers,
         )
         now = self._context.clock.now()
         return await in_worker(partial(place_for_second_copy, view, now, request, pod))
 
-    async def _lend(self, pod: Pod, step: Step, to: str) -> None:
-        assert step.loan is not None
-        context, loan = self._context, replace(step.loan, to=to)
+    async def _start_surge(self, pod: Pod, step: Step, to: str) -> None:
+        assert step.surge is not None
+        context, surge = self._context, replace(step.surge, to=to)
         if to:
-            await landing.expect(context.client, add={loan.uid})
+            await landing.expect(context.client, add={surge.uid})
         try:
-            done = await self._mover.apply(pod, step._replace(loan=loan), self._situation)
+            done = await self._mover.apply(pod, step._replace(surge=surge), self._situation)
             if done.action is Action.START:
                 await context.cache.within(_WATCH_SECONDS, partial(self._is_under_way, pod))
                 note = f"ebb holds the eviction of {pod.name} until its replacement is Ready."
@@ -161,14 +163,14 @@ class Evacuations:
                 log.info("evacuating", extra={"pod": pod.key, "to": to})
         finally:
             if to:
-                await landing.expect(context.client, drop={loan.uid})
+                await landing.expect(context.client, drop={surge.uid})
 
     def _is_under_way(self, seen: Pod) -> bool:
         pod = self._mover.live(seen)
-        if pod is None or not (loan := loan_of(pod)):
+        if pod is None or not (surge := surge_of(pod)):
             return True
         new = replacement_of(self._cluster, pod)
-        return not loan.to or (new is not None and bool(new.node_name or new.unschedulable))
+        return not surge.to or (new is not None and bool(new.node_name or new.unschedulable))
 
     def _report(self, pod: Pod, verdict: Verdict) -> None:
         reporter = self._context.reporter

@@ -2,8 +2,8 @@
 
 from ebb.controller.runtime.context import ControllerContext
 from ebb.controller.webhook.review import Creation
-from ebb.model.markers import LANDING
-from ebb.model.moves import LandingMark, Loan, lent_pods, loan_of
+from ebb.model.markers import NOMINATION
+from ebb.model.moves import Nomination, Surge, detached_pods, surge_of
 from ebb.model.objects import Pod
 from ebb.model.times import format_time
 
@@ -24,30 +24,32 @@ class Gating:
         await context.cache.within(_CACHE_SECONDS, lambda: bool(self._waiting(new)))
         if not (waiting := self._waiting(new)):
             return None
-        pod, loan = max(waiting, key=lambda entry: entry[1].since)
-        self._served.add((pod.uid, loan.since))
+        pod, surge = max(waiting, key=lambda entry: entry[1].since)
+        self._served.add((pod.uid, surge.since))
         until = format_time(context.clock.now() + _GATE_SECONDS)
-        gate, mark = {"name": LANDING}, LandingMark(until, loan.to, pod.name).text
+        gate, mark = {"name": NOMINATION}, Nomination(until, surge.to, pod.name).text
         changes: dict[str, object] = {}
         if new.has_gates:
             changes["/spec/schedulingGates/-"] = gate
         else:
             changes["/spec/schedulingGates"] = [gate]
         if new.has_annotations:
-            changes[f"/metadata/annotations/{LANDING.replace('/', '~1')}"] = mark
+            changes[f"/metadata/annotations/{NOMINATION.replace('/', '~1')}"] = mark
         else:
-            changes["/metadata/annotations"] = {LANDING: mark}
+            changes["/metadata/annotations"] = {NOMINATION: mark}
         return [{"op": "add", "path": path, "value": value} for path, value in changes.items()]
 
-    def _waiting(self, new: Creation) -> list[tuple[Pod, Loan]]:
+    def _waiting(self, new: Creation) -> list[tuple[Pod, Surge]]:
         cluster = self._context.cache.cluster
-        loans = [(pod, loan) for pod in lent_pods(cluster) if (loan := loan_of(pod))]
-        self._served &= {(pod.uid, loan.since) for pod, loan in loans}
+        surges = [(pod, surge) for pod in detached_pods(cluster) if (surge := surge_of(pod))]
+        self._served &= {(pod.uid, surge.since) for pod, surge in surges}
         replica_set = cluster.workloads.get(new.owner)
         if replica_set is None or len(cluster.active_pods(replica_set)) >= replica_set.replicas:
             return []
         return [
-            (pod, loan)
-            for pod, loan in loans
-            if loan.uid == new.owner_uid and loan.to and (pod.uid, loan.since) not in self._served
+            (pod, surge)
+            for pod, surge in surges
+            if surge.uid == new.owner_uid
+            and surge.to
+            and (pod.uid, surge.since) not in self._served
         ]

@@ -8,7 +8,7 @@ from ebb.actions.writers.registration import (
     SMALL_PODS,
     TIMEOUT_SECONDS,
 )
-from ebb.files.config import Config
+from ebb.inputs.files.config import Config
 from ebb.model.times import parse_duration
 
 # The API server's clock also runs while it connects, and while the answer travels.

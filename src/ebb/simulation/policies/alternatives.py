@@ -5,12 +5,12 @@ from itertools import count
 import numpy as np
 from msgspec.structs import replace
 
-from ebb.config.settings import Strategy
+from ebb.capacity.ranking import Ranking
 from ebb.model.objects import Pod, PodShape, Workload
 from ebb.model.refs import Ref
+from ebb.model.settings import Strategy
 from ebb.model.whatif import WhatIf
-from ebb.nodes.gate import DisruptionGate
-from ebb.nodes.ranking import Ranking
+from ebb.moves.eviction.checks import EvictionChecks
 from ebb.scheduling.spread import SpreadGroup, spread_groups
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.policies.stock import Stock
@@ -91,14 +91,14 @@ class Descheduler(Stock):
         self._next_run = simulated.now + self.setup.step
         shapes, self._suspects = self._suspects, {}
         groups = {group: shape for shape in shapes for group in spread_groups(shape)}
-        gate = DisruptionGate(
+        gate = EvictionChecks(
             simulated.cluster, simulated.now, self.setup.nodes.manager, EVICTS_FIRST
         )
         for group, shape in groups.items():
             if not self._mend(group, gate):
                 self._suspects[shape] = None
 
-    def _mend(self, group: SpreadGroup, gate: DisruptionGate) -> bool:
+    def _mend(self, group: SpreadGroup, gate: EvictionChecks) -> bool:
         """False if it is left broken."""
         cluster = self.simulated.cluster
         counts = group.counts(WhatIf(cluster))

@@ -5,23 +5,23 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ebb.capacity.pacer import Pacer
 from ebb.model.markers import DRAINING_TAINT
-from ebb.model.moves import How
+from ebb.model.moves import MoveKind
 from ebb.model.objects import Pod
 from ebb.model.ownership import workload_of
 from ebb.model.refs import Ref
 from ebb.model.spec.rules import Taint
-from ebb.nodes.eviction_scope import EvictionScope
-from ebb.nodes.scope import Scope
-from ebb.planning.commands import Command, Move
-from ebb.planning.consolidation.batch import DrainBatch, DrainOptions, replan_drain
-from ebb.planning.leftover_taints import (
+from ebb.moves.commands import Command, Move
+from ebb.moves.consolidation.batch import DrainBatch, DrainOptions, replan_drain
+from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.leftover_taints import (
     needed_back,
     overdue_taints,
     taint_seconds_for,
     without_taints,
 )
-from ebb.planning.pacing.pacer import Pacer
+from ebb.moves.scope import Scope
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.policies.steering import Admission
 from ebb.simulation.scheduler import best_node, schedule
@@ -65,8 +65,8 @@ class Consolidating(Admission):
         commands: Sequence[Command] = batch.commands
         while commands:
             command, *commands = commands
-            closed = [*remaining, *command.fence]
-            self.writes += 2 * len(command.fence)
+            closed = [*remaining, *command.keep_off]
+            self.writes += 2 * len(command.keep_off)
             if not all(self._move(move, closed) for move in command.moves):
                 # As the controller does after each move; here only if it did not go as planned.
                 rest = replan_drain(
@@ -84,16 +84,16 @@ class Consolidating(Admission):
 
     def _move(self, move: Move, closed: list[str]) -> bool:
         """The simulated scheduler places the replacement. Returns whether that is as planned."""
-        simulated, lends = self.simulated, move.how is How.REPLACE_FIRST
+        simulated, surges = self.simulated, move.how is MoveKind.REPLACE_FIRST
         self._evicted[workload_of(simulated.cluster, move.pod)] = simulated.now
-        self.writes += 2 + 2 * lends
+        self.writes += 2 + 2 * surges
         new = simulated.replacement_for(move.pod)
-        if not lends:
+        if not surges:
             simulated.delete(move.pod)
         node = new and best_node(simulated, new, closed)
         if new and node:
             simulated.bind(new, node)
-        if lends:
+        if surges:
             simulated.delete(move.pod)
         simulated.evictions += 1
         return (node or "") == move.to

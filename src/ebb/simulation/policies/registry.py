@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
-from ebb.config.schema import did_you_mean
-from ebb.config.settings import Strategy
 from ebb.errors import InputError
+from ebb.model.schema import did_you_mean
+from ebb.model.settings import Strategy
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.policies.alternatives import Descheduler, NodeRanking, ZoneCounter
 from ebb.simulation.policies.consolidating import Consolidating

@@ -2,19 +2,19 @@
 
 from msgspec.structs import replace
 
+from ebb.capacity.ebbing import next_ebbing
+from ebb.capacity.shelter import Shelters
 from ebb.model.deletion_cost import effective_cost, has_foreign_cost
 from ebb.model.markers import EBBING_TAINT
 from ebb.model.objects import Pod, Workload
 from ebb.model.ownership import opt_in
 from ebb.model.refs import Ref
 from ebb.model.spec.rules import Taint
-from ebb.nodes.ebbing import next_ebbing
-from ebb.nodes.shelter import Shelters
-from ebb.ordering.chooser import VictimChooser
-from ebb.ordering.standing import plan_standing
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.policies.stock import Stock
 from ebb.simulation.setup import Setup
+from ebb.steering.chooser import VictimChooser
+from ebb.steering.standing.costs import plan_standing
 
 _SOFT_TAINT = Taint(EBBING_TAINT, "", "PreferNoSchedule")
 

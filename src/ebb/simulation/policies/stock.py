@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 
 from ebb.model.objects import Pod, Workload
-from ebb.ordering.stock import controller_order, health, node_ranks
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.setup import Setup
+from ebb.steering.stock import controller_order, health, node_ranks
 
 
 class Stock:

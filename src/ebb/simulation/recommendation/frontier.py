@@ -5,7 +5,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
-from ebb.config.settings import Manager
+from ebb.model.settings import NodeAutoscaler
 from ebb.simulation.comparison import MIN_SHARE, mean_figures
 from ebb.simulation.policies.registry import STOCK
 from ebb.simulation.run import Figures, RunResult
@@ -31,7 +31,7 @@ class Frontier:
     """The first point that it is given is the cluster as it is."""
 
     def __init__(
-        self, points: Sequence[Point], manager: Manager, built_in_pools: Sequence[str] = ()
+        self, points: Sequence[Point], manager: NodeAutoscaler, built_in_pools: Sequence[str] = ()
     ) -> None:
         self.today = points[0]
         self.points = sorted(points, key=lambda point: point.trade)

@@ -1,12 +1,12 @@
 """The Helm values and the autoscaler's settings that make a cluster run as a trial did."""
 
-from ebb.config.settings import LoopSettings, Manager
-from ebb.nodes.managers.autoscaler_flags import (
+from ebb.autoscalers.autoscaler_flags import (
     GPU_THRESHOLD,
     IGNORE_DAEMONS,
     IGNORE_STATIC,
     THRESHOLD,
 )
+from ebb.model.settings import LoopSettings, NodeAutoscaler
 from ebb.simulation.policies.registry import CONSOLIDATE, SHELTER, STOCK
 from ebb.simulation.setup import Consolidation, Setup, Trial
 
@@ -27,20 +27,23 @@ def helm_values(trial: Trial) -> dict[str, object]:
     return values
 
 
-def autoscaler_settings(setup: Setup, manager: Manager) -> dict[str, object]:
+def autoscaler_settings(setup: Setup, manager: NodeAutoscaler) -> dict[str, object]:
     """Where the manager is not known, for each one that has this mode."""
     found: dict[str, object] = {}
     mode, delay = setup.consolidation, _duration(setup.removal_delay)
-    if manager in (Manager.KARPENTER, Manager.UNKNOWN) and mode is not Consolidation.WHEN_UNDERUSED:
+    if (
+        manager in (NodeAutoscaler.KARPENTER, NodeAutoscaler.UNKNOWN)
+        and mode is not Consolidation.WHEN_UNDERUSED
+    ):
         policy = "WhenEmpty" if mode is Consolidation.WHEN_EMPTY else "WhenEmptyOrUnderutilized"
         disruption = {"consolidationPolicy": policy, "consolidateAfter": delay}
         found["nodePool"] = {"spec": {"disruption": disruption}}
     if (
-        manager not in (Manager.KARPENTER, Manager.GKE, Manager.NONE)
+        manager not in (NodeAutoscaler.KARPENTER, NodeAutoscaler.GKE, NodeAutoscaler.NONE)
         and mode is not Consolidation.WHEN_POSSIBLE
     ):
-        flags = _flags(setup, is_aks=manager is Manager.AKS)
-        if manager is Manager.AKS:
+        flags = _flags(setup, is_aks=manager is NodeAutoscaler.AKS)
+        if manager is NodeAutoscaler.AKS:
             found["aksProfile"] = flags
         else:
             found["clusterAutoscalerFlags"] = [f"--{flag}" for flag in flags]

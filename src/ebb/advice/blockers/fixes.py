@@ -1,0 +1,257 @@
+"""The cure for each cause that has one."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+from msgspec.structs import replace
+
+from ebb.advice.blockers import rule_fixes as rule_cures
+from ebb.advice.blockers.grouping import Blocker
+from ebb.advice.blockers.patches import (
+    Command,
+    Fix,
+    annotate,
+    annotate_pods,
+    annotated,
+    kubectl,
+    patch,
+    patch_template,
+)
+from ebb.autoscalers.karpenter import allows_no_node
+from ebb.model.cluster import Cluster
+from ebb.model.markers import MOVE
+from ebb.model.moves import MoveKind
+from ebb.model.node_state import NodePool
+from ebb.model.objects import Pod
+from ebb.model.opt_outs import OPT_OUTS, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT, On
+from ebb.model.policies import Pdb, PdbStatus, Quota
+from ebb.model.reasons import Code, listed
+from ebb.model.refs import Ref
+from ebb.moves.eviction.pdbs import Pdbs
+from ebb.moves.eviction.quotas import Quotas
+
+# As a budget's `allowed`, it lets one plan hold all the nodes that would go in turn.
+_IN_TURN = 2**31
+# The disruption controller takes maxUnavailable only for pods of these kinds, or with a scale.
+_HAS_REPLICAS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+_DEFAULT_POOL_BUDGET = "10%"
+
+PLACEMENT_RULES: dict[str, Callable[[Ref, list[Pod]], Fix | None]] = {
+    Code.TOPOLOGY_SPREAD: rule_cures.soften_spread,
+    Code.NEEDS_NODE_DELETION: rule_cures.honor_taints,
+    Code.POD_ANTI_AFFINITY: rule_cures.soften_anti_affinity,
+    Code.NO_SECOND_COPY: rule_cures.soften_anti_affinity,
+    Code.TOLERATES_DRAIN: rule_cures.narrow_tolerations,
+}
+
+
+class Fixes:
+    """Answers for one cluster."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    @cached_property
+    def _pdbs(self) -> Pdbs:
+        return Pdbs(self._cluster)
+
+    def of(self, blocker: Blocker) -> Fix | None:
+        cause, subject = blocker.key
+        if cause == Code.BUDGET_SHARED:
+            advice = "Change nothing: drain the nodes that can go, and plan again"
+            return Fix(advice, [], _take_turns)
+        if subject is None or cause not in FIXABLE:
+            return None
+        if subject.kind == "Node" and not blocker.pods:
+            return self._node_opted_out(subject)
+        if subject.kind == "NodePool":
+            return self._pool(subject, cause)
+        pods = self._all_pods(subject, blocker)
+        if cause in PLACEMENT_RULES:
+            return PLACEMENT_RULES[cause](subject, pods)
+        return _FOR_PODS[cause](self, subject, pods)
+
+    def _all_pods(self, workload: Ref, blocker: Blocker) -> list[Pod]:
+        """A patch reaches the workload's other pods too. Those that block stand first."""
+        cluster, pods = self._cluster, dict(blocker.pods)
+        owners = {pod.owner.ref for pod in pods.values() if pod.owner}
+        owners |= {workload, *(child.ref for child in cluster.replica_sets_of(workload))}
+        for owner in sorted(owners):
+            pods |= sorted(cluster.pods_by_owner[owner].items())
+        return [pod for pod in pods.values() if pod.active]
+
+    def _node_opted_out(self, ref: Ref) -> Fix:
+        node = self._cluster.nodes[ref.name]
+        changes = dict.fromkeys(
+            opt_out.key
+            for opt_out in OPT_OUTS
+            if opt_out.on is On.NODE and opt_out.applies(node.annotations)
+        )
+
+        def apply(cluster: Cluster) -> None:
+            cluster.put(replace(node, annotations=annotated(node.annotations, changes)))
+
+        return Fix("Remove the annotation", [annotate([ref], changes)], apply)
+
+    def _opted_out(self, workload: Ref, pods: list[Pod]) -> Fix:
+        changes: dict[str, str | None] = {}
+        marked: dict[str, Pod] = {}
+        for opt_out in (opt_out for opt_out in OPT_OUTS if opt_out.on is not On.NODE):
+            for pod in (pod for pod in pods if opt_out.applies(pod.annotations)):
+                changes[opt_out.key] = None
+                marked[pod.key] = pod
+        # What only some pods have did not come from the template.
+        in_template = len(marked) == len(pods)
+        advice = "If its pods may be evicted, drop the opt-out"
+        return annotate_pods(advice, workload, list(marked.values()), changes, in_template)
+
+    def _safe_to_evict(self, workload: Ref, pods: list[Pod], advice: str) -> Fix:
+        return annotate_pods(advice, workload, pods, {SAFE_TO_EVICT: "true"})
+
+    def _job(self, workload: Ref, pods: list[Pod]) -> Fix:
+        advice = "Let the Job finish. Next time, have its podFailurePolicy ignore DisruptionTarget"
+        return self._safe_to_evict(workload, pods, advice)._replace(commands=[])
+
+    def _local_storage(self, workload: Ref, pods: list[Pod]) -> Fix:
+        names = sorted({name for pod in pods for name in pod.shape.volumes.local})
+        advice = f"If what its pods keep on the node may be lost ({listed(names, 2)}), say so"
+        return annotate_pods(advice, workload, pods, {SAFE_LOCAL_VOLUMES: ",".join(names)})
+
+    def _node_name(self, workload: Ref, pods: list[Pod]) -> Fix:
+        def apply(cluster: Cluster) -> None:
+            for owner in filter(None, map(cluster.owner_of, pods)):
+                cluster.put(replace(owner, template_node=""))
+
+        commands = patch_template(workload, spec={"nodeName": None})
+        return Fix("Let the scheduler choose its node", commands, apply)
+
+    def _rollout(self, workload: Ref, _: list[Pod]) -> Fix | None:
+        changes = {MOVE: MoveKind.EVICT_FIRST.value}
+
+        def apply(cluster: Cluster) -> None:
+            top = cluster.workloads[workload]
+            cluster.put(replace(top, annotations=annotated(top.annotations, changes)))
+
+        advice = "If it can do with one pod fewer during a move, say so"
+        is_known = workload in self._cluster.workloads
+        return Fix(advice, [annotate([workload], changes)], apply) if is_known else None
+
+    def _quota(self, _: Ref, pods: list[Pod]) -> Fix | None:
+        refusal = Quotas(self._cluster).refusal(pods[0])
+        quotas = self._cluster.every(Quota, pods[0].namespace)
+        named = [quota.ref for quota in quotas if refusal and str(quota.ref) in refusal.objects]
+        if not named:
+            return None
+        advice = f"Change the quota {named[0].name} or the template, so that a new pod is admitted"
+        return Fix(advice, [], partial(_remove, named))
+
+    def _covering(self, pods: list[Pod]) -> list[Pdb]:
+        by_ref = {budget.ref: budget for pod in pods for budget in self._pdbs.consulted(pod)}
+        return [by_ref[ref] for ref in sorted(by_ref)]
+
+    def _several_budgets(self, _: Ref, pods: list[Pod]) -> Fix | None:
+        """Only if one of them covers all that the others do, so that no pod is left without."""
+        shapes = {
+            budget.ref: set(self._cluster.shapes_matching(budget.ref.namespace, budget.selector))
+            for budget in self._covering(pods)
+            if budget.selector is not None
+        }
+        # Of equals, the one that allows the least stays.
+        kept = max(shapes, key=lambda ref: (len(shapes[ref]), -self._pdbs.status(ref).allowed))
+        others = [ref for ref in shapes if ref != kept]
+        if not all(shapes[ref] <= shapes[kept] for ref in others):
+            return None
+        commands = [kubectl("delete", _short(ref)) for ref in others]
+        advice = f"Keep only the budget {kept.name}, which covers the same pods"
+        return Fix(advice, commands, partial(_remove, others))
+
+    def _budget_spent(self, workload: Ref, pods: list[Pod]) -> Fix | None:
+        budget = self._pdbs.consulted(pods[0])[0]
+        status, expected = self._pdbs.status(budget.ref), self._pdbs.expected(budget)
+        spec: dict[str, object] = {}
+        if status.is_current and status.desired >= expected:
+            limits = (None, 1) if workload.kind in _HAS_REPLICAS else (expected - 1, None)
+            spec = {"minAvailable": limits[0], "maxUnavailable": limits[1]}
+            allowed = _IN_TURN * (status.healthy >= expected)
+            status = PdbStatus(allowed, status.healthy, expected - 1)
+            budget = replace(budget, min_available=limits[0], max_unavailable=limits[1])
+            advice = "Let its budget allow one disruption" + (
+                ". Its nodes then go in turn" if expected > 1 else ". A move then takes it down"
+            )
+        elif not all(pod.ready for pod in pods) and not budget.always_allows_unhealthy:
+            spec = {"unhealthyPodEvictionPolicy": "AlwaysAllow"}
+            budget = replace(budget, always_allows_unhealthy=True)
+            advice = "Let its budget release the pods that are not Ready"
+        else:
+            return None
+
+        def apply(cluster: Cluster) -> None:
+            if cluster.get(budget.ref):
+                cluster.put(replace(budget, status=status))
+
+        return Fix(advice, [patch(_short(budget.ref), {"spec": spec})], apply)
+
+    def _pool(self, ref: Ref, cause: str) -> Fix | None:
+        pool = self._cluster.find(NodePool, ref.name)
+        if pool is None or pool.is_static or pool.is_built_in:
+            return None
+        changes: dict[str, str] = {}
+        if pool.consolidate_after is None:
+            changes["consolidateAfter"] = "5m"
+        budgets = list(pool.budgets)
+        for index, budget in enumerate(budgets):
+            if allows_no_node(budget) and (cause == Code.POOL_FROZEN or not budget.schedule):
+                changes[f"budgets/{index}/nodes"] = _DEFAULT_POOL_BUDGET
+                budgets[index] = budget._replace(nodes=_DEFAULT_POOL_BUDGET)
+        after = 300.0 if pool.consolidate_after is None else pool.consolidate_after
+
+        def apply(cluster: Cluster) -> None:
+            cluster.put(replace(pool, budgets=tuple(budgets), consolidate_after=after))
+
+        body = [
+            {"op": "replace", "path": f"/spec/disruption/{path}", "value": value}
+            for path, value in changes.items()
+        ]
+        commands: list[Command] = [patch(ref, body, "json")]
+        return Fix("Let Karpenter remove its nodes", commands, apply) if changes else None
+
+
+def _short(budget: Ref) -> Ref:
+    return budget._replace(kind="pdb")
+
+
+def _remove(refs: list[Ref], cluster: Cluster) -> None:
+    for ref in refs:
+        cluster.remove(ref)
+
+
+def _take_turns(cluster: Cluster) -> None:
+    budgets = Pdbs(cluster)
+    for budget in cluster.every(Pdb):
+        if (status := budgets.status(budget.ref)).allowed:
+            cluster.put(replace(budget, status=status._replace(allowed=_IN_TURN)))
+
+
+_FOR_PODS: dict[str, Callable[[Fixes, Ref, list[Pod]], Fix | None]] = {
+    Code.OPTED_OUT: Fixes._opted_out,
+    Code.UNOWNED_POD: partial(
+        Fixes._safe_to_evict, advice="If it may be lost for good, say so, or delete it"
+    ),
+    Code.SYSTEM_POD: partial(
+        Fixes._safe_to_evict, advice="If its pods may be evicted, say so, or give them a budget"
+    ),
+    Code.LOCAL_STORAGE: Fixes._local_storage,
+    Code.JOB_WOULD_FAIL: Fixes._job,
+    Code.NODE_NAME: Fixes._node_name,
+    Code.ROLLOUT_FORBIDS: Fixes._rollout,
+    Code.QUOTA_EXCEEDED: Fixes._quota,
+    Code.SEVERAL_BUDGETS: Fixes._several_budgets,
+    Code.BUDGET_SPENT: Fixes._budget_spent,
+}
+FIXABLE = (
+    *_FOR_PODS,
+    *PLACEMENT_RULES,
+    Code.BUDGET_SHARED,
+    Code.POOL_FROZEN,
+    Code.POOL_NEVER_SHRINKS,
+)

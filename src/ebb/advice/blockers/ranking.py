@@ -1,0 +1,206 @@
+"""The blockers to lift, in steps, by what a plan then saves.
+
+Each step is the fewest blockers that free something, and counts on the steps before it. The work
+is bounded by the cluster's size. Once it is spent, further steps only add nodes to the last plan.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ebb.advice.blockers.fixes import PLACEMENT_RULES
+from ebb.advice.blockers.further_drains import FurtherDrains
+from ebb.advice.blockers.grouping import Blocker, Key, blockers_of
+from ebb.advice.blockers.patches import Fix
+from ebb.advice.blockers.trials import Gain, Trial, Trials, gain_of
+from ebb.model.progress import Progress, no_progress
+from ebb.model.reasons import Code
+from ebb.moves.consolidation.options import Objective, PlanOptions
+
+_MAX_TRIALS = 40
+_PODS_IN_ALL_TRIALS = 10_000
+_MAX_FURTHER_TRIES = 50
+_TURNS = Key(Code.BUDGET_SHARED, None)
+
+Keys = frozenset[Key]
+
+
+class Step(NamedTuple):
+    """Blockers to lift together."""
+
+    keys: list[Key]
+    gain: Gain
+    has_own_plan: bool = True
+
+
+class Ranking(NamedTuple):
+    """What keeps the nodes, and what lifting it saves."""
+
+    steps: list[Step]
+    blockers: Mapping[Key, Blocker]
+    fixes: Mapping[Key, Fix]
+    alone: Mapping[Key, float]
+    """What lifting only that one saves in an hour, where that is known."""
+    left: list[Blocker]
+    """What keeps the nodes that stay after the last step."""
+    is_complete: bool
+    """Every cure that might free one of those was tried."""
+
+
+def rank_blockers(
+    start: Trial,
+    now: float,
+    options: PlanOptions,
+    progress: Progress = no_progress,
+    max_trials: int | None = None,
+) -> Ranking:
+    if max_trials is None:
+        size = len(start.cluster.pods) + len(start.cluster.nodes)
+        max_trials = min(_MAX_TRIALS, _PODS_IN_ALL_TRIALS // max(size, 1))
+    by_count = options.objective is Objective.NODES
+    return _Ranker(Trials(start, now, options), max_trials, by_count, progress).run()
+
+
+class _Ranker:
+    def __init__(self, trials: Trials, most: int, by_count: bool, progress: Progress) -> None:
+        self._trials = trials
+        self._most = most
+        self._by_count = by_count
+        self._progress = progress
+        self._tried: dict[Keys, Trial] = {}
+        self._current = trials.start
+        self._lifted: Keys = frozenset()
+        plan = trials.start.plan
+        self._prices = {kept.node: kept.price for kept in plan.keep}
+        self._prices |= {removal.node: removal.price for removal in plan.remove}
+        self._needs: dict[str, Keys] = {}
+        """All that is known to keep each node."""
+        self._learn(trials.start)
+        self._first_needs = dict(self._needs)
+        self._last_result: dict[Keys, tuple[float, float]] = {}
+        """For each set that was tried, what its nodes were worth and what it gained."""
+
+    def run(self) -> Ranking:
+        steps = []
+        while step := self._next_step():
+            steps.append(step)
+        is_complete = len(self._tried) < self._most or not self._open_sets()
+        if not is_complete:
+            steps += self._further_steps()
+        alone = dict(self._alone(steps))
+        left = blockers_of(self._current.cluster, self._current.plan.keep)
+        blockers, fixes = self._trials.blockers, self._trials.fixes
+        return Ranking(steps, blockers, fixes, alone, [*left.values()], is_complete)
+
+    def _learn(self, trial: Trial, nodes: set[str] | None = None) -> None:
+        for key, blocker in self._trials.learn(trial, nodes).items():
+            # Room is short or not by what else goes, so it does not rule a node out.
+            for node in blocker.nodes if key.cause != Code.NO_ROOM else ():
+                self._needs[node] = self._needs.get(node, frozenset()) | {key}
+
+    def _value(self, node: str) -> float:
+        return 1 if self._by_count else self._prices[node]
+
+    def _gained(self, gain: Gain) -> float:
+        return gain.nodes if self._by_count else gain.saving
+
+    def _open_sets(self) -> dict[Keys, set[str]]:
+        """The nodes that still stay, by what remains to be lifted for each."""
+        sets: dict[Keys, set[str]] = {}
+        for kept in self._current.plan.keep:
+            keys = self._needs.get(kept.node, frozenset()) - self._lifted
+            if keys and all(key in self._trials.fixes for key in keys):
+                sets.setdefault(keys, set()).add(kept.node)
+        return sets
+
+    def _try(self, keys: Keys) -> Trial | None:
+        if keys not in self._tried and len(self._tried) < self._most:
+            self._progress("Lifting blockers", len(self._tried), self._most)
+            self._tried[keys] = self._trials.replan(keys)
+        return self._tried.get(keys)
+
+    def _next_step(self) -> Step | None:
+        """Tries the most promising sets, until none of the others could do better."""
+        results: dict[Keys, tuple[float, Trial]] = {}
+        while len(self._tried) < self._most:
+            best = max((gained for gained, _ in results.values()), default=0)
+            untried = [hope for hope in self._hopes() if hope[1] not in results and hope[0] > best]
+            if not untried:
+                break
+            _, keys, nodes = max(untried, key=lambda hope: hope[0])
+            if (trial := self._try(self._lifted | keys)) is None:
+                break
+            gain = gain_of(trial.plan, self._current.plan)
+            # A search may also do better by chance, which is not to the credit of these blockers.
+            gained = 0 if nodes.isdisjoint(gain.frees) else max(0, self._gained(gain))
+            results[keys] = gained, trial
+            self._last_result[keys] = sum(map(self._value, sorted(nodes))), gained
+            if not gained:
+                self._learn(trial, nodes)
+        if not any(gained for gained, _ in results.values()):
+            return None
+        keys = max(results, key=lambda keys: (results[keys][0], -len(keys)))
+        before, self._current = self._current, results[keys][1]
+        self._lifted |= keys
+        self._learn(self._current)
+        return Step(sorted(keys, key=str), gain_of(self._current.plan, before.plan))
+
+    def _hopes(self) -> Iterator[tuple[float, Keys, set[str]]]:
+        """The smallest sets that may free something, with the most that each could gain."""
+        sets = self._open_sets()
+        hopeful: list[Keys] = []
+        for keys in sorted(sets, key=len):
+            if any(smaller < keys for smaller in hopeful):
+                continue
+            nodes = {node for part, alike in sets.items() if part <= keys for node in alike}
+            hope = sum(map(self._value, sorted(nodes)))
+            worth, gained = self._last_result.get(keys, (-1, 0))
+            # Later steps only use up room, so the same nodes do no better than last time.
+            if hope := gained if hope <= worth else hope:
+                hopeful.append(keys)
+                yield hope, keys, nodes
+
+    def _further_steps(self) -> Iterator[Step]:
+        """A relaxed rule changes where pods fit, which takes a new plan."""
+        trials, plan = self._trials, self._current.plan
+        drains = FurtherDrains(self._current, trials.now, trials.options)
+        keep = {kept.node: kept for kept in plan.keep}
+        sets = {
+            keys: nodes
+            for keys, nodes in self._open_sets().items()
+            if not any(key.cause in PLACEMENT_RULES for key in keys)
+        }
+        worth = {keys: sum(map(self._value, sorted(nodes))) for keys, nodes in sets.items()}
+        for done in range(_MAX_FURTHER_TRIES):
+            self._progress("Lifting blockers", done, _MAX_FURTHER_TRIES)
+            hopes: dict[Keys, float] = {}
+            for keys in sets:
+                rest = keys - self._lifted
+                hopes[rest] = hopes.get(rest, 0) + worth[keys] / len(rest)
+            if not hopes:
+                break
+            chosen = max(hopes, key=hopes.__getitem__)
+            lifted = self._lifted | chosen
+            nodes = [node for keys in [*sets] if keys <= lifted for node in sets.pop(keys)]
+            nodes.sort(key=lambda node: (-self._value(node), node))
+            fixes = (fix for key, fix in trials.fixes.items() if key in chosen)
+            results = drains.drain(fixes, nodes, in_turn=_TURNS in lifted)
+            if frees := sorted(node for node in nodes if not results[node]):
+                self._lifted = lifted
+                for node in nodes:
+                    keep[node] = keep[node]._replace(reasons=results[node], is_blocked=False)
+                gain = Gain(frees, [], round(sum(self._prices[node] for node in frees), 6))
+                yield Step(sorted(chosen, key=str), gain, has_own_plan=False)
+        left = [kept for kept in keep.values() if kept.reasons]
+        self._current = self._current._replace(plan=plan._replace(keep=left))
+
+    def _alone(self, steps: list[Step]) -> Iterator[tuple[Key, float]]:
+        """A pod that is never a node's only blocker needs no trial."""
+        only = {key for keys in self._first_needs.values() if len(keys) == 1 for key in keys}
+        in_steps = [key for step in steps for key in step.keys]
+        for key in dict.fromkeys([*in_steps, *self._trials.fixes]):
+            if key not in only and key.cause not in PLACEMENT_RULES:
+                yield key, 0
+            elif trial := self._try(frozenset([key])):
+                gain = gain_of(trial.plan, self._trials.start.plan)
+                is_own = not self._trials.blockers[key].nodes.keys().isdisjoint(gain.frees)
+                yield key, max(0, gain.saving) if is_own else 0

@@ -1,0 +1,248 @@
+"""The cluster after it has lost some nodes at once, with no drain and no regard for budgets."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ebb.advice.check.findings import Finding, Severity
+from ebb.autoscalers import cluster_autoscaler, karpenter
+from ebb.autoscalers.catalogue import Catalog, may_add_nodes
+from ebb.autoscalers.provisioning.daemon_pods import DaemonPods
+from ebb.autoscalers.provisioning.new_nodes import provision
+from ebb.autoscalers.provisioning.template_nodes import NodeSupply, TemplateNodes
+from ebb.capacity.provisioning import Advice, unpriced
+from ebb.model.cluster import Cluster
+from ebb.model.markers import HOSTNAME
+from ebb.model.node_usage import must_move
+from ebb.model.objects import Node, Pod
+from ebb.model.ownership import workload_of
+from ebb.model.policies import Pdb
+from ebb.model.reasons import Reason, counted, listed
+from ebb.model.refs import Ref
+from ebb.model.spec.rules import Taint
+from ebb.model.spec.selectors import Labels, Selector
+from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.eviction.pdbs import Pdbs
+from ebb.scheduling.fit import PodFilters
+
+_UNREACHABLE = tuple(
+    Taint("node.kubernetes.io/unreachable", "", effect) for effect in ("NoSchedule", "NoExecute")
+)
+_BATCH = ("Job", "CronJob")
+
+
+class LossCode(StrEnum):
+    """The codes of the findings about lost nodes, the gravest first."""
+
+    DROPS_TO_ZERO = "drops-to-zero"
+    NOWHERE_TO_GO = "nowhere-to-go"
+    BELOW_BUDGET = "below-budget"
+    WAITS_FOR_DELETION = "waits-for-node-deletion"
+    FIT_UNKNOWN = "fit-unknown"
+
+
+class NodeLoss(NamedTuple):
+    """What losing some nodes does."""
+
+    nodes: list[str]
+    pods: int
+    """On those nodes, but for DaemonSets' and static ones."""
+    placed: int
+    """Of them, those whose replacements fit on the other nodes."""
+    findings: list[Finding]
+    advice: Advice
+
+
+def lose_nodes(
+    cluster: Cluster,
+    now: float,
+    selectors: list[Selector],
+    namespace: str | None,
+    options: PlanOptions,
+) -> NodeLoss:
+    """Every namespace's pods compete for the room. Only the findings are narrowed to one."""
+    lost = [node for _, node in sorted(cluster.nodes.items()) if _matches(selectors, node.labels)]
+    displaced = [pod for node in lost for _, pod in sorted(cluster.pods_by_node[node.name].items())]
+    displaced = list(filter(must_move, displaced))
+    replaced = [pod for pod in displaced if pod.owner]
+    supply = NodeSupply(
+        _catalog(cluster, selectors, options), DaemonPods(cluster), options.schedulers
+    )
+    after = _once_deleted(cluster, lost)
+    stuck, unknown = _place(TemplateNodes(after, now, supply, {}), replaced)
+    waiting, _ = _place(TemplateNodes(_unreachable(cluster, lost), now, supply, {}), replaced)
+    provisioning = provision(after, now, replaced if stuck else [], supply)
+    hopeless = {workload_of(cluster, pod) for pod, _ in provisioning.unplaced}
+    findings = [
+        *_down(cluster, displaced, {node.name for node in lost}),
+        *_below_budget(cluster, displaced),
+        *_nowhere_to_go(cluster, stuck, hopeless),
+        *_waiting(cluster, replaced, waiting, stuck),
+        *_unknown(cluster, unknown),
+    ]
+    findings.sort(
+        key=lambda finding: (
+            list(Severity).index(finding.severity),
+            list(LossCode).index(LossCode(finding.code)),
+            finding.workload,
+        )
+    )
+    return NodeLoss(
+        [node.name for node in lost],
+        len(displaced),
+        len(replaced) - len(stuck) - len(unknown),
+        [finding for finding in findings if namespace in (None, finding.workload.namespace)],
+        Advice(provisioning, [], supply.catalog, unpriced(cluster, supply.catalog)),
+    )
+
+
+def _matches(selectors: list[Selector], labels: Labels) -> bool:
+    return any(selector.matches(labels) for selector in selectors)
+
+
+def _catalog(cluster: Cluster, selectors: list[Selector], options: PlanOptions) -> Catalog:
+    """A lost zone or pool cannot be bought again. A node that is lost by name can."""
+    catalog = Catalog(cluster.nodes.values(), options.node_types)
+    if catalog.is_stated and not cluster_autoscaler.is_running(cluster):
+        catalog = catalog.only(lambda offering: karpenter.may_launch(cluster, offering.labels))
+    kinds = [one for one in selectors if all(rule.key != HOSTNAME for rule in one.requirements)]
+    return catalog.only(lambda offering: not _matches(kinds, offering.labels))
+
+
+def _once_deleted(cluster: Cluster, lost: list[Node]) -> Cluster:
+    """Their pods stay in the index, on no known node, and so stand for their replacements."""
+    after = cluster.frozen()
+    for node in lost:
+        after.remove(node.ref)
+    return after
+
+
+def _unreachable(cluster: Cluster, lost: list[Node]) -> Cluster:
+    during = cluster.frozen()
+    for node in lost:
+        during.put(replace(node, ready=False, taints=node.taints + _UNREACHABLE))
+    return during
+
+
+_Why = list[tuple[Pod, str]]
+
+
+def _place(nodes: TemplateNodes, pods: list[Pod]) -> tuple[_Why, _Why]:
+    """The pods that fit nowhere, and those of which ebb cannot tell."""
+    packer = nodes.packer
+    nodes.expect(pods)
+    for pod in pods:
+        nodes.layout.remove_pod(pod)
+    doubts = {pod.key: packer.filters(pod).unknowns for pod in pods}
+    judged = (pod for pod in pods if not any(doubt.may_relax for doubt in doubts[pod.key]))
+    stuck = packer.place_all(packer.largest_first(judged), nodes.targets)
+    why = {
+        filters: _objection(nodes, filters) for filters in dict.fromkeys(map(packer.filters, stuck))
+    }
+    for pod in stuck:
+        del doubts[pod.key]
+    return (
+        [(pod, why[packer.filters(pod)]) for pod in sorted(stuck, key=lambda pod: pod.key)],
+        [(pod, doubts[pod.key][0].reason.message) for pod in pods if doubts.get(pod.key)],
+    )
+
+
+def _objection(nodes: TemplateNodes, filters: PodFilters) -> str:
+    """Of the node that comes nearest to taking the pod."""
+    table = nodes.layout.table
+    candidates = table.positions[nodes.targets & nodes.layout.is_open]
+    if not len(candidates):
+        return "no node is left"
+    checks = [*filters.checks, *filters.platform_checks]
+    counts = sum(check.rejects(candidates) * (1 + len(checks) * check.is_fixed) for check in checks)
+    node = int(candidates[counts.argmin()])  # type: ignore[union-attr]
+    reasons: list[Reason] = [check.why(node) for check in checks if check.rejects(node)]
+    return f"on {table.nodes[node].name}, {'; '.join(reason.message for reason in reasons)}"
+
+
+def _by_workload(cluster: Cluster, pods: Iterable[Pod]) -> dict[Ref, list[Pod]]:
+    groups: dict[Ref, list[Pod]] = {}
+    for pod in pods:
+        groups.setdefault(workload_of(cluster, pod), []).append(pod)
+    return groups
+
+
+def _finding(code: LossCode, severity: Severity, ref: Ref, text: str, pods: list[Pod]) -> Finding:
+    return Finding(code.value, severity, ref, text, tuple(str(pod.ref) for pod in pods))
+
+
+def _down(cluster: Cluster, displaced: list[Pod], lost: set[str]) -> Iterator[Finding]:
+    survivors = {
+        workload_of(cluster, pod)
+        for pod in cluster.pods.values()
+        if pod.active and pod.ready and pod.node_name not in lost
+    }
+    for ref, pods in _by_workload(cluster, displaced).items():
+        ready = [pod for pod in pods if pod.ready]
+        if ref.kind == "Pod":
+            message = "it is lost, and has no controller to replace it"
+            yield _finding(LossCode.DROPS_TO_ZERO, Severity.ERROR, ref, message, pods)
+        elif ready and ref not in survivors and ref.kind not in _BATCH:
+            which = "its only Ready pod" if len(ready) == 1 else f"all {len(ready)} Ready pods"
+            yield _finding(LossCode.DROPS_TO_ZERO, Severity.ERROR, ref, f"it loses {which}", ready)
+
+
+def _below_budget(cluster: Cluster, displaced: list[Pod]) -> Iterator[Finding]:
+    pdbs = Pdbs(cluster)
+    losses: dict[Pdb, list[Pod]] = {}
+    for pod in displaced:
+        for pdb in pdbs.covering(pod.shape) if pod.ready else ():
+            losses.setdefault(pdb, []).append(pod)
+    for pdb, pods in losses.items():
+        status = pdbs.status(pdb.ref)
+        if (left := max(0, status.healthy - len(pods))) < status.desired:
+            message = (
+                f"{left} of {counted(status.healthy, 'Ready pod')} left, and the budget "
+                f"{pdb.ref.name} wants {status.desired}"
+            )
+            for ref, own in _by_workload(cluster, pods).items():
+                found = _finding(LossCode.BELOW_BUDGET, Severity.WARNING, ref, message, own)
+                yield found._replace(objects=(str(pdb.ref), *found.objects))
+
+
+def _nowhere_to_go(cluster: Cluster, stuck: _Why, hopeless: set[Ref]) -> Iterator[Finding]:
+    why, may_grow = {pod.key: text for pod, text in stuck}, may_add_nodes(cluster)
+    for ref, pods in _by_workload(cluster, (pod for pod, _ in stuck)).items():
+        outlook = (
+            "New nodes would not place them all" if len(pods) > 1 else "No new node would help"
+        )
+        outlook = outlook if ref in hopeless else "New nodes would help"
+        severity = Severity.WARNING if may_grow and ref not in hopeless else Severity.ERROR
+        message = f"no place for {counted(len(pods), 'pod')}: {why[pods[0].key]}. {outlook}"
+        yield _finding(LossCode.NOWHERE_TO_GO, severity, ref, message, pods)
+
+
+def _waiting(
+    cluster: Cluster, replaced: list[Pod], waiting: _Why, stuck: _Why
+) -> Iterator[Finding]:
+    """An unreachable node is still a spread's domain, and its pods are never confirmed dead."""
+    anyway = Counter(workload_of(cluster, pod) for pod, _ in stuck)
+    held = _by_workload(cluster, (pod for pod, _ in waiting))
+    for ref, pods in _by_workload(cluster, replaced).items():
+        spreads = [rule for rule in pods[0].shape.spread if rule.hard and not rule.honors_taints]
+        if pods[0].owner and pods[0].owner.ref.kind == "StatefulSet":
+            cause = "a StatefulSet does not replace a pod that may still run"
+        elif spreads:
+            pods = held.get(ref, [])
+            keys = listed([spread.topology_key for spread in spreads])
+            cause = f"they still count in its spread over {keys}. Set nodeTaintsPolicy: Honor"
+        else:
+            continue
+        if len(pods) > anyway[ref]:
+            message = f"{counted(len(pods), 'pod')} down until the Nodes are deleted: {cause}"
+            yield _finding(LossCode.WAITS_FOR_DELETION, Severity.WARNING, ref, message, pods)
+
+
+def _unknown(cluster: Cluster, unknown: _Why) -> Iterator[Finding]:
+    why = {pod.key: text for pod, text in unknown}
+    for ref, pods in _by_workload(cluster, (pod for pod, _ in unknown)).items():
+        message = f"ebb cannot tell where {counted(len(pods), 'pod')} would go: {why[pods[0].key]}"
+        yield _finding(LossCode.FIT_UNKNOWN, Severity.WARNING, ref, message, pods)

@@ -1,0 +1,113 @@
+"""Shelter: Cluster Autoscaler is kept off a half-empty node while scale-downs go on emptying it.
+
+One pod on the node carries the opt-out, so no shelter outlives its pod, whatever becomes of ebb.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from ebb.model.cluster import Cluster
+from ebb.model.markers import SHELTERED_UNTIL
+from ebb.model.objects import Node, Pod, Workload, size_of
+from ebb.model.opt_outs import SAFE_TO_EVICT
+from ebb.model.ownership import workload_ref
+from ebb.model.settings import NodeSettings
+from ebb.model.times import parse_time
+from ebb.moves.eviction.checks import EvictionChecks
+
+# To one pod in one turn. If they are all undone, ebb yields.
+_MAX_WRITES = 3
+
+ShelterChange = tuple[Pod, float | None]
+"""The pod is to shelter its node until then, or with None no longer."""
+
+
+def carriers(pods: Iterable[Pod]) -> list[Pod]:
+    return [pod for pod in pods if SHELTERED_UNTIL in pod.annotations and pod.active]
+
+
+@dataclass
+class _Turn:
+    """It lasts while the node stays underused, so a shelter that has ended does not come back."""
+
+    until: float
+    writes: Counter[str] = field(default_factory=Counter)
+
+
+class Shelters:
+    """Decides which pods should carry a shelter, and until when."""
+
+    def __init__(
+        self, cluster: Cluster, settings: NodeSettings, is_steered: Callable[[Workload], bool]
+    ) -> None:
+        self._cluster = cluster
+        self._settings = settings
+        self._is_steered = is_steered
+        self._turns: dict[str, _Turn] = {}
+
+    def changes(self, now: float) -> list[ShelterChange]:
+        """New shelters come first, so that a node is never bare while one moves to another pod."""
+        cluster, settings = self._cluster, self._settings
+        present, gate = (
+            carriers(cluster.pods.values()),
+            EvictionChecks(cluster, now, settings.manager),
+        )
+        latest = now + settings.shelter_seconds
+        known, self._turns = self._turns, {}
+        for other in present:
+            stated = known.setdefault(other.node_name, _Turn(latest))
+            stated.until = min(stated.until, parse_time(other.annotations[SHELTERED_UNTIL]) or 0)
+        new: list[ShelterChange] = []
+        kept = set()
+        for name, node in cluster.nodes.items():
+            share = _share(node, cluster.requested.get(name, (0, 0)))
+            if share > settings.shelter_from:
+                continue
+            pod = self._carrier(node, gate) if share > settings.shelter_down_to else None
+            if pod is None and name not in known:
+                continue
+            turn = self._turns[name] = known.get(name) or _Turn(latest)
+            if pod is None or now >= turn.until:
+                continue
+            if SHELTERED_UNTIL in pod.annotations:
+                kept.add(pod.key)
+            elif turn.writes[pod.key] < _MAX_WRITES:
+                turn.writes[pod.key] += 1
+                new.append((pod, turn.until))
+        return [*new, *((pod, None) for pod in present if pod.key not in kept)]
+
+    def _carrier(self, node: Node, gate: EvictionChecks) -> Pod | None:
+        """None if the node is spoken for, or scale-downs cannot make it worth the wait."""
+        if not node.ready or node.cordoned or any(gate.node_blockers(node)):
+            return None
+        leaving: list[Pod] = []
+        staying: list[Pod] = []
+        for pod in self._cluster.pods_by_node[node.name].values():
+            if pod.active:
+                if pod.annotations and any(gate.lasting_blockers(pod, may_be_scaled_away=True)):
+                    return None
+                (leaving if self._may_leave(pod) else staying).append(pod)
+        if _share(node, size_of(staying)) > self._settings.shelter_down_to:
+            return None
+        return min(
+            (pod for pod in leaving if SAFE_TO_EVICT not in pod.annotations),
+            key=lambda pod: (SHELTERED_UNTIL not in pod.annotations, pod.key),
+            default=None,
+        )
+
+    def _may_leave(self, pod: Pod) -> bool:
+        cluster = self._cluster
+        owner = cluster.owner_of(pod)
+        if owner is None or owner.ref.kind != "ReplicaSet":
+            return False
+        ref = workload_ref(owner)
+        replicas = cluster.workloads.get(ref, owner).replicas
+        hpas = cluster.hpas_by_target[ref].values()
+        return any(replicas > hpa.min_replicas for hpa in hpas) and self._is_steered(owner)
+
+
+def _share(node: Node, requests: Sequence[int]) -> float:
+    """As Cluster Autoscaler counts it: the larger of cpu and memory, DaemonSets included."""
+    room = node.allocatable
+    return max(requests[0] / (room.get("cpu") or 1), requests[1] / (room.get("memory") or 1))

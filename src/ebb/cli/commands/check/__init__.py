@@ -1,0 +1,1 @@
+"""The command `ebb check`, and what it prints."""

@@ -1,0 +1,135 @@
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Exit, Option
+
+from ebb.cli.options import flags, report_flags
+
+
+class CheckForm(StrEnum):
+    """The values of --output."""
+
+    TABLE = "table"
+    WIDE = "wide"
+    JSON = "json"
+    YAML = "yaml"
+    SARIF = "sarif"
+
+
+def check(
+    files: flags.Files = None,
+    namespace: Annotated[
+        str | None, Option("--namespace", "-n", help="Check this namespace's workloads.")
+    ] = None,
+    all_namespaces: Annotated[bool, Option("--all-namespaces", "-A", help="Check all.")] = False,
+    fail_on: Annotated[
+        list[str] | None,
+        Option(
+            metavar="WHAT",
+            help="Also exit 1 for `warning`, for `info` and worse, or for a finding's code. "
+            "With `never`, always exit 0. Repeatable.",
+        ),
+    ] = None,
+    without: Annotated[
+        list[str] | None,
+        Option(
+            metavar="LABELS", help="Ask what happens if these nodes are lost at once. Repeatable."
+        ),
+    ] = None,
+    node_types: report_flags.NodeTypes = None,
+    html: report_flags.Html = None,
+    output: Annotated[
+        CheckForm,
+        Option("--output", "-o", help="The form of the result. `wide` leaves nothing out."),
+    ] = CheckForm.TABLE,
+    config: flags.ConfigFile = None,
+    scheduler_config: flags.SchedulerConfig = None,
+    now: flags.Now = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
+) -> None:
+    """Find spread and affinity rules that are broken, or would be.
+
+    It also finds rules that do nothing, faulty disruption budgets, and pods that pin a node. With
+    -f it needs no cluster, and lints manifests. It exits 1 if it finds an error.
+    """
+    from ebb.advice.check import findings as checking
+    from ebb.advice.lint.codes import LintCode
+    from ebb.advice.lint.findings import lint
+    from ebb.advice.node_loss import LossCode, lose_nodes
+    from ebb.cli.commands.check import input as check_input
+    from ebb.cli.commands.check.findings_report import print_findings
+    from ebb.cli.commands.check.lint_report import print_lint, with_locations
+    from ebb.cli.commands.check.node_loss_report import print_node_loss
+    from ebb.cli.commands.check.sarif import print_sarif
+    from ebb.cli.output.progress import progress_bar
+    from ebb.errors import InputError
+    from ebb.inputs.files.config import load_config
+    from ebb.inputs.files.node_types import load_node_types
+    from ebb.inputs.files.scheduler_config import load_schedulers
+    from ebb.model.schema import did_you_mean
+    from ebb.moves.consolidation.options import PlanOptions
+
+    failing = {"error", *(word for each in fail_on or () for word in each.split(","))}
+    known = [*checking.Severity, "never", *dict.fromkeys([*checking.CODES, *LintCode, *LossCode])]
+    for word in sorted(failing - {*known}):
+        raise InputError(f"--fail-on: unknown {word!r}. {did_you_mean(word, known)}")
+    failing |= {"warning"} if "info" in failing else set()
+    settings, choosers, schedulers = load_config(config, load_schedulers(scheduler_config))
+    options = PlanOptions(
+        schedulers=schedulers,
+        manager=settings.nodes.manager,
+        node_types=load_node_types(node_types),
+    )
+    cluster_input, outline = check_input.read_with_outline(
+        files, kubeconfig, context, now, namespace, choosers.has_installed_plugins
+    )
+    cluster, moment = cluster_input.cluster, cluster_input.now
+    is_lint = cluster_input.from_files and not (cluster.nodes or cluster.is_whole or without)
+    if not is_lint:
+        cluster_input.require(pods=bool(without) or not cluster.workloads)
+    # A lost node takes the pods of every namespace.
+    scope = None if all_namespaces else namespace or (None if without else cluster_input.namespace)
+    check_input.require_namespace(cluster, scope)
+    where = f"namespace {scope} (-A checks all)" if scope else "all namespaces"
+    warnings = list(check_input.input_warnings(cluster))
+    loss = None
+    if without:
+        lost = check_input.lost_nodes(cluster, without)
+        loss = lose_nodes(cluster, moment, lost, scope, options)
+        findings, warnings = loss.findings, warnings + loss.advice.warnings
+    else:
+        with progress_bar() as progress:
+            found = (
+                []
+                if is_lint
+                else checking.check(cluster, moment, scope, choosers, options, progress)
+            )
+        # The context's namespace hides none of the manifests that were given.
+        findings = [
+            finding
+            for finding in lint(cluster, outline, schedulers, found)
+            if scope in (None, finding.workload.namespace) or (finding.location and not namespace)
+        ]
+    if html:
+        from ebb.cli.html.node_map import node_map
+        from ebb.cli.html.page import write_page
+
+        with progress_bar() as progress:
+            zones = node_map(cluster, moment, options, settings.nodes, progress)
+        write_page(html, "check", zones, warnings, findings=with_locations(findings))
+    if output is CheckForm.SARIF:
+        print_sarif(findings, warnings, files or [])
+    elif loss:
+        print_node_loss(output, loss, where, warnings)
+    elif is_lint:
+        print_lint(output, findings, where if scope else "the manifests", warnings)
+    else:
+        is_for_people = output in (CheckForm.TABLE, CheckForm.WIDE)
+        print_findings(
+            output, with_locations(findings) if is_for_people else findings, where, warnings
+        )
+    if "never" not in failing and any(
+        {finding.severity, finding.code} & failing for finding in findings
+    ):
+        raise Exit(1)

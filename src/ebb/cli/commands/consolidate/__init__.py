@@ -1,0 +1,1 @@
+"""The command `ebb consolidate`, and what it prints."""

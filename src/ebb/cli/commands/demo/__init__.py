@@ -1,0 +1,1 @@
+"""The command `ebb demo`, and what it prints."""

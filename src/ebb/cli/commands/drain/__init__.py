@@ -1,0 +1,1 @@
+"""The command `ebb drain`, and what it prints."""

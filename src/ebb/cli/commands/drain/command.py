@@ -1,0 +1,95 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ebb.cli.options import flags, plan_flags
+
+
+def drain(
+    nodes: Annotated[
+        list[str] | None, Argument(metavar="[NODE]...", help="The nodes that must go.")
+    ] = None,
+    selector: plan_flags.Selector = "",
+    pod_selector: Annotated[
+        str, Option(metavar="LABELS", help="Move only the pods that match.")
+    ] = "",
+    force: Annotated[
+        bool,
+        Option(
+            "--force", help="Also evict bare, protected and hostPath pods, and those with no place."
+        ),
+    ] = False,
+    delete_emptydir_data: Annotated[
+        bool, Option("--delete-emptydir-data", help="Also move pods that have an emptyDir.")
+    ] = False,
+    grace_period: Annotated[
+        int,
+        Option(
+            metavar="SECONDS", help="For each pod to end. By default its own.", show_default=False
+        ),
+    ] = -1,
+    ignore_daemonsets: Annotated[
+        bool, Option("--ignore-daemonsets", help="They always stay.")
+    ] = True,
+    ask_pods: flags.AskPods = False,
+    yes: flags.Yes = False,
+    dry_run: flags.DryRun = False,
+    timeout: flags.Timeout = None,
+    pending_timeout: flags.PendingTimeout = None,
+    files: flags.Files = None,
+    output: flags.Output = flags.Form.TABLE,
+    config: flags.ConfigFile = None,
+    scheduler_config: flags.SchedulerConfig = None,
+    now: flags.Now = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
+    namespace: flags.UnusedNamespace = None,
+) -> None:
+    """Cordon and empty nodes that must go, with each replacement started first.
+
+    Before it touches anything, it says what would hang, go down or find no place. It exits 1 if a
+    pod is stuck. With --dry-run it only says so, and takes -f.
+    """
+    from ebb.cli import evicting
+    from ebb.cli.commands.drain import run as drain_run
+    from ebb.cli.read_cluster import read
+    from ebb.cli.signals import run_interruptibly
+    from ebb.errors import InputError
+    from ebb.inputs.files.config import load_config
+    from ebb.inputs.files.scheduler_config import load_schedulers
+    from ebb.kube.kubeconfig import find_connection
+    from ebb.moves.drain import DrainRequest
+
+    if bool(nodes) == bool(selector):
+        raise InputError("name the nodes to drain, or select them with -l, but not both")
+    if (files or now) and not dry_run:
+        raise InputError("ebb drain acts on a live cluster. With -f or --now, pass --dry-run.")
+    if ask_pods and (files or now):
+        raise InputError("--ask-pods needs a live cluster, so it cannot go with -f or --now")
+    loaded = evicting.with_durations(
+        load_config(config, load_schedulers(scheduler_config)),
+        # For kubectl, 0 is no limit. A loan must have a deadline.
+        timeout_seconds=("--timeout", "24h" if timeout in ("0", "0s") else timeout),
+        pending_seconds=("--pending-timeout", pending_timeout),
+    )
+    request = DrainRequest(
+        tuple(dict.fromkeys(name.rpartition("/")[2] for name in nodes or ())),
+        plan_flags.parse_labels(pod_selector, "--pod-selector"),
+        force,
+        delete_emptydir_data,
+        manager=loaded.settings.nodes.manager,
+        schedulers=loaded.schedulers,
+        max_tainted=loaded.settings.evictions.max_fenced_nodes,
+    )
+    run = drain_run.DrainRun(
+        request, plan_flags.parse_labels(selector, "--selector"), output, ask_pods
+    )
+    if files or now:
+        cluster_input = read(files, kubeconfig, context, now, namespace)
+        cluster_input.require(pods=True)
+        run.foresee(cluster_input.cluster, cluster_input.now)
+    else:
+        grace = None if grace_period < 0 else grace_period
+        run_interruptibly(
+            run.live(find_connection(kubeconfig, context), loaded, dry_run, yes, grace)
+        )

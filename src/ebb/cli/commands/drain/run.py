@@ -1,0 +1,110 @@
+"""One `ebb drain`: say what will happen, ask, and carry it out."""
+
+import sys
+from dataclasses import dataclass, field, replace
+
+from ebb.actions.disruption.drain import DrainMethod
+from ebb.actions.disruption.executor import Executor, Hooks
+from ebb.cli import evicting
+from ebb.cli.commands.drain import report
+from ebb.cli.output.console import say
+from ebb.cli.output.disruption import show_beforehand
+from ebb.errors import InputError, LeftUndone
+from ebb.inputs.files.config import Config
+from ebb.kube.kubeconfig import Connection
+from ebb.kube.worker_threads import in_worker
+from ebb.model.cluster import Cluster
+from ebb.model.reasons import Code, Reason, listed
+from ebb.model.spec.selectors import Selector
+from ebb.moves.drain import DrainPlan, DrainRequest, left_behind, plan_drain
+from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.missing_input import missing_input_warnings
+
+_LEFT = "left the cordons in place"
+
+
+@dataclass
+class DrainRun:
+    """The request, before its nodes have been looked up."""
+
+    request: DrainRequest
+    selector: Selector
+    output: str
+    asks_pods: bool = False
+    warnings: list[Reason] = field(default_factory=list)
+
+    def foresee(self, cluster: Cluster, now: float) -> None:
+        plan = self._plan(cluster, now)
+        report.print_drain(self.output, plan, None, self.warnings)
+        _raise_if_stuck(plan, "would be")
+
+    async def live(
+        self, connection: Connection, config: Config, dry_run: bool, yes: bool, grace: int | None
+    ) -> None:
+        async with evicting.live_cluster(connection, config, dry_run, queues=True) as (
+            client,
+            cache,
+        ):
+            scope, self.warnings = await evicting.with_rights(client, EvictionScope())
+            busy = evicting.busy_pods(client, cache, config, self.asks_pods)
+            scope = replace(scope, busy=await busy.on(self._nodes(cache.cluster)))
+            self.request = replace(self.request, scope=scope)
+            view, now = cache.cluster.frozen(), client.clock.now()
+            if dry_run:
+                return self.foresee(view, now)
+            plan = await in_worker(lambda: self._plan(view, now))
+            show_beforehand(self.output, report.plan_lines(plan))
+            if not yes:
+                await self._ask(plan)
+            scope = evicting.as_agreed(scope, view, plan.moves)
+            executor = Executor(
+                client, cache, config, Hooks(say), scope, grace_seconds=grace, busy=busy
+            )
+            method = DrainMethod(self.request)
+            try:
+                with evicting.saying_what_was_undone(executor.result, _LEFT):
+                    await executor.run(method)
+            finally:
+                plan = plan._replace(stuck=method.stuck)
+                warnings = self.warnings + executor.result.warnings
+                report.print_drain(self.output, plan, executor.result, warnings)
+        evicting.raise_if_undone(executor.result, _LEFT)
+        return _raise_if_stuck(plan, "are")
+
+    def _nodes(self, cluster: Cluster) -> tuple[str, ...]:
+        names = self.request.nodes or tuple(
+            name
+            for name, node in sorted(cluster.nodes.items())
+            if self.selector.matches(node.labels)
+        )
+        if not names:
+            raise InputError(f"no node has {self.selector}")
+        for name in names:
+            if name not in cluster.nodes:
+                raise InputError(f"there is no Node {name!r}")
+        return names
+
+    def _plan(self, cluster: Cluster, now: float) -> DrainPlan:
+        self.request = replace(self.request, nodes=self._nodes(cluster))
+        self.warnings += missing_input_warnings(cluster)
+        self.warnings += left_behind(cluster, now, self.request)
+        return plan_drain(cluster, now, self.request)
+
+    async def _ask(self, plan: DrainPlan) -> None:
+        """A script may leave --yes out, as with kubectl, as long as the drain does no harm."""
+        if sys.stdin and sys.stdin.isatty():
+            await evicting.confirm(
+                f"{report.summary(plan)} Drain {listed(list(self.request.nodes))}?"
+            )
+        elif plan.stuck or any(
+            why.code == Code.GOES_DOWN for move in plan.moves for why in move.warnings
+        ):
+            # The tables are on the screen already.
+            if self.output != "table":
+                report.print_drain(self.output, plan, None, self.warnings)
+            raise LeftUndone("there is no terminal to ask on. Pass --yes to drain all the same.")
+
+
+def _raise_if_stuck(plan: DrainPlan, verb: str) -> None:
+    if plan.stuck:
+        raise LeftUndone(f"these pods {verb} stuck: {listed([pod.key for pod, _ in plan.stuck])}")

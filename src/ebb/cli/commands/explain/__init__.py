@@ -1,0 +1,1 @@
+"""The command `ebb explain`, and what it prints."""

@@ -1,0 +1,55 @@
+from ebb.cli.options import flags
+
+
+def explain(
+    workload: flags.WorkloadName,
+    replicas: flags.Replicas,
+    files: flags.Files = None,
+    namespace: flags.Namespace = None,
+    all_namespaces: flags.AllNamespaces = False,
+    output: flags.Output = flags.Form.TABLE,
+    ask_pods: flags.AskPods = False,
+    config: flags.ConfigFile = None,
+    now: flags.Now = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
+) -> None:
+    """Show which pods a scale-down would remove, and why.
+
+    Beside it stands what stock Kubernetes might leave. Nothing is changed.
+    """
+    from ebb.cli.commands.explain.report import print_explanation
+    from ebb.cli.read_cluster import gather_facts, locate, parse_subject, read
+    from ebb.errors import InputError
+    from ebb.inputs.decoding.resources import HELPS_TO_STEER, NEEDED_TO_STEER
+    from ebb.inputs.files.config import load_config
+    from ebb.steering import explanation
+    from ebb.steering.facts import NO_FACTS
+    from ebb.steering.replica_sets import check_steerable, replica_set_for
+
+    kind, name = parse_subject(workload)
+    check_steerable(kind)
+    if ask_pods and files:
+        raise InputError("--ask-pods needs a live cluster, so it cannot go with -f")
+    loaded = load_config(config)
+    cluster_input = read(
+        files,
+        kubeconfig,
+        context,
+        now,
+        namespace,
+        NEEDED_TO_STEER,
+        HELPS_TO_STEER,
+        loaded.all_annotations,
+    )
+    cluster = cluster_input.cluster
+    replica_set = replica_set_for(
+        cluster, locate(cluster_input, kind, name, namespace, all_namespaces)
+    )
+    cluster_input.require(nodes=replica_set.replicas > 0, pods=replica_set.replicas > 0)
+    facts = NO_FACTS
+    if not files and 0 < replicas < len(cluster.active_pods(replica_set)):
+        facts = gather_facts(kubeconfig, context, loaded, ask_pods, cluster, replica_set)
+    chooser = loaded.choosers.create(cluster, replica_set, cluster_input.now, facts=facts)
+    choice = chooser.victims(replicas)
+    print_explanation(output, explanation.explain(cluster, replica_set, replicas, chooser, choice))

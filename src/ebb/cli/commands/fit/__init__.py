@@ -1,0 +1,1 @@
+"""The command `ebb fit`, and what it prints."""

@@ -1,0 +1,1 @@
+"""The command `ebb plan`, and what it prints."""

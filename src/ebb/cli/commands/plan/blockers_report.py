@@ -1,0 +1,208 @@
+"""What keeps the nodes: as data, and as sentences and tables for the terminal and the page."""
+
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ebb.advice.blockers.grouping import Blocker, Key
+from ebb.advice.blockers.patches import Fix
+from ebb.advice.blockers.ranking import Ranking
+from ebb.advice.blockers.trials import Gain
+from ebb.advice.blockers.waiving import WhatIf
+from ebb.model.money import Pricing
+from ebb.model.reasons import Code, counted, listed
+from ebb.moves.consolidation.plan import Plan
+
+_NO_ROOM = "the other nodes have no room for their pods"
+
+
+class Row(NamedTuple):
+    """One blocker. The first of a step has the step's figures."""
+
+    step: str
+    nodes: str
+    saving: str
+    alone: str
+    keeps: str
+    cause: str
+    workload: str
+
+
+class Remainder(NamedTuple):
+    """The nodes that one cause keeps after the last step."""
+
+    nodes: int
+    cause: str
+    detail: str
+
+
+class Answer(NamedTuple):
+    """A plan, with what keeps its other nodes."""
+
+    plan: Plan
+    ranking: Ranking
+    pricing: Pricing
+    what_if: WhatIf | None = None
+
+    def data(self) -> dict[str, object]:
+        ranking, steps = self.ranking, self._step_numbers()
+        what_if = self.what_if and {
+            "blockers": [*map(_key_data, self.what_if.lifted)],
+            **self._gain_data(self.what_if.gain),
+        }
+        return {
+            "saving": self.pricing.monthly(sum(self.plan.prices)).data(),
+            "steps": [
+                {
+                    "blockers": [*map(_key_data, step.keys)],
+                    **self._gain_data(step.gain),
+                    "proof": "new-plan" if step.has_own_plan else "further-drains",
+                }
+                for step in ranking.steps
+            ],
+            "blockers": [self._blocker_data(key, steps.get(key)) for key in self.keys()],
+            "triedEveryCure": ranking.is_complete,
+            "waived": what_if,
+        }
+
+    def keys(self) -> list[Key]:
+        """Those of the steps first, and then those that keep the most nodes."""
+        blockers = self.ranking.blockers
+        by_size = sorted(blockers, key=lambda key: (-len(blockers[key].nodes), str(key)))
+        every = dict.fromkeys([*self._step_numbers(), *by_size])
+        return [key for key in every if key.cause != Code.NO_ROOM]
+
+    def verdict(self) -> str:
+        plan = self.plan
+        asked = counted(len(plan.remove) + len(plan.keep), "node")
+        moves = counted(sum(len(removal.moves) for removal in plan.remove), "pod")
+        text = f"{len(plan.remove)} of {asked} {'could' if self._is_waived else 'can'} go"
+        if plan.remove:
+            text += f", moving {moves}. That saves {self.pricing.monthly(sum(plan.prices))}"
+        if self.what_if and self._is_waived:
+            gain, waived = self.what_if.gain, counted(len(self.what_if.lifted), "blocker")
+            text = f"With {waived} waived, {text}. The waiver {self._frees(gain)}"
+        if going := self.going():
+            text += f". {counted(len(going), 'other node')} {'is' if len(going) == 1 else 'are'}"
+            text += " already going"
+        return f"{text}."
+
+    def outlook(self) -> str:
+        steps = self.ranking.steps
+        if not steps:
+            return ""
+        total = Gain(
+            [node for step in steps for node in step.gain.frees],
+            [node for step in steps for node in step.gain.instead_of],
+            sum(step.gain.saving for step in steps),
+        )
+        lifted = counted(sum(len(step.keys) for step in steps), "blocker")
+        text = f"Lifting {lifted} {self._frees(total)}."
+        text += " Each step counts on those above it." * (len(steps) > 1)
+        return text
+
+    @property
+    def headers(self) -> Row:
+        money = f"{self.pricing.currency}/MONTH"
+        return Row("STEP", "FREES", money, "ALONE", "KEEPS", "CAUSE", "WORKLOAD")
+
+    def rows(self) -> Iterator[tuple[Key, Row]]:
+        """For the blockers of the steps."""
+        for number, step in enumerate(self.ranking.steps, 1):
+            figures = str(number), str(step.gain.nodes), self._number(step.gain.saving)
+            for index, key in enumerate(step.keys):
+                yield key, self._row(key, ("+", "", "") if index else figures)
+
+    def other_rows(self) -> Iterator[tuple[Key, Row]]:
+        in_steps = self._step_numbers()
+        return ((key, self._row(key, ("", "", ""))) for key in self.keys() if key not in in_steps)
+
+    def fix(self, key: Key) -> Fix | None:
+        return self.ranking.fixes.get(key)
+
+    def advice(self, key: Key) -> str:
+        fix = self.fix(key)
+        return f"{fix.advice if fix else self.ranking.blockers[key].example.message}."
+
+    def commands(self, key: Key) -> list[str]:
+        fix = self.fix(key)
+        return [shlex.join(command) for command in fix.commands] if fix else []
+
+    def staying(self) -> str:
+        count = len({node for each in self._left() for node in each.nodes} - self.going())
+        then = "After the last step, " * bool(self.ranking.steps)
+        text = f"{then}{counted(count, 'node')} stay{'s' * (count == 1)}"
+        if not any(self.fix(blocker.key) for blocker in self._left()):
+            return f"{text}:"
+        if self.ranking.is_complete:
+            return f"{text}. ebb found no saving in lifting these:"
+        return f"{text}. Not every cure was tried, so ask with --waive:"
+
+    def remainders(self) -> list[Remainder]:
+        by_cause: dict[str, list[Blocker]] = {}
+        for blocker in sorted(self._left(), key=lambda blocker: -len(blocker.nodes)):
+            by_cause.setdefault(blocker.key.cause, []).append(blocker)
+        remainders = [
+            Remainder(len({node for each in alike for node in each.nodes}), cause, _detail(alike))
+            for cause, alike in by_cause.items()
+        ]
+        return sorted(remainders, key=lambda remainder: (-remainder.nodes, remainder.cause))
+
+    def going(self) -> set[str]:
+        """The nodes that are being removed already."""
+        going = (each for each in self.ranking.left if each.key.cause == Code.ALREADY_GOING)
+        return {node for blocker in going for node in blocker.nodes}
+
+    def _left(self) -> list[Blocker]:
+        """What keeps the nodes that stay. One that is already going does not."""
+        going = self.going()
+        return [blocker for blocker in self.ranking.left if not going.issuperset(blocker.nodes)]
+
+    @property
+    def _is_waived(self) -> bool:
+        return bool(self.what_if and self.what_if.lifted)
+
+    def _frees(self, gain: Gain) -> str:
+        money = self.pricing.monthly(gain.saving)
+        if gain.nodes > 0:
+            return f"frees {counted(gain.nodes, 'more node')}, and saves {money}"
+        return f"lets dearer nodes go, and saves {money}" if gain.saving > 0 else "frees nothing"
+
+    def _step_numbers(self) -> dict[Key, int]:
+        steps = enumerate(self.ranking.steps, 1)
+        return {key: number for number, step in steps for key in step.keys}
+
+    def _number(self, hourly: float | None) -> str:
+        return "?" if hourly is None else self.pricing.monthly(hourly).number
+
+    def _row(self, key: Key, figures: tuple[str, str, str]) -> Row:
+        alone = self._number(self.ranking.alone.get(key)) if self.fix(key) else ""
+        keeps = str(len(self.ranking.blockers[key].nodes))
+        return Row(*figures, alone, keeps, key.cause, str(key.subject or ""))
+
+    def _gain_data(self, gain: Gain) -> dict[str, object]:
+        saving = self.pricing.monthly(gain.saving).data()
+        return {"frees": gain.frees, "insteadOf": gain.instead_of, "saving": saving}
+
+    def _blocker_data(self, key: Key, step: int | None) -> dict[str, object]:
+        blocker, fix = self.ranking.blockers[key], self.fix(key)
+        alone = self.ranking.alone.get(key)
+        return {
+            **_key_data(key),
+            "message": blocker.example.message,
+            "nodes": sorted(blocker.nodes),
+            "step": step,
+            "alone": None if alone is None else self.pricing.monthly(alone).data(),
+            "cure": fix and {"advice": fix.advice, "commands": self.commands(key)},
+        }
+
+
+def _key_data(key: Key) -> dict[str, object]:
+    return {"cause": str(key.cause), "workload": key.subject and str(key.subject)}
+
+
+def _detail(alike: list[Blocker]) -> str:
+    if alike[0].key.cause == Code.NO_ROOM:
+        return _NO_ROOM
+    subjects = [str(blocker.key.subject) for blocker in alike if blocker.key.subject]
+    return listed(subjects, 2) if len(subjects) > 1 else alike[0].example.message

@@ -1,0 +1,134 @@
+"""What `ebb plan` prints by default: one screen, with the dearest blockers and their cures."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, takewhile
+from typing import NamedTuple
+
+from ebb.advice.blockers.grouping import Key
+from ebb.capacity.provisioning import Advice
+from ebb.cli.commands.plan import provisioning_report as provisioning
+from ebb.cli.commands.plan.blockers_report import Answer, Row
+from ebb.cli.output import screen
+from ebb.cli.output.columns import aligned
+from ebb.model.reasons import counted, listed
+from ebb.moves.consolidation.plan import Removal
+
+_LINES_FOR_A_FIX = 7
+_LINES_FOR_A_NODE = 8
+_FEW_NODES = 2
+_FIXES_WANTED = 3
+
+
+class _Layout(NamedTuple):
+    rows: int
+    causes: int
+    lines_for_a_cause: int
+
+
+_LAYOUTS = _Layout(8, 4, 3), _Layout(8, 4, 1), _Layout(5, 3, 1), _Layout(3, 2, 1)
+
+
+def one_screen(answer: Answer, advice: Advice, room: int) -> list[str]:
+    """In the fullest layout that leaves lines for the first cures."""
+    plan, rows = answer.plan, list(answer.rows())
+    is_few = len(plan.remove) + len(plan.keep) <= _FEW_NODES
+    names = [removal.node for removal in sorted(plan.remove, key=lambda each: -each.price)]
+    start = screen.wrapped(answer.verdict())
+    start += _each_node(answer) if is_few else _as_many_as_fit(names)
+    end = [*_provisioning(advice), "", *screen.wrapped(answer.pricing.note)]
+    end.append("Nothing was changed. -o wide has every blocker, node and move.")
+    for layout in _LAYOUTS:
+        table = list(_table(answer, rows, layout.rows))
+        staying = [] if is_few else list(_remainders(answer, layout))
+        left = room - len(start) - len(table) - len(staying) - len(end)
+        fixes = list(_fixes(answer, rows[: layout.rows], left - 1))
+        if left >= 0 and len(fixes) >= min(len(rows), _FIXES_WANTED):
+            break
+    return [*start, *table, *[""] * bool(fixes), *chain(*fixes), *staying, *end]
+
+
+def move_lines(removal: Removal) -> list[str]:
+    lines = ["(its pods stay Pending until the Node is deleted)"] if removal.needs_deletion else []
+    for pod, to, _, warnings, how in removal.moves:
+        said = [f"{pod.key} to {to or 'no node'}, {how}", *(reason.message for reason in warnings)]
+        lines.append("; ".join(said))
+    return lines or ["none"]
+
+
+def _as_many_as_fit(names: list[str]) -> list[str]:
+    options = (f"  {listed(names, most)}" for most in range(12, 0, -1))
+    line = next((line for line in options if len(line) <= screen.width()), f"  {listed(names, 1)}")
+    return [screen.clipped(line, screen.width())] if names else []
+
+
+def _each_node(answer: Answer) -> Iterator[str]:
+    plan = answer.plan
+    going, said = answer.going(), {}
+    for kept in plan.keep:
+        fate = "is going" if kept.node in going else "stays"
+        said[f"{kept.node} {fate}:"] = [why.message for why in kept.reasons]
+    for removal in plan.remove:
+        said[f"{removal.node} can go:"] = move_lines(removal) if removal.moves else ["no pod moves"]
+    for heading, texts in said.items():
+        lines = [line for text in texts[:20] for line in screen.wrapped(text, "  ", "    ")]
+        most = _LINES_FOR_A_NODE // len(said) + 1
+        yield screen.clipped(heading, screen.width())
+        yield from lines if len(lines) <= most else [*lines[: most - 1], "  ..."]
+
+
+def _table(answer: Answer, rows: Sequence[tuple[Key, Row]], most: int) -> Iterator[str]:
+    if not rows:
+        return
+    heading, *lines = aligned([answer.headers, *(row for _, row in rows[:most])])
+    start = heading.index(answer.headers.workload)
+    yield from ("", *screen.wrapped(answer.outlook()), heading)
+    for line in lines:
+        yield line[:start] + screen.clipped(line[start:], max(screen.width() - start, 20))
+    if joined := len(list(takewhile(lambda pair: pair[1].step == "+", rows[most:]))):
+        yield f"+     and {counted(joined, 'more blocker')}"
+    if steps := sum(row.step != "+" for _, row in rows[most:]):
+        yield f"and {counted(steps, 'more step')}"
+
+
+def _fixes(answer: Answer, rows: Sequence[tuple[Key, Row]], room: int) -> Iterator[list[str]]:
+    for key, row in rows:
+        who, indent = f"{key.subject.name}: " if key.subject else "", " " * 3
+        lines = screen.wrapped(who + answer.advice(key), f"{row.step:<3}", indent, 2)
+        fix = answer.fix(key)
+        commands = [
+            line
+            for command in (fix.commands if fix else ())
+            for line in screen.shell_lines(command, indent)
+        ]
+        is_long = len(commands) >= _LINES_FOR_A_FIX
+        if is_long or any(len(line) > screen.COLUMNS for line in commands):
+            commands = [f"{indent}-o wide has the command, which is long."]
+        room -= len(lines) + len(commands)
+        if room < 0:
+            return
+        yield lines + commands
+
+
+def _remainders(answer: Answer, layout: _Layout) -> Iterator[str]:
+    remainders = answer.remainders()
+    if not remainders:
+        return
+    shown, others = remainders[: layout.causes], remainders[layout.causes :]
+    yield from ("", *screen.wrapped(answer.staying()))
+    digits, letters = len(str(shown[0].nodes)), max(len(each.cause) for each in shown)
+    for nodes, cause, detail in shown:
+        start = f"  {nodes:>{digits}}  {cause:<{letters}}  "
+        yield from screen.wrapped(detail, start, " " * len(start), layout.lines_for_a_cause)
+    if others:
+        causes = ", ".join(remainder.cause for remainder in others)
+        yield from screen.wrapped(f"and others for {causes}", "  ", most=1)
+
+
+def _provisioning(advice: Advice) -> list[str]:
+    lines = screen.wrapped(provisioning.summary(advice), most=3)
+    if unplaced := advice.provisioning.unplaced:
+        pod, reasons = unplaced[0]
+        why = "".join(f": {reason.message}" for reason in reasons[:1])
+        said = f"No new node would help {counted(len(unplaced), 'pod')}, such as {pod.key}{why}"
+        lines += screen.wrapped(said, most=2)
+    return ["", *lines] if lines else []

@@ -1,0 +1,1 @@
+"""The command `ebb rebalance`, and what it prints."""

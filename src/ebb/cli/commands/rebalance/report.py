@@ -1,0 +1,98 @@
+"""What `ebb rebalance` prints."""
+
+from collections.abc import Iterator
+
+from ebb.actions.disruption.result import DisruptionResult
+from ebb.cli.output.columns import columns
+from ebb.cli.output.console import emit, reasons_data
+from ebb.cli.output.disruption import outcome_data, show_beforehand
+from ebb.model.reasons import Code, Reason, counted, listed
+from ebb.moves.rebalance import RebalancePlan, Repair
+
+
+def show_plan(form: str, plan: RebalancePlan) -> None:
+    show_beforehand(form, _planned(plan))
+
+
+def print_rebalancing(
+    form: str,
+    plan: RebalancePlan,
+    result: DisruptionResult | None,
+    dry_run: bool,
+    namespace: str | None,
+    warnings: list[Reason],
+) -> None:
+    data = {
+        "planned": [
+            {
+                "pod": repair.move.pod.key,
+                "node": repair.move.pod.node_name,
+                "to": repair.move.to,
+                "how": repair.move.how.value,
+                "warnings": reasons_data(repair.move.warnings),
+                "fence": list(repair.keep_off),
+                "reasons": reasons_data([repair.rule]),
+            }
+            for repair in plan.evictions
+        ],
+        **outcome_data(result, dry_run),
+        "left": [
+            {
+                "workload": str(rule.workload),
+                "rule": reasons_data([rule.rule])[0],
+                "reasons": reasons_data(rule.reasons),
+            }
+            for rule in plan.left
+        ],
+    }
+    more = [Reason(Code.MAX_EVICTIONS, "more can be mended: run again")] * plan.is_cut_short
+    warnings = [*warnings, *more, *(result.warnings if result else ())]
+    emit(form, data, warnings, lambda: _for_people(plan, result, namespace))
+
+
+def _for_people(
+    plan: RebalancePlan, result: DisruptionResult | None, namespace: str | None
+) -> Iterator[str]:
+    if result is None:
+        yield from _planned(plan)
+    if plan.left:
+        rows = [
+            (
+                str(rule.workload),
+                "\n".join([rule.rule.message, *(why.message for why in rule.reasons)]),
+            )
+            for rule in plan.left
+        ]
+        yield columns(("STAYS BROKEN", "RULE, AND WHY"), rows) + "\n"
+    if result:
+        yield f"Evicted {counted(len(result.evictions), 'pod')}."
+    elif plan.evictions:
+        yield f"It would evict {counted(len(plan.evictions), 'pod')}. Nothing was changed."
+    else:
+        where = f"in namespace {namespace} (-A looks at all)" if namespace else "in any namespace"
+        verdict = "No eviction is safe and sure to help" if plan.left else "Nothing is to be mended"
+        yield f"{verdict} {where}."
+
+
+def _planned(plan: RebalancePlan) -> Iterator[str]:
+    if plan.evictions:
+        rows = [
+            (
+                repair.move.pod.key,
+                repair.move.pod.node_name,
+                repair.move.to,
+                repair.move.how,
+                _why(repair),
+            )
+            for repair in plan.evictions
+        ]
+        yield columns(("MOVE", "FROM", "LIKELY TO", "HOW", "FOR"), rows) + "\n"
+
+
+def _why(repair: Repair) -> str:
+    keep_off = (
+        f"\n(with a taint on {listed(list(repair.keep_off))} meanwhile)" if repair.keep_off else ""
+    )
+    return "\n".join(
+        [repair.rule.message + keep_off, *(why.message for why in repair.move.warnings)]
+    )

@@ -1,0 +1,1 @@
+"""The command `ebb simulate`, and what it prints."""

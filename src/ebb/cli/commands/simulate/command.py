@@ -1,0 +1,153 @@
+from ebb.cli.commands.simulate import flags as own
+from ebb.cli.options import flags, report_flags
+
+
+def simulate(
+    files: flags.Files = None,
+    scenario: own.Scenario = None,
+    prometheus: own.Prometheus = None,
+    prometheus_token_file: own.PrometheusToken = None,
+    prometheus_ca: own.PrometheusCa = None,
+    prometheus_tenant: own.PrometheusTenant = None,
+    prometheus_selector: own.PrometheusSelector = None,
+    history: own.History = None,
+    date_order: own.Dates = None,
+    policies: own.Policies = None,
+    recommend: own.Recommend = False,
+    consolidate: own.Consolidation = None,
+    threshold: own.Threshold = None,
+    removal_delay: own.RemovalDelay = "10m",
+    start_up: own.StartUp = "90s",
+    node_types: report_flags.NodeTypes = None,
+    scoring: own.Score = None,
+    rollouts_per_day: own.Rollouts = 0,
+    duration: own.Duration = None,
+    warm_up: own.WarmUp = None,
+    step: own.Step = "5m",
+    seeds: own.Seeds = None,
+    seed: own.Seed = 0,
+    jobs: own.Jobs = None,
+    html: report_flags.Html = None,
+    output: flags.Output = flags.Form.TABLE,
+    config: flags.ConfigFile = None,
+    scheduler_config: flags.SchedulerConfig = None,
+    now: flags.Now = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
+    namespace: flags.UnusedNamespace = None,
+    all_namespaces: flags.UnusedAllNamespaces = False,
+) -> None:
+    """Show what ebb would save each month, against what a cluster does today.
+
+    It plays replica counts through time on a model of the scheduler and a node autoscaler. Nothing
+    is changed.
+    """
+    from dataclasses import replace
+
+    from ebb.cli.commands.simulate.recommendation_report import print_recommendation
+    from ebb.cli.commands.simulate.records import Records, with_prometheus
+    from ebb.cli.commands.simulate.report import print_comparison
+    from ebb.cli.commands.simulate.runs import run_trials, usable_cores
+    from ebb.cli.commands.simulate.start import from_cluster, from_scenario
+    from ebb.cli.output.progress import progress_bar
+    from ebb.cli.read_cluster import read
+    from ebb.errors import InputError
+    from ebb.inputs.files.config import load_config
+    from ebb.inputs.files.history.load import load_history
+    from ebb.inputs.files.node_types import load_node_types
+    from ebb.inputs.files.scheduler_config import load_schedulers
+    from ebb.inputs.prometheus.client import Prometheus
+    from ebb.moves.consolidation.options import PlanOptions, parse_share
+    from ebb.simulation.comparison import Comparison
+    from ebb.simulation.policies.registry import policies_named
+    from ebb.simulation.recommendation.frontier import Frontier, Point
+    from ebb.simulation.recommendation.trials import trials, usual_trials
+    from ebb.simulation.setup import Consolidation, Setup, Trial
+
+    wrong_threshold = InputError("--threshold goes with --consolidate when-underused")
+    if threshold and consolidate not in (None, own.Consolidate.WHEN_UNDERUSED):
+        raise wrong_threshold
+    if scenario and (files or history or prometheus or node_types or rollouts_per_day):
+        raise InputError(
+            "a scenario states its own cluster, demand, node types and rollouts, so --scenario "
+            "takes no -f, --history, --prometheus, --node-types or --rollouts-per-day"
+        )
+    if recommend and policies:
+        raise InputError("--recommend chooses the policies itself, so it takes no --policy")
+    names = policies_named(policies or ())
+    access = prometheus_token_file, prometheus_ca, prometheus_tenant, prometheus_selector
+    if prometheus is None and any(access):
+        raise InputError("the --prometheus-* flags go with --prometheus URL")
+    if prometheus and history and node_types:
+        raise InputError("--history and --node-types leave nothing to read from --prometheus")
+    server = None if prometheus is None else Prometheus(prometheus, *access)
+    is_fetched = bool(server and not history)
+    schedulers = load_schedulers(scheduler_config)
+    if scoring:
+        schedulers = {
+            name: replace(profile, strategy=scoring.value) for name, profile in schedulers.items()
+        }
+    stated = load_config(config, schedulers)
+    setup = Setup(
+        removal_delay=own.parse_span(removal_delay, "--removal-delay"),
+        threshold=parse_share(threshold or "50%", "--threshold"),
+        start_up=own.parse_span(start_up, "--start-up", 1),
+        warm_up=own.parse_span(warm_up or ("0" if history or server else "1d"), "--warm-up"),
+        duration=own.parse_span(duration or ("7d" if is_fetched else "1d"), "--duration", 1),
+        step=own.parse_span(step, "--step", 10),
+        nodes=stated.settings.nodes,
+        loops=stated.settings.loops,
+        evictions=stated.settings.evictions,
+        choosers=stated.choosers,
+        schedulers=schedulers,
+    )
+    if scenario:
+        start = from_scenario(scenario, setup)
+    else:
+        types = load_node_types(node_types)
+        day_first = None if date_order is None else date_order is own.DateOrder.DAY_FIRST
+        recorded = load_history(history, day_first) if history else None
+        cluster_input = read(
+            files, kubeconfig, context, now, namespace, all_annotations=stated.all_annotations
+        )
+        cluster_input.require(pods=True)
+        records = Records(recorded, types)
+        if server:
+            records = with_prometheus(records, server, cluster_input, setup)
+        lasts_as_recorded = duration is None or is_fetched
+        start = from_cluster(cluster_input, setup, records, rollouts_per_day, lasts_as_recorded)
+    mode = Consolidation(consolidate or start.consolidation or Consolidation.WHEN_EMPTY)
+    if threshold and mode is not Consolidation.WHEN_UNDERUSED:
+        raise wrong_threshold
+    start = start._replace(setup=replace(start.setup, consolidation=mode))
+    if setup.step > start.setup.duration:
+        raise InputError("--step is longer than the time that is measured")
+    chosen = range(seed, seed + (seeds or (1 if recommend or is_fetched else 3)))
+    if policies:
+        tried = [Trial(name, start.setup) for name in names]
+    else:
+        tried = (trials if recommend else usual_trials)(start.setup, start.manager)
+    with progress_bar() as progress:
+        results = run_trials(start.subject, tried, chosen, jobs or usable_cores(), progress)
+    points = list(map(Point, tried, results))
+    frontier = Frontier(points, start.manager, start.built_in_pools) if recommend else None
+    shown = frontier.before_and_after() if frontier else points
+    runs = {trial.policy: outcomes for trial, outcomes in shown}
+    setups = dict(point.trial for point in shown)
+    comparison = Comparison(
+        start.title, start.setup, chosen, runs, start.warnings, start.pricing, setups
+    )
+    warnings = [*start.warnings, *comparison.warnings()]
+    if html:
+        from ebb.cli.html.node_map import node_map
+        from ebb.cli.html.page import write_page
+
+        cluster, moment = start.seen or start.subject.case(start.setup, seed)[:2]
+        with progress_bar() as progress:
+            options = PlanOptions(schedulers=schedulers, manager=setup.nodes.manager)
+            zones = node_map(cluster, moment, options, setup.nodes, progress)
+        write_page(html, "simulate", zones, warnings, comparison=comparison, frontier=frontier)
+    if frontier:
+        print_recommendation(output, frontier, comparison, warnings)
+    else:
+        print_comparison(output, comparison, warnings)

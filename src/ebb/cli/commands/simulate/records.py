@@ -1,0 +1,72 @@
+"""What is known of a cluster's demand and prices, from the user's files or from Prometheus."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ebb.autoscalers.catalogue import Catalog, NodeType
+from ebb.autoscalers.reported_prices import ReportedCatalog
+from ebb.capacity.provisioning import unpriced
+from ebb.cli.output.progress import progress_bar
+from ebb.cli.read_cluster import ClusterInput
+from ebb.inputs.prometheus.client import Prometheus
+from ebb.inputs.prometheus.node_prices import KARPENTER, OPENCOST, node_prices
+from ebb.inputs.prometheus.replica_counts import replica_counts
+from ebb.model.cluster import Cluster
+from ebb.model.objects import Node
+from ebb.model.policies import Hpa
+from ebb.model.reasons import Code, Reason, counted, listed
+from ebb.simulation.history import Recording
+from ebb.simulation.setup import Setup
+
+
+class Records(NamedTuple):
+    """Replica counts and prices. Without them, demand is assumed and prices are estimated."""
+
+    recording: Recording | None
+    types: list[NodeType] | None
+    prices: Mapping[str, float] = {}
+    """By node, for an hour."""
+    warnings: Sequence[Reason] = ()
+
+    def catalog(self, offered: Iterable[Node], cluster: Cluster) -> tuple[Catalog, list[Reason]]:
+        if not self.prices:
+            catalog = Catalog(offered, self.types)
+            return catalog, unpriced(cluster, catalog)
+        reported = ReportedCatalog(offered, cluster.nodes, self.prices)
+        names = sorted(name for name, node in cluster.nodes.items() if not reported.has_price(node))
+        message = (
+            f"Prometheus has no price for {counted(len(names), 'node')} ({listed(names)}), so ebb "
+            "estimates those by size, at the others' rate"
+        )
+        objects = tuple(f"Node/{name}" for name in names)
+        return reported, [Reason(Code.UNPRICED_NODES, message, objects)] if names else []
+
+
+def with_prometheus(
+    records: Records, server: Prometheus, cluster_input: ClusterInput, setup: Setup
+) -> Records:
+    """What the files left open is read for the time before the cluster was."""
+    cluster, now = cluster_input.cluster, cluster_input.now
+    recording, prices = records.recording, {}
+    warnings: list[Reason] = []
+    with progress_bar() as progress:
+        if not recording:
+            recording, warnings = replica_counts(server, now, setup.end, setup.step, progress)
+            warnings += _unrecorded(server, recording, cluster)
+        if not records.types and not (prices := node_prices(server, cluster.nodes.values(), now)):
+            message = (
+                f"{server.url} has neither {OPENCOST} nor {KARPENTER} for these nodes, so ebb "
+                "estimates their prices by size"
+            )
+            warnings.append(Reason(Code.UNPRICED_NODES, message))
+    if server.warnings:
+        message = f"{server.url} may have left data out. It warns: {listed([*server.warnings], 2)}"
+        warnings.append(Reason(Code.PARTIAL_HISTORY, message))
+    return Records(recording, records.types, prices, warnings)
+
+
+def _unrecorded(server: Prometheus, recording: Recording, cluster: Cluster) -> Iterator[Reason]:
+    targets = {hpa.target for hpa in cluster.every(Hpa)} & cluster.workloads.keys()
+    if names := sorted(map(str, targets - recording.counts.keys())):
+        message = f"these have an HPA, but no counts in {server.url}, so they keep their size"
+        yield Reason(Code.PARTIAL_HISTORY, f"{message}: {listed(names)}", tuple(names))

@@ -1,0 +1,115 @@
+"""From a scenario's name or a cluster to what is simulated, and what to warn of."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ebb.autoscalers import karpenter
+from ebb.autoscalers.kept_nodes import no_removal_warnings
+from ebb.autoscalers.registry import NodeAutoscalers
+from ebb.cli.commands.simulate.records import Records
+from ebb.cli.read_cluster import ClusterInput
+from ebb.errors import InputError
+from ebb.inputs.files.scenario import load_scenario
+from ebb.model.cluster import Cluster
+from ebb.model.money import PriceSource, Pricing
+from ebb.model.reasons import Code, Reason, counted, listed
+from ebb.model.settings import NodeAutoscaler
+from ebb.moves.missing_input import missing_input_warnings
+from ebb.simulation.history import matched
+from ebb.simulation.observed import Observed, as_if_stock
+from ebb.simulation.recommendation.trials import main_autoscaler
+from ebb.simulation.removal_rules import own_consolidation
+from ebb.simulation.setup import DAY, Consolidation, Setup, Subject
+
+_LONGEST_HISTORY_DAYS = 92
+
+
+class SimulationInput(NamedTuple):
+    """What is simulated, and what to warn of."""
+
+    title: str
+    subject: Subject
+    setup: Setup
+    warnings: list[Reason]
+    pricing: Pricing
+    seen: tuple[Cluster, float] | None = None
+    """The user's cluster as it was read, and when."""
+    consolidation: Consolidation | None = None
+    """What its own autoscaler does, if that is known."""
+    manager: NodeAutoscaler = NodeAutoscaler.UNKNOWN
+
+    built_in_pools: tuple[str, ...] = ()
+
+
+def from_scenario(name: str, setup: Setup) -> SimulationInput:
+    scenario = load_scenario(name)
+    mode = Consolidation.WHEN_POSSIBLE if scenario.node_pool else None
+    about = f" ({scenario.description})" if scenario.description else ""
+    manager = (
+        NodeAutoscaler.KARPENTER if mode else setup.nodes.manager.name or NodeAutoscaler.UNKNOWN
+    )
+    title = f"The scenario {scenario.name}{about}"
+    pricing = scenario.types[0].pricing._replace(source=PriceSource.SCENARIO)
+    return SimulationInput(title, scenario, setup, [], pricing, None, mode, manager)
+
+
+def from_cluster(
+    cluster_input: ClusterInput,
+    setup: Setup,
+    records: Records,
+    rollouts_per_day: float,
+    lasts_as_recorded: bool,
+) -> SimulationInput:
+    cluster = as_if_stock(cluster_input.cluster, cluster_input.now)
+    autoscalers, nodes = (
+        NodeAutoscalers(cluster, cluster_input.now, setup.nodes.manager),
+        cluster_input.cluster.nodes,
+    )
+    launched = [node for node in nodes.values() if autoscalers.of(node) is not NodeAutoscaler.NONE]
+    catalog, unpriced = records.catalog(launched or nodes.values(), cluster_input.cluster)
+    warnings = [*missing_input_warnings(cluster_input.cluster), *records.warnings, *unpriced]
+    as_read = NodeAutoscalers(cluster_input.cluster, cluster_input.now, setup.nodes.manager)
+    warnings += no_removal_warnings(cluster_input.cluster, as_read)
+    pools = (karpenter.pool_of(cluster, node) for node in nodes.values())
+    built_in = sorted({pool.ref.name for pool in pools if pool and pool.is_built_in})
+    if built_in:
+        said = f"the simulated settings cannot be given to NodePool {listed(built_in)}"
+        warnings.append(Reason(Code.BUILT_IN_POOL, f"{said}. {karpenter.BUILT_IN_ADVICE}"))
+    history = None
+    if recording := records.recording:
+        history, unmatched = matched(recording, cluster)
+        warnings += unmatched
+        times = [at for points in history.values() for at, _ in (points[0], points[-1])]
+        if lasts_as_recorded:
+            setup = _lasting(setup, max(times) - min(times), recording.source)
+        elif setup.warm_up + setup.duration > max(times) - min(times) + setup.step:
+            said = f"{recording.source} ends before --duration does, and its last counts then hold"
+            warnings.append(Reason(Code.HISTORY_TOO_SHORT, said))
+    observed = Observed(cluster, cluster_input.now, catalog, history, rollouts_per_day)
+    size = f"{counted(len(cluster.nodes), 'node')} and {counted(len(cluster.pods), 'pod')}"
+    demand = (
+        f"{counted(len(history), 'workload')} following the history"
+        if history
+        else f"{counted(len(observed.replica_ranges()), 'HPA')} on a daily cycle"
+    )
+    warnings += observed.warnings()
+    mode = own_consolidation(cluster, cluster_input.now, setup.nodes.manager)
+    manager = main_autoscaler(cluster, cluster_input.now, setup.nodes.manager)
+    title, seen = f"{size}, with {demand}", cluster_input[:2]
+    return SimulationInput(
+        title, observed, setup, warnings, catalog.pricing, seen, mode, manager, tuple(built_in)
+    )
+
+
+def _lasting(setup: Setup, span: float, source: str) -> Setup:
+    if not span:
+        raise InputError(f"{source}: all its counts are for one moment, and a history needs two")
+    if span > _LONGEST_HISTORY_DAYS * DAY:
+        raise InputError(
+            f"{source}: it spans {span / DAY:,.0f} days, and ebb plays at most "
+            f"{_LONGEST_HISTORY_DAYS}. Check its dates, or play its start with --duration"
+        )
+    if setup.warm_up > span:
+        raise InputError(f"--warm-up is longer than {source}, which leaves nothing to measure")
+    # The last counts hold for one step, as the others do.
+    return replace(setup, duration=span + setup.step - setup.warm_up)

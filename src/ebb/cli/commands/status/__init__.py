@@ -1,0 +1,1 @@
+"""The command `ebb status`, and what it prints."""

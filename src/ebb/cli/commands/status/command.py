@@ -1,0 +1,48 @@
+from typer import Exit
+
+from ebb.cli.options import flags
+
+
+def status(
+    output: flags.Output = flags.Form.TABLE,
+    config: flags.ConfigFile = None,
+    namespace: flags.UnusedNamespace = None,
+    all_namespaces: flags.UnusedAllNamespaces = False,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
+) -> None:
+    """Show whether ebb is steering, on what, and what it has done.
+
+    It exits 1 if ebb is installed and not steering. It changes nothing: it tests the webhook with
+    the dry run of a scale-down.
+    """
+    from ebb.cli.commands.status.report import print_status
+    from ebb.cli.output.progress import progress_bar
+    from ebb.cli.signals import run_interruptibly
+    from ebb.inputs.decoding.resources import LEASE, POD
+    from ebb.inputs.files.config import load_config
+    from ebb.kube.cache import Cache
+    from ebb.kube.kubeconfig import find_connection
+    from ebb.kube.lease import DRAIN_LEASE
+    from ebb.kube.state_namespace import connected
+    from ebb.status.diagnosis import diagnose
+    from ebb.status.install import Install, read_install
+
+    async def read() -> tuple[Install, float]:
+        async with connected(find_connection(kubeconfig, context)) as client:
+            install = await read_install(client)
+            # A command that was killed in mid-move leaves this Lease, and perhaps a lent pod.
+            if not install.exists and await client.find(LEASE.path(install.namespace, DRAIN_LEASE)):
+                cache = Cache(client, [POD])
+                await cache.sync()
+                install.cluster = cache.cluster
+            return install, client.clock.now()
+
+    manager = load_config(config).settings.nodes.manager
+    with progress_bar() as progress:
+        progress("Reading the cluster", 0, 0)
+        install, now = run_interruptibly(read())
+    found = diagnose(install, now, manager)
+    print_status(output, found, now)
+    if found.problems:
+        raise Exit(1)

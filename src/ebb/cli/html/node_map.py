@@ -1,0 +1,122 @@
+"""The nodes by zone: what fills each one, and whether it can go."""
+
+from collections import Counter
+from enum import StrEnum
+from typing import NamedTuple
+
+from ebb.capacity.ebbing import next_ebbing
+from ebb.model.cluster import Cluster
+from ebb.model.node_removal import is_ebbing
+from ebb.model.objects import Node
+from ebb.model.ownership import workload_of
+from ebb.model.progress import Progress, no_progress
+from ebb.model.reasons import Code, counted
+from ebb.model.settings import NodeSettings
+from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.consolidation.plan import Keep, Plan, Removal, make_plan
+
+DAEMONS = "DaemonSets"
+_MAX_REASONS = 5
+_FOR_ROOM = frozenset(
+    {
+        Code.NO_ROOM,
+        Code.NO_PACKING,
+        Code.NO_OTHER_NODE,
+        Code.RECEIVES_PODS,
+        Code.PENDING_POD,
+        Code.TOO_MANY_PODS,
+    }
+    | {Code.INSUFFICIENT_RESOURCE, Code.OVER_THRESHOLD, Code.HEADROOM, Code.MAX_NODES}
+    | {Code.MIN_PER_ZONE, Code.MIN_PER_POOL, Code.GROUP_MINIMUM}
+)
+
+
+class Status(StrEnum):
+    """What a plan says of a node."""
+
+    REMOVABLE = "removable"
+    BLOCKED = "blocked"
+    NEEDED = "needed"
+    UNASKED = "unasked"
+
+
+class WorkloadShare(NamedTuple):
+    """How much of a node one workload requests."""
+
+    workload: str
+    pods: int
+    share: float
+
+
+class Tile(NamedTuple):
+    """One node on the map."""
+
+    name: str
+    status: Status
+    ebbing: str
+    """`ebbing`, `would ebb` or nothing."""
+    why: list[str]
+    resource: str
+    """The fuller of cpu and memory, which the tenants' shares are of."""
+    tenants: list[WorkloadShare]
+
+    @property
+    def share(self) -> float:
+        return sum(tenant.share for tenant in self.tenants)
+
+
+Zones = dict[str, list[Tile]]
+
+
+def node_map(
+    cluster: Cluster,
+    now: float,
+    options: PlanOptions,
+    settings: NodeSettings,
+    progress: Progress = no_progress,
+    plan: Plan | None = None,
+) -> Zones:
+    plan = plan or make_plan(cluster, now, options, progress)
+    verdicts: dict[str, Keep | Removal] = {kept.node: kept for kept in plan.keep}
+    verdicts |= {removal.node: removal for removal in plan.remove}
+    would_ebb = next_ebbing(cluster, now, settings).nodes
+    zones: Zones = {}
+    for node in sorted(cluster.nodes.values(), key=lambda node: (node.zone or "~", node.name)):
+        ebbing = "ebbing" if is_ebbing(cluster, node) else "would ebb" * (node.name in would_ebb)
+        status, why = _status(verdicts.get(node.name))
+        if len(why) > _MAX_REASONS + 1:
+            why[_MAX_REASONS:] = [f"and {len(why) - _MAX_REASONS} more"]
+        tile = Tile(node.name, status, ebbing, why, *_tenants(cluster, node))
+        zones.setdefault(f"Zone {node.zone}" if node.zone else "No zone", []).append(tile)
+    return zones
+
+
+def _status(verdict: Keep | Removal | None) -> tuple[Status, list[str]]:
+    if verdict is None:
+        return Status.UNASKED, ["the plan was not asked about it"]
+    if isinstance(verdict, Removal):
+        moves = f"there is room elsewhere for its {counted(len(verdict.moves), 'pod')}"
+        waits = ["its pods stay Pending until the Node is deleted"] * verdict.needs_deletion
+        return Status.REMOVABLE, [moves if verdict.moves else "it has no pod to move", *waits]
+    is_needed = verdict.reasons[0].code in _FOR_ROOM
+    return Status.NEEDED if is_needed else Status.BLOCKED, [
+        reason.message for reason in verdict.reasons
+    ]
+
+
+def _tenants(cluster: Cluster, node: Node) -> tuple[str, list[WorkloadShare]]:
+    held = dict(zip(("cpu", "memory"), cluster.requested.get(node.name, (0, 0)), strict=True))
+    resource = max(
+        held, key=lambda resource: held[resource] / max(node.allocatable.get(resource, 0), 1)
+    )
+    pods: Counter[str] = Counter()
+    amounts: Counter[str] = Counter()
+    for _, pod in sorted(cluster.pods_by_node[node.name].items()):
+        ref = workload_of(cluster, pod)
+        name = DAEMONS if pod.belongs_to_node else f"{ref.namespace}/{ref.name}"
+        pods[name] += 1
+        amounts[name] += pod.requests.get(resource, 0)
+    room = max(node.allocatable.get(resource, 0), 1)
+    return resource, [
+        WorkloadShare(name, pods[name], amount / room) for name, amount in amounts.most_common()
+    ]

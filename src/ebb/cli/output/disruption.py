@@ -1,0 +1,36 @@
+"""What the commands that evict say of their work."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ebb.actions.disruption.result import DisruptionResult
+from ebb.cli.output.console import reasons_data, say
+from ebb.model.printable import printable_lines
+
+
+def outcome_data(result: DisruptionResult | None, dry_run: bool) -> dict[str, Any]:
+    result = result or DisruptionResult()
+    return {
+        "dryRun": dry_run,
+        "evicted": [
+            {
+                "pod": eviction.pod.key,
+                "node": eviction.pod.node_name,
+                "how": eviction.how.value,
+                "replacement": eviction.replacement.key if eviction.replacement else None,
+                "to": (eviction.replacement.node_name or None) if eviction.replacement else None,
+            }
+            for eviction in result.evictions
+        ],
+        "undone": [{"pod": pod.key, "why": why} for pod, why in result.undone],
+        "stopped": reasons_data([result.stopped])[0] if result.stopped else None,
+    }
+
+
+def show_beforehand(form: str, lines: Iterable[str]) -> None:
+    """Where stdout is for one JSON document, the person who is asked reads this on stderr."""
+    for line in lines:
+        if form == "table":
+            print(printable_lines(line), flush=True)
+        else:
+            say(line)

@@ -1,0 +1,87 @@
+"""Output that fits one screen, whatever the size of the cluster. `-o wide` has the rest."""
+
+import re
+import shlex
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+
+from ebb.cli.output.console import say
+from ebb.model.printable import printable
+from ebb.model.reasons import Reason, counted
+
+LINES, COLUMNS = 40, 100
+_NARROWEST = 60
+_MAX_WARNINGS = 3
+# Up to a comma, or to a colon before a bracket, that is outside any string.
+_JSON_PIECE = re.compile(r'(?:"(?:\\.|[^"\\])*"|:(?![{\[])|[^,:])+[,:]?')
+
+
+def width() -> int:
+    terminal = shutil.get_terminal_size().columns if sys.stdout.isatty() else COLUMNS
+    return max(_NARROWEST, min(terminal, COLUMNS))
+
+
+def wrapped(text: str, first: str = "", rest: str = "", most: int | None = None) -> list[str]:
+    """`first` and `rest` stand before the first line and the others."""
+    return textwrap.wrap(
+        printable(text),
+        width(),
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_on_hyphens=False,
+        max_lines=most,
+        placeholder=" ...",
+    )
+
+
+def clipped(text: str, most: int) -> str:
+    """Both ends stay, since names often differ only in their last characters."""
+    text, half = printable(text), (most - 3) // 2
+    return text if len(text) <= most else f"{text[: most - 3 - half]}...{text[-half:]}"
+
+
+def shell_lines(command: Sequence[str], indent: str) -> list[str]:
+    """Broken only where a shell and a JSON parser both take it, so that it can be pasted."""
+    lines, more = [indent], indent + "  "
+    for word in command:
+        quoted = printable(shlex.quote(word))
+        is_json = word.startswith(("{", "["))
+        first, *others = _JSON_PIECE.findall(quoted) if is_json else [quoted]
+        if lines[-1] == indent:
+            lines[-1] += first
+        elif len(lines[-1]) + len(first) + 3 <= width():
+            lines[-1] += f" {first}"
+        else:
+            lines[-1] += " \\"
+            lines.append(more + first)
+        for piece in others:
+            if len(lines[-1]) + len(piece) <= width():
+                lines[-1] += piece
+            else:
+                lines.append(more + piece)
+    return lines
+
+
+def brief_warnings(warnings: Iterable[Reason]) -> list[str]:
+    """One of each kind first, so that many alike do not hide the others."""
+    by_code: dict[str, list[Reason]] = {}
+    for warning in warnings:
+        by_code.setdefault(warning.code, []).append(warning)
+    ranked = [(place, warning) for alike in by_code.values() for place, warning in enumerate(alike)]
+    every = [warning for _, warning in sorted(ranked, key=lambda pair: pair[0])]
+    lines = [
+        line
+        for warning in every[:_MAX_WARNINGS]
+        for line in wrapped(warning.message, "warning: ", "  ", 2)
+    ]
+    if more := len(every[_MAX_WARNINGS:]):
+        lines.append(f"warning: -o wide shows {counted(more, 'more warning')}")
+    return lines
+
+
+def print_screen(lines: Iterable[str], warnings: Iterable[str]) -> None:
+    print("\n".join(line.rstrip() for line in lines), flush=True)
+    for line in warnings:
+        say(line)

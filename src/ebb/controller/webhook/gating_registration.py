@@ -1,0 +1,39 @@
+"""Keeps the mutating webhook registered with --land, and removes it without."""
+
+from ebb.actions.writers import nominations as landing
+from ebb.actions.writers import registration
+from ebb.actions.writers.registration import Address
+from ebb.controller.runtime.context import ControllerContext
+from ebb.inputs.decoding.resources import MUTATING_WEBHOOKS
+from ebb.model.moves import detached_pods, surge_of
+
+
+class GatingRegistration:
+    """Whoever moves a pod adds its ReplicaSet to the registration. This keeps the rest of it."""
+
+    def __init__(self, context: ControllerContext, address: Address) -> None:
+        self._context = context
+        self._address = address
+        self._last_version: str | None = None
+
+    async def keep_registered(self, bundle: bytes, is_first: bool) -> None:
+        context = self._context
+        if not context.options.nominates or context.options.dry_run:
+            if is_first and not context.options.dry_run:
+                await self.remove()
+            return
+        present = await registration.find(context.client, MUTATING_WEBHOOKS)
+        listed = expected = landing.expected_in(present)
+        version = present["metadata"]["resourceVersion"] if present else None
+        if version == self._last_version and context.cache.current:
+            # It has stood for a whole check, so a ReplicaSet with no loan was left by a killed run.
+            surges = filter(None, map(surge_of, detached_pods(context.cache.cluster)))
+            expected = listed & {surge.uid for surge in surges}
+        self._last_version = version
+        if is_first or expected != listed or registration.bundle_of(present) != bundle:
+            wanted = landing.configuration(self._address, bundle, context.scope.left_out, expected)
+            await registration.register(context.client, wanted, present, MUTATING_WEBHOOKS)
+
+    async def remove(self) -> None:
+        if present := await landing.find_own(self._context.client):
+            await registration.unregister(self._context.client, present, MUTATING_WEBHOOKS)

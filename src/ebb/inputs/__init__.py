@@ -1,0 +1,1 @@
+"""Reads Kubernetes objects, users' files and Prometheus into the model."""

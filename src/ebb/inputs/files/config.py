@@ -1,0 +1,55 @@
+"""The config file, and the installed plugins that it may name."""
+
+from functools import partial
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import NamedTuple
+
+from ebb.errors import InputError
+from ebb.inputs.decoding.yaml_reader import yaml_documents
+from ebb.inputs.files.sources import read_file
+from ebb.model.settings import Settings, parse_settings
+from ebb.scheduling.profile import DEFAULT_SCHEDULERS, Schedulers
+from ebb.steering.factory import ChooserFactory
+from ebb.steering.framework import Plugin
+
+PLUGIN_GROUP = "ebb.plugins"
+
+
+class Config(NamedTuple):
+    """All that --config and --scheduler-config say."""
+
+    settings: Settings
+    choosers: ChooserFactory
+    schedulers: Schedulers
+
+    @property
+    def all_annotations(self) -> bool:
+        """Other people's annotations take memory, so they are kept only for a plugin to read."""
+        return self.choosers.has_installed_plugins
+
+
+def load_config(path: Path | None, schedulers: Schedulers = DEFAULT_SCHEDULERS) -> Config:
+    if path is None:
+        return Config(Settings(), ChooserFactory(Settings(), schedulers), schedulers)
+    documents = [
+        document for document in yaml_documents(read_file(path), str(path)) if document is not None
+    ]
+    if len(documents) > 1:
+        raise InputError(f"{path}: a config file is one YAML document, not {len(documents)}")
+    settings = parse_settings(documents[0] if documents else None, str(path))
+    installed = {entry.name: partial(_load, entry) for entry in entry_points(group=PLUGIN_GROUP)}
+    try:
+        return Config(settings, ChooserFactory(settings, schedulers, installed), schedulers)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _load(entry: EntryPoint, /, **args: object) -> Plugin:
+    try:
+        plugin = entry.load()(**args)
+    except Exception as error:
+        raise InputError(f"plugin {entry.name} ({entry.value}) does not load: {error!r}") from error
+    if not isinstance(plugin, Plugin) or not isinstance(getattr(plugin, "tier", None), int | float):
+        raise InputError(f"plugin {entry.name} must be a subclass of ebb.plugin.Plugin with a tier")
+    return plugin

@@ -1,0 +1,221 @@
+"""From a plan to a batch of nodes that can really be drained, and then each next step of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from ebb.model.cluster import Cluster
+from ebb.model.progress import Progress, no_progress
+from ebb.model.reasons import Code, Reason
+from ebb.moves.commands import Command
+from ebb.moves.consolidation.candidates import Candidates
+from ebb.moves.consolidation.eviction_order import (
+    MAX_MOVES_TRIED,
+    EvictionOrderSearch,
+    OrderFailure,
+)
+from ebb.moves.consolidation.limits import PlanLimits
+from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.consolidation.plan import (
+    Keep,
+    Plan,
+    Removal,
+    expendable_moves,
+    make_plan,
+    planned_move,
+)
+from ebb.moves.eviction_scope import EvictionScope
+
+# The rest of a batch is played through again before each eviction, so its cost is quadratic.
+MAX_PODS = 300
+DRAWS = 3
+_MAX_ALTERNATIVES = 3
+_LATER = Reason(Code.NEXT_BATCH, "it can go too, but this batch is full. Run again for it")
+
+
+@dataclass(frozen=True)
+class DrainOptions:
+    """What a plan may do when it is to be carried out."""
+
+    plan: PlanOptions = field(default_factory=PlanOptions)
+    scope: EvictionScope = field(default_factory=EvictionScope)
+    max_tainted: int = 30
+
+    @property
+    def for_planning(self) -> PlanOptions:
+        return replace(self.plan, scope=self.scope)
+
+
+class DrainBatch(NamedTuple):
+    """The nodes that one run drains."""
+
+    plan: Plan
+    """Its moves go where the scheduler is likely to put them."""
+    spared: frozenset[str]
+    """Nodes that could go too, and are left for a later batch."""
+    commands: Sequence[Command] = ()
+    """An order that works, if one is at hand."""
+
+
+class RemainingDrain(NamedTuple):
+    """The commands that are left of a drain, and the nodes that it cannot empty."""
+
+    commands: list[Command]
+    given_up: dict[str, list[Reason]]
+    obstacles: list[Reason]
+    """What has come to pin a node of the batch."""
+
+
+def drainable(
+    cluster: Cluster, now: float, options: DrainOptions, progress: Progress = no_progress
+) -> Plan:
+    return make_plan(cluster, now, options.for_planning, progress)
+
+
+def choose_batch(
+    cluster: Cluster,
+    now: float,
+    options: DrainOptions,
+    plan: Plan,
+    progress: Progress = no_progress,
+) -> DrainBatch:
+    if not plan.remove:
+        return DrainBatch(plan, frozenset())
+    candidates = Candidates(cluster, now, options.for_planning, progress)
+    names, moving_pods = (
+        [node.name for node in candidates.layout.table.nodes],
+        candidates.simulator.moving_pods,
+    )
+    planned = {removal.node: removal for removal in plan.remove}
+    nodes, spared, pods = [], set(), 0
+
+    def has_busy_pod(node: int) -> bool:
+        return any(options.scope.busy.get(moving.pod.key, 0) > 0 for moving in moving_pods[node])
+
+    for node in sorted(
+        (node for node in candidates.nodes if names[node] in planned), key=has_busy_pod
+    ):
+        if pods and moving_pods[node] and pods + len(moving_pods[node]) > MAX_PODS:
+            spared.add(names[node])
+        else:
+            nodes.append(node)
+            pods += len(moving_pods[node])
+
+    order_search, most = (
+        EvictionOrderSearch(candidates, options.max_tainted, spared, progress),
+        len(nodes),
+    )
+    deletable = {node for node in nodes if planned[names[node]].needs_deletion}
+    refusals = {kept.node: kept.reasons for kept in plan.keep} | {name: [_LATER] for name in spared}
+    while isinstance(commands := order_search.find(nodes, deletable, draws=DRAWS), OrderFailure):
+        refusals[names[commands.node]] = commands.reasons
+        nodes.remove(commands.node)
+    # Another node may do where a planned one would not.
+    for node in () if spared else candidates.nodes:
+        if len(nodes) >= most or order_search.moves_tried > MAX_MOVES_TRIED:
+            break
+        if node not in nodes and not PlanLimits(candidates.costs, nodes).objection(node):
+            wider = order_search.find([*nodes, node], deletable, _order(commands), DRAWS)
+            if not isinstance(wider, OrderFailure):
+                nodes, commands = [*nodes, node], wider
+
+    remove = removals(candidates, nodes, commands)
+    keep = [
+        Keep(name, candidates.usages[candidates.layout.table.position[name]].utilisation, reasons)
+        for name, reasons in sorted(refusals.items())
+        if candidates.layout.table.position[name] not in nodes
+    ]
+    return DrainBatch(plan._replace(remove=remove, keep=keep), frozenset(spared))
+
+
+def replan_drain(
+    cluster: Cluster,
+    now: float,
+    options: DrainOptions,
+    batch: DrainBatch,
+    remaining: Sequence[str],
+    earlier: Sequence[Command],
+    progress: Progress = no_progress,
+) -> RemainingDrain:
+    """The rest of a drain. In `cluster` the `remaining` nodes must be without ebb's taints."""
+    asked = replace(options.for_planning, nodes=tuple(remaining), waits_for_pdbs=True)
+    candidates = Candidates(cluster, now, asked, progress)
+    if obstacles := [
+        reason._replace(message=f"{name}: {reason.message}")
+        for name, reasons in candidates.blockers.items()
+        for reason in reasons
+    ]:
+        return RemainingDrain([], {}, obstacles)
+    table, moving_pods = candidates.layout.table, candidates.simulator.moving_pods
+    planned = {
+        table.position[removal.node]: removal
+        for removal in batch.plan.remove
+        if removal.node in remaining
+    }
+    deletable = {node for node, removal in planned.items() if removal.needs_deletion}
+    order = _order(earlier) or [
+        move.pod.key
+        for move in sorted(
+            (m for removal in planned.values() for m in removal.moves), key=lambda m: m.step
+        )
+    ]
+    order_search = EvictionOrderSearch(candidates, options.max_tainted, batch.spared, progress)
+    nodes, given_up = list(candidates.nodes), {}
+    idle_first = sorted(order, key=lambda key: options.scope.busy.get(key, 0))
+    found = order_search.find(nodes, deletable, idle_first)
+    if isinstance(found, OrderFailure) and idle_first != order:
+        found = order_search.find(nodes, deletable, order)
+    while isinstance(failure := found, OrderFailure):
+        # Best to give up a node that has lost no pod yet, so that no eviction was in vain.
+        untouched = [
+            node for node in nodes[::-1] if 0 < len(planned[node].moves) <= len(moving_pods[node])
+        ]
+        others = [] if failure.node in untouched else untouched[:_MAX_ALTERNATIVES]
+        for dropped in (*others, failure.node):
+            found = order_search.find([node for node in nodes if node != dropped], deletable, order)
+            if not isinstance(found, OrderFailure):
+                break
+        nodes.remove(dropped)
+        given_up[table.nodes[dropped].name] = failure.reasons
+    expendable = {table.nodes[node].name: expendable_moves(candidates, node) for node in nodes}
+    commands = [
+        command._replace(moves=command.moves + expendable.pop(command.deletes or "", []))
+        for command in failure
+    ]
+    commands += (Command([move]) for moves in expendable.values() for move in moves)
+    return RemainingDrain(commands, given_up, [])
+
+
+def _order(commands: Sequence[Command]) -> list[str]:
+    return [move.pod.key for command in commands for move in command.moves]
+
+
+def removals(candidates: Candidates, nodes: list[int], commands: list[Command]) -> list[Removal]:
+    table, simulator = candidates.layout.table, candidates.simulator
+    moving_by_key = {
+        moving.pod.key: moving for node in nodes for moving in simulator.moving_pods[node]
+    }
+    moves = [
+        (moving_by_key[pod.key], table.position[to])
+        for command in commands
+        for pod, to, *_ in command.moves
+    ]
+    move_kinds = {move.pod.key: move.how for command in commands for move in command.moves}
+    deleted = {table.position[command.deletes] for command in commands if command.deletes}
+    simulator.restore(nodes, deleted, dict(moves))
+    removals = {
+        node: Removal(
+            table.nodes[node].name,
+            candidates.usages[node].utilisation,
+            node in deleted,
+            [],
+            candidates.prices[table.nodes[node].name],
+        )
+        for node in nodes
+    }
+    for number, (moving, to) in enumerate(moves, 1):
+        move = planned_move(candidates, moving, to, number, move_kinds[moving.pod.key])
+        removals[table.position[moving.pod.node_name]].moves.append(move)
+    for node, removal in removals.items():
+        removal.moves.extend(expendable_moves(candidates, node, len(moves) + 1))
+    return sorted(removals.values())

@@ -1,0 +1,250 @@
+"""The nodes that can go together, where their pods go, and why the others stay."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ebb.model.cluster import Cluster
+from ebb.model.moves import MoveKind
+from ebb.model.objects import Pod
+from ebb.model.policies import Pdb
+from ebb.model.progress import Progress, no_progress
+from ebb.model.reasons import Code, Reason, counted, listed
+from ebb.moves.commands import Move
+from ebb.moves.consolidation.candidates import Candidates
+from ebb.moves.consolidation.drain_simulator import RemovalSet
+from ebb.moves.consolidation.node_deletion import fewest_deleted, needs_deletion
+from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.consolidation.preferences import with_better_places
+from ebb.moves.consolidation.search import RemovalSearch
+from ebb.moves.missing_input import missing_input_warnings
+from ebb.scheduling.layout import NodeState
+from ebb.scheduling.moving_pods import MovingPod, own_domains
+
+_NO_PACKING = Reason(Code.NO_PACKING, "no packing was found in which it goes beside the others")
+
+
+_EXPENDABLE = Reason(Code.EXPENDABLE, "its priority makes it expendable, so it may stay Pending")
+
+
+class Removal(NamedTuple):
+    """A node that can go, with its pods' moves."""
+
+    node: str
+    utilisation: float
+    needs_deletion: bool
+    moves: list[Move]
+    price: float = 0
+    """For an hour."""
+
+
+class Keep(NamedTuple):
+    """A node that stays, and why."""
+
+    node: str
+    utilisation: float
+    reasons: list[Reason]
+    price: float = 0
+    is_blocked: bool = False
+    """Each reason keeps it, whatever room there is. Otherwise the search could not empty it."""
+
+
+class Plan(NamedTuple):
+    """Which nodes can go, and which stay."""
+
+    remove: list[Removal]
+    keep: list[Keep]
+    warnings: list[Reason]
+    waiting: Mapping[str, str]
+    """The node that has room kept for each pod that needs a place already."""
+
+    @property
+    def prices(self) -> list[float]:
+        """Of the nodes that can go."""
+        return [removal.price for removal in self.remove]
+
+
+def make_plan(
+    cluster: Cluster, now: float, options: PlanOptions, progress: Progress = no_progress
+) -> Plan:
+    return plan_for(Candidates(cluster, now, options, progress), options, progress)
+
+
+def plan_for(
+    candidates: Candidates,
+    options: PlanOptions,
+    progress: Progress = no_progress,
+    *,
+    start: Plan | None = None,
+    effort: int | None = None,
+) -> Plan:
+    """`start` is a plan to build on. `effort` shortens the search for a better set."""
+    cluster = candidates.layout.cluster
+    found, deleted, refusals = _search(candidates, options, progress, start, effort)
+    simulator, table = candidates.simulator, candidates.layout.table
+    progress("Checking the plan", 0, 0)
+    found = with_better_places(simulator, found, deleted)
+
+    moves: dict[int | None, list[Move]] = {node: [] for node in found.nodes}
+    waiting = {}
+    for step, (moving, node) in enumerate(found.places.items(), 1):
+        progress("Checking the plan", step, len(found.places))
+        if moving.source in moves:
+            moves[moving.source].append(planned_move(candidates, moving, node, step))
+        else:
+            waiting[moving.pod.key] = table.nodes[node].name
+    remove, keep = [], []
+    for name, blockers in candidates.blockers.items():
+        node = table.position[name]
+        utilisation = candidates.usages[node].utilisation
+        price = candidates.prices[name]
+        if node in moves:
+            leaving = moves[node] + expendable_moves(candidates, node, len(found.places) + 1)
+            remove.append(Removal(name, utilisation, node in deleted, leaving, price))
+        else:
+            reasons = blockers or refusals.get(node) or [_NO_PACKING]
+            keep.append(Keep(name, utilisation, reasons, price, bool(blockers)))
+    notes = [
+        *missing_input_warnings(cluster),
+        *_ineffective_options(cluster, options),
+        *_warnings(cluster, candidates, found),
+    ]
+    candidates.layout.settle()
+    return Plan(remove, keep, notes, waiting)
+
+
+def _as_removal_set(candidates: Candidates, plan: Plan) -> RemovalSet:
+    simulator, position = candidates.simulator, candidates.layout.table.position
+    removals = [removal for removal in plan.remove if not candidates.blockers[removal.node]]
+    nodes = [position[removal.node] for removal in removals]
+    targets = {move.pod.key: move.to for removal in removals for move in removal.moves}
+    targets |= plan.waiting
+    pods = [moving for node in nodes for moving in simulator.moving_pods[node]]
+    places = {
+        moving: position[target]
+        for moving in (*pods, *simulator.waiting_places)
+        if (target := targets.get(moving.pod.key))
+    }
+    return RemovalSet(nodes, places)
+
+
+def _search(
+    candidates: Candidates,
+    options: PlanOptions,
+    progress: Progress,
+    start: Plan | None,
+    effort: int | None,
+) -> tuple[RemovalSet, set[int], dict[int, list[Reason]]]:
+    """What can go, which of those must be deleted for it, and why the others cannot."""
+    simulator = candidates.simulator
+    search = RemovalSearch(
+        simulator, candidates.costs, candidates.nodes, NodeState.DRAINED, progress, effort
+    )
+    found = search.run(_as_removal_set(candidates, start) if start else RemovalSet([], {}))
+    gone = set(found.nodes)
+    held_by_spread = [
+        node
+        for node, reasons in search.refusals.items()
+        if node not in gone and any(reason.code == Code.TOPOLOGY_SPREAD for reason in reasons)
+    ]
+    if held_by_spread and options.allow_pending:
+        wider = RemovalSearch(
+            simulator, candidates.costs, candidates.nodes, NodeState.DELETED, progress, effort
+        )
+        more = wider.run(found)
+        if candidates.costs.saving(more.nodes) > candidates.costs.saving(found.nodes):
+            return *fewest_deleted(simulator, more), wider.refusals
+        simulator.restore(found.nodes, (), found.places)
+        # Deletion was allowed and did not help, so what stood in its way is the reason.
+        refusals = {
+            node: wider.refusals.get(node) or reasons for node, reasons in search.refusals.items()
+        }
+        return found, set(), refusals
+    for node in held_by_spread:
+        if reason := needs_deletion(simulator, found, node):
+            search.refusals[node].insert(0, reason)
+    return found, set(), search.refusals
+
+
+def expendable_moves(candidates: Candidates, node: int, step: int = 0) -> list[Move]:
+    """They go last, and no room is kept for them."""
+    return [Move(pod, "", step, (_EXPENDABLE,)) for pod in candidates.usages[node].expendable]
+
+
+def planned_move(
+    candidates: Candidates, moving: MovingPod, node: int, step: int, how: MoveKind | None = None
+) -> Move:
+    """Ask it with the pod on that node. Without `how`, it is the better kind that can go there."""
+    pod, target = moving.pod, candidates.layout.table.nodes[node]
+    options = candidates.gate.moves.options(pod)
+    if how is None:
+        closed = own_domains(candidates.layout.cluster, pod) if pod.shape.anti_affinity else ()
+        is_closed = any(target.labels.get(key) == value for key, value in closed)
+        how = (
+            MoveKind.EVICT_FIRST
+            if is_closed or options.against[MoveKind.REPLACE_FIRST]
+            else MoveKind.REPLACE_FIRST
+        )
+    warnings = (*_lost(moving, node), *cautions(pod), *options.warnings(how))
+    return Move(pod, target.name, step, warnings, how)
+
+
+def gives_up_preferences(removal: Removal) -> bool:
+    codes = {reason.code for move in removal.moves for reason in move.warnings}
+    return bool(codes - {Code.NOT_RECREATED, Code.JOB_RESTARTS, Code.EXPENDABLE, Code.GOES_DOWN})
+
+
+def _lost(moving: MovingPod, node: int) -> Iterator[Reason]:
+    for placement in moving.lost(node):
+        yield placement.reason._replace(message=f"the move gives up {placement.reason.message}")
+
+
+def cautions(pod: Pod) -> Iterator[Reason]:
+    if pod.owner is None:
+        yield Reason(Code.NOT_RECREATED, "it has no controller, so nothing will start it again")
+    elif pod.owner.ref.kind == "Job":
+        yield Reason(Code.JOB_RESTARTS, "its Job loses this work, and may spend a retry on it")
+
+
+def _ineffective_options(cluster: Cluster, options: PlanOptions) -> Iterator[Reason]:
+    labels = [node.labels for node in cluster.nodes.values()]
+    if options.selector.requirements and not any(map(options.selector.matches, labels)):
+        yield Reason(Code.OPTION_DOES_NOTHING, f"no node has {options.selector}")
+    if options.min_per_pool and not any(
+        key in label for label in labels for key in options.pool_labels
+    ):
+        message = (
+            "no node has a pool label, so all count as one pool. Name the label with --pool-label"
+        )
+        yield Reason(Code.OPTION_DOES_NOTHING, message)
+
+
+def _warnings(cluster: Cluster, candidates: Candidates, found: RemovalSet) -> Iterator[Reason]:
+    spent = sum((candidates.costs.of_node[node].evictions for node in found.nodes), Counter())
+    for ref, count in sorted(spent.items()):
+        if count > (allowed := candidates.gate.pdbs.status(ref).allowed):
+            message = (
+                f"the budget {ref.name} lets {counted(count, 'pod')} leave only {allowed} at a time"
+            )
+            yield Reason(Code.BUDGET_PACES_DRAIN, message, (str(ref),))
+    for node in (candidates.layout.table.nodes[position] for position in found.nodes):
+        if never := candidates.gate.autoscalers.why_never_removed(node):
+            yield never._replace(message=f"{node.name}: {never.message}")
+    if stuck := [moving.pod for moving in candidates.simulator.stuck]:
+        names = listed([pod.key for pod in stuck])
+        message = f"no room is kept for these pods, which fit on no node that is there now: {names}"
+        yield Reason(Code.UNSCHEDULABLE_PODS, message, tuple(str(pod.ref) for pod in stuck))
+    if cluster.is_whole or not any(candidates.simulator.moving_pods[node] for node in found.nodes):
+        return
+    if not cluster.every(Pdb):
+        message = "the input has no disruption budgets. If the cluster has, export them too"
+        yield Reason(Code.MISSING_INPUT, f"{message}: kubectl get pdb -A -o json")
+    pods = (moving.pod for moving in found.places if moving.source is not None)
+    if kinds := {pod.owner.ref.kind for pod in pods if pod.owner and not cluster.owner_of(pod)}:
+        message = (
+            "the input lacks the moving pods' owners, which ebb takes on trust. Export them too"
+        )
+        yield Reason(
+            Code.MISSING_INPUT,
+            f"{message}: kubectl get {','.join(sorted(kinds)).lower()} -A -o json",
+        )

@@ -1,0 +1,266 @@
+"""Which kinds of move a pod allows. A move is never worse for a workload than its own rollout."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from ebb.model.availability import (
+    Availability,
+    availability_of,
+    first_unavailable_member,
+    is_available,
+)
+from ebb.model.cluster import Cluster
+from ebb.model.markers import MOVE
+from ebb.model.moves import MoveKind, detached_pods
+from ebb.model.objects import Pod
+from ebb.model.policies import Pdb
+from ebb.model.reasons import Code, Reason
+from ebb.model.refs import Ref
+from ebb.model.storage import Claim
+from ebb.moves.eviction.pdbs import Pdbs
+from ebb.moves.eviction.quotas import Quotas
+from ebb.moves.eviction_scope import EvictionScope
+from ebb.scheduling.spread import spread_groups
+
+_ONE_NODE_DISKS = ("azureDisk", "cinder")
+
+
+class Obstacle(NamedTuple):
+    """What stands against one kind of move."""
+
+    code: Code
+    said: str
+    """It follows the pod's name."""
+    is_temporary: bool = False
+    objects: tuple[str, ...] = ()
+
+
+class MoveOptions(NamedTuple):
+    """Whether there is room for a second copy is the planner's to find out."""
+
+    against: Mapping[MoveKind, tuple[Obstacle, ...]]
+    goes_down: bool
+    """Evicting it first leaves its workload with no pod."""
+
+    def allowed(self, waits: bool = False) -> list[MoveKind]:
+        """The better one first. A run that `waits` can outlast a temporary obstacle."""
+        return [
+            how
+            for how, obstacles in self.against.items()
+            if all(waits and obstacle.is_temporary for obstacle in obstacles)
+        ]
+
+    def warnings(self, how: MoveKind) -> tuple[Reason, ...]:
+        if how is MoveKind.REPLACE_FIRST or not self.goes_down:
+            return ()
+        message = f"its workload is down until the replacement is Ready, as it {self.why_no_surge}"
+        return (Reason(Code.GOES_DOWN, message),)
+
+    @property
+    def why_no_surge(self) -> str:
+        obstacles = self.against[MoveKind.REPLACE_FIRST]
+        return obstacles[0].said if obstacles else "has no place for a second copy"
+
+
+class MoveRules:
+    """Answers for one cluster at one moment."""
+
+    def __init__(
+        self, cluster: Cluster, now: float, scope: EvictionScope, pdbs: Pdbs, quotas: Quotas
+    ) -> None:
+        self._cluster = cluster
+        self._now = now
+        self._scope = scope
+        self._pdbs = pdbs
+        self._quotas = quotas
+        self._detached = detached_pods(cluster)
+        self._options: dict[object, MoveOptions] = {}
+        self._workloads: dict[object, Availability] = {}
+
+        self._waits_at: dict[Ref, int | None] = {}
+
+    def availability(self, pod: Pod) -> Availability:
+        like = pod.owner or pod.key
+        if like not in self._workloads:
+            self._workloads[like] = availability_of(self._cluster, pod, self._now)
+        return self._workloads[like]
+
+    def options(self, pod: Pod) -> MoveOptions:
+        is_counted = is_available(self._cluster, pod, self._now)
+        like = pod.shape, pod.origin or pod.key, pod.phase, pod.ready, is_counted
+        if (options := self._options.get(like)) is None:
+            workload = self.availability(pod)
+            is_served = pod.owner is not None and workload.ref.kind not in ("Job", "CronJob")
+            goes_down = is_served and pod.ready and workload.desired == 1
+            against = {
+                MoveKind.REPLACE_FIRST: tuple(islice(self._against_replacing(pod, workload), 1)),
+                MoveKind.EVICT_FIRST: tuple(
+                    self._against_evicting(pod, workload, is_counted, goes_down)
+                ),
+            }
+            can_surge_later = all(each.is_temporary for each in against[MoveKind.REPLACE_FIRST])
+            if goes_down and workload.is_rolling_out and can_surge_later:
+                said = "is its workload's only Ready pod. Finish or undo its rollout first"
+                against[MoveKind.EVICT_FIRST] += (Obstacle(Code.TOO_FEW_AVAILABLE, said, True),)
+            for obstacle in self._against_any_move(pod, workload):
+                against = {how: _with(obstacles, obstacle) for how, obstacles in against.items()}
+            options = self._options[like] = MoveOptions(against, goes_down)
+        return options
+
+    def _against_any_move(self, pod: Pod, workload: Availability) -> Iterator[Obstacle]:
+        if self._counts_a_detached_pod(pod):
+            said = "must wait for a lent pod, which the scheduler still counts in its spread"
+            yield Obstacle(Code.BEING_MOVED, said, True)
+        if pod.owner is None or workload.ref.kind in ("Job", "CronJob"):
+            return
+        counts = f"{workload.available} of {workload.desired} pods available"
+        if pod.ready and workload.failed and workload.available <= workload.floor:
+            failed = workload.failed[0]
+            said = (
+                f"is needed: its workload has {counts}, and the recent pod {failed.name} has "
+                f"failed on {failed.node_name}. Mend that pod first"
+            )
+            yield Obstacle(Code.REPLACEMENT_FAILED, said, False, (str(failed.ref),))
+        elif (pod.ready and workload.starting and workload.available < workload.floor) or (
+            self._scope.is_unattended and workload.available < workload.desired
+        ):
+            said = f"belongs to a workload that has only {counts}. Wait for the others"
+            yield Obstacle(Code.TOO_FEW_AVAILABLE, said, True)
+
+    def _counts_a_detached_pod(self, pod: Pod) -> bool:
+        return bool(self._detached) and any(
+            spread.hard and spread.selects(detached.shape)
+            for spread in spread_groups(pod.shape)
+            for detached in self._detached
+        )
+
+    def _against_replacing(self, pod: Pod, workload: Availability) -> Iterator[Obstacle]:
+        """The lasting ones come first."""
+        cluster, cannot = self._cluster, partial(Obstacle, Code.CANNOT_SURGE)
+        top = cluster.workloads.get(workload.ref)
+        if top is None or top.strategy is None:
+            is_other = workload.ref.kind not in ("Deployment", "ReplicaSet", "Pod")
+            yield cannot(
+                f"belongs to a {workload.ref.kind}"
+                if is_other
+                else "is not known to be a Deployment's"
+            )
+        if workload.asks_for == MoveKind.EVICT_FIRST:
+            yield cannot(f"is annotated {MOVE}: {MoveKind.EVICT_FIRST}")
+        if not workload.max_surge:
+            yield cannot("has a rollout strategy that allows no surge")
+        if not pod.ready:
+            yield cannot("is not Ready")
+        for name in pod.shape.volumes.claims:
+            claim = cluster.find(Claim, name, pod.namespace)
+            if claim is None or not claim.is_shared:
+                yield cannot(f"has the claim {name}, which only one node can mount")
+        if not all(
+            disk.shareable and disk.kind not in _ONE_NODE_DISKS for disk in pod.shape.volumes.disks
+        ):
+            yield cannot("has a disk that only one node can mount")
+        if not self._scope.may_surge:
+            yield cannot("cannot be lent without the right to patch pods")
+        if workload.ref in self._scope.surge_refused:
+            yield cannot("cannot be lent, since the API server has refused that")
+        for pdb in self._pdbs.consulted(pod):
+            yield from self._pdb_against_replacing(pdb, workload)
+        if self._quotas.refusal(pod, beside_it=True):
+            # The copies that are running now give their share back.
+            is_held = any(
+                other.namespace == pod.namespace for other in cluster.terminating.values()
+            )
+            yield cannot("has no quota for a second copy", is_held or self._scope.has_surges)
+        if workload.is_rolling_out:
+            yield cannot("is being rolled out", True)
+        if len(workload.detached) >= workload.max_surge:
+            yield cannot("has as many second copies as its maxSurge allows", True)
+
+    def _pdb_against_replacing(self, pdb: Pdb, workload: Availability) -> Iterator[Obstacle]:
+        status, name = self._pdbs.status(pdb.ref), pdb.ref.name
+        says_never = pdb.max_unavailable in (0, "0%") or pdb.min_available == "100%"
+        if status.has_failed:
+            yield _sync_failed(pdb.ref)
+        elif says_never and workload.asks_for != MoveKind.REPLACE_FIRST:
+            said = (
+                f"has a budget, {name}, that says never. To move it all the same, annotate its "
+                f"workload {MOVE}: {MoveKind.REPLACE_FIRST}"
+            )
+            yield Obstacle(Code.CANNOT_SURGE, said)
+        elif not status.is_current or (status.allowed < 1 and status.healthy != status.desired):
+            is_hopeless = status.desired > self._pdbs.expected(pdb)
+            said = f"would not satisfy the budget {name} with one pod more"
+            yield Obstacle(Code.CANNOT_SURGE, said, not is_hopeless)
+
+    def _against_evicting(
+        self, pod: Pod, workload: Availability, is_counted: bool, goes_down: bool
+    ) -> Iterator[Obstacle]:
+        if ref := self._pdbs.charged(pod):
+            status, [pdb, *_] = self._pdbs.status(ref), self._pdbs.consulted(pod)
+            if status.has_failed:
+                yield _sync_failed(ref)
+            elif not status.is_current:
+                said = f"is under the budget {ref.name}, whose status is out of date. Ask again"
+                yield Obstacle(Code.BUDGET_SPENT, said, True, (str(ref),))
+            elif status.allowed < 1:
+                mend = "Add replicas or relax it" if pod.ready else "Set its policy to AlwaysAllow"
+                said = (
+                    f"is under the budget {ref.name}, which allows no disruption "
+                    f"({status.healthy} healthy, {status.desired} needed). {mend}"
+                )
+                may_recover = status.desired < self._pdbs.expected(pdb)
+                yield Obstacle(Code.BUDGET_SPENT, said, may_recover, (str(ref),))
+        yield from self._against_recreating(pod)
+        fix = f"To accept that, annotate its workload {MOVE}: {MoveKind.EVICT_FIRST}"
+        if not pod.ready:
+            return
+        if workload.asks_for == MoveKind.REPLACE_FIRST and workload.max_surge:
+            yield Obstacle(Code.ROLLOUT_FORBIDS, f"is annotated {MOVE}: {MoveKind.REPLACE_FIRST}")
+        elif workload.floor >= workload.desired > 0:
+            said = (
+                f"may not go first: its Deployment's strategy keeps all {workload.desired} pods "
+                f"available. {fix}"
+            )
+            yield Obstacle(Code.ROLLOUT_FORBIDS, said)
+        elif workload.available - is_counted < workload.floor:
+            said = (
+                f"is needed: its workload has {workload.available} available, and a move must "
+                f"leave {workload.floor}. Wait for the others"
+            )
+            yield Obstacle(Code.TOO_FEW_AVAILABLE, said, True)
+        elif is_counted and workload.rollout_takes_surplus:
+            said = "is needed while its Deployment is being rolled out. Wait for the rollout"
+            yield Obstacle(Code.TOO_FEW_AVAILABLE, said, True)
+        elif goes_down and not (
+            self._scope.may_take_down(workload.ref) or workload.asks_for == MoveKind.EVICT_FIRST
+        ):
+            yield Obstacle(Code.GOES_DOWN, f"is its workload's only pod, and would go down. {fix}")
+
+    def _against_recreating(self, pod: Pod) -> Iterator[Obstacle]:
+        owner = self._cluster.owner_of(pod)
+        if owner is None or owner.members is None:
+            return
+        if owner.ref not in self._waits_at:
+            self._waits_at[owner.ref] = first_unavailable_member(self._cluster, owner, self._now)
+        waits_at, ordinal = self._waits_at[owner.ref], owner.ordinal_of(pod)
+        if waits_at is not None and ordinal is not None and waits_at < ordinal:
+            said = (
+                f"would not be made again until {owner.ref.name}-{waits_at} is available, since "
+                "its StatefulSet is OrderedReady. Wait for that pod, or fix it"
+            )
+            yield Obstacle(Code.ORDERED_READY, said, True)
+
+
+def _sync_failed(pdb: Ref) -> Obstacle:
+    said = (
+        f"is under the budget {pdb.name}, which allows no disruption while it is SyncFailed. "
+        "Have it select only pods whose owner has replicas, or give it a number as minAvailable"
+    )
+    return Obstacle(Code.BUDGET_SYNC_FAILED, said, False, (str(pdb),))
+
+
+def _with(obstacles: tuple[Obstacle, ...], other: Obstacle) -> tuple[Obstacle, ...]:
+    """Only the first is shown, and a failed pod is the cause of the others."""
+    return (other, *obstacles) if other.code == Code.REPLACEMENT_FAILED else (*obstacles, other)

@@ -1,0 +1,79 @@
+"""Disruption budgets, as the Eviction API applies them."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from ebb.model.cluster import Cluster
+from ebb.model.objects import Pod, PodShape
+from ebb.model.policies import Pdb, PdbStatus, count_of
+from ebb.model.refs import Ref
+from ebb.model.spec.selectors import Selector
+from ebb.model.whatif import WhatIf
+from ebb.scheduling.selector_index import SelectorIndex
+
+# These have no scale subresource, so the disruption controller cannot count their replicas.
+_UNSCALABLE = ("Job", "DaemonSet")
+
+
+class Pdbs:
+    """Finds the budgets that cover a pod, and what each allows."""
+
+    def __init__(self, cluster: Cluster, namespace: str | None = None) -> None:
+        self._cluster = cluster
+        self._by_ref = {pdb.ref: pdb for pdb in cluster.every(Pdb, namespace)}
+        self._index = SelectorIndex((pdb.selector, pdb) for pdb in self._by_ref.values())
+        self.covering = cache(self._covering)
+        self.status = cache(self._status)
+
+    def consulted(self, pod: Pod) -> list[Pdb]:
+        """None for a pod that is still Pending, which may always be evicted."""
+        return [] if pod.phase in ("", "Pending") else self.covering(pod.shape)
+
+    def charged(self, pod: Pod) -> Ref | None:
+        """The budget that evicting the pod spends, if any."""
+        pdbs = self.consulted(pod)
+        if not pdbs:
+            return None
+        pdb = pdbs[0]
+        if not pod.ready:
+            status = self.status(pdb.ref)
+            if pdb.always_allows_unhealthy or status.healthy >= status.desired > 0:
+                return None
+        return pdb.ref
+
+    def _covering(self, shape: PodShape) -> list[Pdb]:
+        found = self._index.selecting(shape.labels)
+        return sorted(
+            (pdb for pdb in found if pdb.ref.namespace == shape.namespace),
+            key=lambda pdb: pdb.ref,
+        )
+
+    def _status(self, ref: Ref) -> PdbStatus:
+        """Where a file states none, it is worked out as the disruption controller would."""
+        pdb = self._by_ref[ref]
+        if pdb.status or pdb.selector is None:
+            return pdb.status or PdbStatus(0, 0, 0)
+        shapes = self._cluster.shapes_matching(ref.namespace, pdb.selector)
+        pods = WhatIf(self._cluster).pods_of(shapes)
+        healthy, expected = sum(pod.ready for pod in pods), self._expected(pods)
+        if pdb.max_unavailable is not None:
+            desired = max(0, expected - count_of(pdb.max_unavailable, expected))
+        else:
+            desired = count_of(pdb.min_available or 0, expected)
+        needs_scale = pdb.max_unavailable is not None or isinstance(pdb.min_available, str)
+        if needs_scale and any(pod.owner and pod.owner.ref.kind in _UNSCALABLE for pod in pods):
+            return PdbStatus(0, healthy, desired, has_failed=True)
+        return PdbStatus(max(0, healthy - desired), healthy, desired)
+
+    def expected(self, pdb: Pdb) -> int:
+        """Its healthy pods at full strength."""
+        shapes = self._cluster.shapes_matching(pdb.ref.namespace, pdb.selector or Selector())
+        return self._expected(WhatIf(self._cluster).pods_of(shapes))
+
+    def _expected(self, pods: Iterable[Pod]) -> int:
+        replicas = {}
+        for pod in pods:
+            owner = self._cluster.owner_of(pod)
+            top = owner and (self._cluster.owner_of(owner) or owner)
+            replicas[top.ref if top else pod.ref] = top.replicas if top else 1
+        return sum(replicas.values())

@@ -1,0 +1,48 @@
+"""What a move must know of the node's provider, and of an autoscaler that is draining the node."""
+
+import math
+
+from ebb.model.cluster import Cluster
+from ebb.model.markers import DRAINING_TAINT, NODE_POOL, NOTICE_TAINTS
+from ebb.model.node_kinds import is_spot
+from ebb.model.objects import Node, Pod
+
+_AWS_NOTICE_SECONDS, _SHORT_NOTICE_SECONDS = 120, 30
+_SHORT_NOTICE_DOMAINS = ("azure.com", "google.com", "gke.io", "k8s.gcp")
+_PREEMPTIBLE = "cloud.google.com/gke-preemptible"
+_SCALE_DOWN_TAINT = "ToBeDeletedByClusterAutoscaler"
+DO_NOT_DISRUPT, CONFIG_SOURCE = "karpenter.sh/do-not-disrupt", "kubernetes.io/config.source"
+
+
+def longest_hold(cluster: Cluster, node: Node, pod: Pod) -> float:
+    """In seconds, so that the pod can still stop in peace before its machine is taken away."""
+    if any(map(node.taint, NOTICE_TAINTS)):
+        return 0
+    may_be_taken = is_spot(node) or node.labels.get(_PREEMPTIBLE) == "true"
+    if not may_be_taken or _goes_by_choice(cluster, node):
+        return math.inf
+    is_short = any(key.partition("/")[0].endswith(_SHORT_NOTICE_DOMAINS) for key in node.labels)
+    notice = _SHORT_NOTICE_SECONDS if is_short else _AWS_NOTICE_SECONDS
+    return max(notice - pod.grace_seconds, 0)
+
+
+def _goes_by_choice(cluster: Cluster, node: Node) -> bool:
+    """A cordon proves nothing, since the handlers of a spot notice set one too."""
+    claim = cluster.claim_of(node.name)
+    if claim and claim.is_disrupted_by_choice:
+        return True
+    return bool(node.taint(_SCALE_DOWN_TAINT) or node.taint(DRAINING_TAINT))
+
+
+def marks_against_counting_twice(node: Node, pod: Pod, until: float) -> dict[str, str]:
+    """Annotations for a lent pod. Without them, the autoscaler buys room for a second replacement.
+
+    While it drains a node, it plans for each pod there as if that pod were still to be made again.
+    """
+    if NODE_POOL in node.labels and pod.started is not None:
+        # Karpenter leaves out a protected pod. This form of protection ends by itself.
+        return {DO_NOT_DISRUPT: f"{max(math.ceil(until - pod.started), 1)}s"}
+    if node.taint(_SCALE_DOWN_TAINT):
+        # Cluster Autoscaler leaves out a pod that is not from the API. The kubelet ignores this.
+        return {CONFIG_SOURCE: "kube-ebb"}
+    return {}

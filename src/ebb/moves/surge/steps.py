@@ -1,0 +1,77 @@
+"""What `next_step` is told, and what it answers."""
+
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum
+from typing import NamedTuple
+
+from ebb.model.moves import Hold, Surge
+from ebb.model.objects import Pod
+from ebb.model.reasons import Code
+from ebb.model.settings import EvictionSettings
+from ebb.moves.eviction_scope import EvictionScope
+
+
+class Action(Enum):
+    """What to do with the pod."""
+
+    START = "lend it, so that its ReplicaSet starts the replacement"
+    WAIT = "leave it, and refuse its eviction"
+    FINISH = "evict it"
+    UNDO = "give it back to its ReplicaSet"
+    ADMIT = "let the eviction through"
+
+
+class Verdict(StrEnum):
+    """Why an evictor gets its answer. The values are a metric's labels."""
+
+    START = "started"
+    WAIT = "held"
+    REPLACED = "replaced"
+    NOT_NEEDED = "not-needed"
+    CANNOT_SURGE = "cannot-surge"
+    NOTICE = "node-notice"
+    DEADLINE = "deadline"
+    NOT_ASKED = "not-opted-in"
+    ERROR = "error"
+
+
+class Asker(Enum):
+    """Who wants the pod gone at this moment."""
+
+    NOBODY = "the reconciler, recovery or cleanup is only looking"
+    RUN = "a drain, a consolidation or a rebalancing of ebb's"
+    EVICTOR = "someone else, through the Eviction API"
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What the caller knows, and the cluster does not show."""
+
+    asker: Asker = Asker.NOBODY
+    hold_seconds: float = EvictionSettings().evacuation_seconds
+    run_seconds: float = 0
+    """How long the run that asks may still take."""
+    scope: EvictionScope = field(default_factory=EvictionScope)
+    blind_since: float | None = None
+    """Set while the cache is stale, or a hold cannot be stored."""
+    misplaced: tuple[Pod, str] | None = None
+    """A replacement that has landed where it should not, and why that is wrong."""
+    ending: str = ""
+    """Why nobody will go on with the move, so that it must end now."""
+
+
+class Step(NamedTuple):
+    """One step of a move."""
+
+    action: Action
+    why: str = ""
+    """For FINISH, the reason to give the pod back should its eviction be refused."""
+    verdict: Verdict | None = None
+    hold: Hold | None = None
+    """The record of the evictor's wait that the pod should now carry."""
+    surge: Surge | None = None
+    """For START."""
+    victim: Pod | None = None
+    """The pod that the ReplicaSet should delete once it has the lent one back."""
+    code: Code | None = None
+    """For an UNDO that says something about the next try."""

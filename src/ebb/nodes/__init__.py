@@ -1,1 +1,0 @@
-"""What is known about a node: whether it is on its way out, and what keeps it."""

@@ -1,1 +1,0 @@
-"""The built-in plugins, one concept to a file. `ebb.ordering.profiles` lists them."""

@@ -1,5 +1,0 @@
-"""Faults that show in manifests, before any pod runs.
-
-`manifests` stands a pod in for each template. `pod_rules` and `budgets` need no nodes, and
-`replicas` does. `findings` runs them all, and merges theirs with the cluster's.
-"""

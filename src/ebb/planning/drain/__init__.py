@@ -1,1 +1,0 @@
-"""Emptying nodes that must go, as in an upgrade."""

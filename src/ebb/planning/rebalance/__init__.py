@@ -1,1 +1,0 @@
-"""The fewest moves that mend broken spread and affinity rules."""

@@ -1,1 +1,0 @@
-"""What `ebb check` prints, in each of its forms."""

@@ -1,1 +1,0 @@
-"""What `ebb plan` prints."""

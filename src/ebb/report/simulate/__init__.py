@@ -1,1 +1,0 @@
-"""What `ebb simulate` prints."""

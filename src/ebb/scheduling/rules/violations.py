@@ -1,0 +1,152 @@
+"""How far a layout is from each rule that its pods state, as a number that follows every move."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebb.model.objects import PodShape
+from ebb.model.progress import Progress, no_progress
+from ebb.model.reasons import Reason
+from ebb.model.spec.rules import PodTerm
+from ebb.model.spec.selectors import ANY_NODE, NodeFilter
+from ebb.scheduling.layout import Layout
+from ebb.scheduling.node_table import ALL
+from ebb.scheduling.rules.placement import PlacementRule, apart, near, on_nodes, within_skew
+from ebb.scheduling.rules.redundancy import redundancy_rules
+from ebb.scheduling.spread import SpreadGroup, SpreadOnLayout, spread_groups
+
+_SOFT_SPREAD_WEIGHT = 100
+
+
+class Violation(NamedTuple):
+    """One rule, with how far the layout is from meeting it."""
+
+    reason: Reason
+    """Its message names the rule, as a noun."""
+    is_required: bool
+    stated_by: frozenset[PodShape]
+    shapes: frozenset[PodShape]
+    """Those whose moves change it."""
+    amount: Callable[[], int]
+    """0 while the rule is met."""
+    columns: list[NDArray[Any]]
+    """Nodes that agree in all of these are alike to it."""
+    crowd: Callable[[int], int] = lambda _: 0
+    """The pods that it counts in a node's domain."""
+
+
+class Violations:
+    """Every rule of a layout, found by the pods whose moves change it."""
+
+    def __init__(
+        self, layout: Layout, with_preferences: bool = False, progress: Progress = no_progress
+    ) -> None:
+        self.all: list[Violation] = []
+        self._by_shape: defaultdict[PodShape, list[Violation]] = defaultdict(list)
+        for violation in _violations(layout, with_preferences):
+            progress("Reading the rules", 0, 0)
+            self.all.append(violation)
+            for shape in violation.shapes:
+                self._by_shape[shape].append(violation)
+
+    def touching(self, shape: PodShape) -> list[Violation]:
+        return self._by_shape.get(shape, [])
+
+
+def node_signature(violations: Iterable[Violation], node: int) -> tuple[int, ...]:
+    return tuple(column.item(node) for violation in violations for column in violation.columns)
+
+
+def _violations(layout: Layout, with_preferences: bool) -> Iterator[Violation]:
+    by_shape = layout.cluster.pods_by_shape
+    spreads: dict[SpreadGroup, list[PodShape]] = {}
+    anti_affinities: dict[tuple[int, PodTerm], list[PodShape]] = {}
+    for shape in sorted(by_shape, key=lambda shape: min(by_shape[shape])):
+        if shape.affinity:
+            yield _missing_partner(layout, shape, shape.affinity, 0)
+        if shape.node_filter != ANY_NODE:
+            yield _wrong_node(layout, shape, shape.node_filter, 0)
+        for group in spread_groups(shape):
+            if group.hard or with_preferences:
+                spreads.setdefault(group, []).append(shape)
+        terms = [(0, term) for term in shape.anti_affinity]
+        if with_preferences:
+            terms += [preferred for preferred in shape.preferred_anti_affinity if preferred.weight]
+            for weight, term in shape.preferred_affinity:
+                yield from [_missing_partner(layout, shape, (term,), weight)] if weight else ()
+            for weight, node_term in shape.preferred_nodes:
+                wanted = NodeFilter(terms=(node_term,))
+                yield from [_wrong_node(layout, shape, wanted, weight)] if weight else ()
+        for key in terms:
+            anti_affinities.setdefault(key, []).append(shape)
+    yield from (_conflicts(layout, *key, shapes) for key, shapes in anti_affinities.items())
+    yield from (_excess(layout, group, shapes) for group, shapes in spreads.items())
+
+    for kept in redundancy_rules(layout):
+        # No pod states these, and they start out met. So they only ever forbid a move.
+        yield Violation(kept.rule, True, frozenset(), kept.shapes, kept.lost, [kept.column])
+
+
+def _force(weight: int) -> str:
+    """A required rule has no weight."""
+    return "preferred" if weight else "required"
+
+
+def _unmet(layout: Layout, shape: PodShape, placement: PlacementRule) -> Callable[[], int]:
+    def amount() -> int:
+        # Made only when asked for: most rules never are, and this has a count for every node.
+        on_node = layout.counter([shape], layout.domains(None), skips_terminating=True).counts[:-1]
+        return placement.weight * int(on_node[placement.unmet(ALL, True) & layout.is_open].sum())
+
+    return amount
+
+
+def _missing_partner(
+    layout: Layout, shape: PodShape, terms: tuple[PodTerm, ...], weight: int
+) -> Violation:
+    placement = near(layout, shape, terms, weight or 1, _force(weight))
+    own, columns = frozenset([shape]), [layout.domains(term.topology_key).of_node for term in terms]
+    shapes = own | layout.rules.matching_all(terms)
+    return Violation(
+        placement.reason, not weight, own, shapes, _unmet(layout, shape, placement), columns
+    )
+
+
+def _wrong_node(layout: Layout, shape: PodShape, wanted: NodeFilter, weight: int) -> Violation:
+    placement = on_nodes(layout, wanted, weight or 1, _force(weight))
+    own, column = frozenset([shape]), layout.table.matching(wanted).view(np.int8)
+    return Violation(
+        placement.reason, not weight, own, own, _unmet(layout, shape, placement), [column]
+    )
+
+
+def _conflicts(layout: Layout, weight: int, term: PodTerm, carriers: list[PodShape]) -> Violation:
+    own, avoided = frozenset(carriers), layout.rules.matching_all((term,))
+    domains = layout.domains(term.topology_key)
+    ours, theirs, both = (
+        layout.counter(pods, domains, True) for pods in (own, avoided, own & avoided)
+    )
+
+    def amount() -> int:
+        return (weight or 1) * (int(ours.counts.astype(np.int64) @ theirs.counts) - both.total)
+
+    reason = apart(layout, carriers[0], term, avoided, weight, _force(weight)).reason
+    return Violation(reason, not weight, own, own | avoided, amount, [domains.of_node])
+
+
+def _excess(layout: Layout, group: SpreadGroup, carriers: list[PodShape]) -> Violation:
+    spread = SpreadOnLayout(layout, group)
+    counter, weight = spread.counter, 1 if group.hard else _SOFT_SPREAD_WEIGHT
+
+    return Violation(
+        within_skew(layout, carriers[0], group).reason,
+        group.hard,
+        frozenset(carriers),
+        counter.shapes,
+        lambda: weight * spread.excess(),
+        [counter.domains.codes],
+        lambda node: int(counter.at(node)),
+    )

@@ -1,0 +1,169 @@
+"""Reads what the cluster holds of ebb. An older ebb keeps no record, and answers no probe."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ebb.actions.writers import registration
+from ebb.controller.telemetry.record import Record, record_in
+from ebb.controller.webhook.probe_answer import ProbeAnswer
+from ebb.inputs.decoding.resources import (
+    EVENT,
+    HELPS_TO_STEER,
+    LEASE,
+    NEEDED_TO_STEER,
+    STATE,
+)
+from ebb.kube.cache import Cache
+from ebb.kube.client import ApiError, Client
+from ebb.kube.events import REPORTER
+from ebb.kube.lease import LEADER_LEASE
+from ebb.kube.state_namespace import find_controllers, pause_namespaces
+from ebb.model.cluster import Cluster
+from ebb.model.markers import SYSTEM_NAMESPACE
+from ebb.model.times import parse_time
+from ebb.moves.scope import Scope
+from ebb.status.probe import CannotProbe, probe
+
+# A holder renews 7.5 times in a Lease's duration.
+_RENEWAL_SHARE, _WATCH_SHARE, _LONGEST_WATCH_SECONDS = 1 / 5, 1 / 3, 6
+_LOOK_SECONDS = 0.25
+_MOST_PROBED = 5
+
+
+class Event(NamedTuple):
+    """One of ebb's own."""
+
+    at: float
+    reason: str
+    name: str
+    note: str
+
+
+@dataclass
+class Install:
+    """All that `ebb status` reads."""
+
+    namespace: str
+    """That of the state."""
+    deployment: dict[str, Any] | None
+    webhook: dict[str, Any] | None
+    lease: dict[str, Any] | None
+    record: Record | None
+    pause_namespaces: set[str] = field(default_factory=set)
+    cluster: Cluster = field(default_factory=Cluster)
+    leader: str | None = None
+    """Only one that is renewing its Lease."""
+    answer: ProbeAnswer | None = None
+    why_not_probed: str = ""
+    events: list[Event] | None = None
+    """The oldest first. None if they may not be read."""
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.deployment or self.webhook or self.lease or self.record)
+
+    @property
+    def left_out(self) -> frozenset[str]:
+        names = {SYSTEM_NAMESPACE}
+        if self.deployment:
+            names.add(self.deployment["metadata"]["namespace"])
+        for hook in (self.webhook or {}).get("webhooks", ()):
+            for wanted in hook.get("namespaceSelector", {}).get("matchExpressions", ()):
+                if wanted["key"] == "kubernetes.io/metadata.name" and wanted["operator"] == "NotIn":
+                    names.update(wanted["values"])
+        return frozenset(names)
+
+    @property
+    def answers_probes(self) -> bool:
+        """The ebb that registers this entry does. Each ebb registers anew when it starts."""
+        names = (hook["name"] for hook in (self.webhook or {}).get("webhooks", ()))
+        return any(name.startswith(registration.SMALL_SCALE_DOWN) for name in names)
+
+
+async def read_install(client: Client) -> Install:
+    namespace = client.connection.state_namespace
+    webhook = await registration.find(client)
+    install = Install(
+        namespace,
+        next(iter(await find_controllers(client)), None),
+        webhook if webhook and registration.is_ebbs(webhook) else None,
+        await client.find(LEASE.path(namespace, LEADER_LEASE)),
+        record_in(await client.find(STATE.path(namespace, STATE.only_name))),
+        pause_namespaces(client),
+    )
+    if install.deployment:
+        install.pause_namespaces.add(install.deployment["metadata"]["namespace"])
+    if install.exists:
+        # First, while the Lease that was read is still new.
+        install.leader = await _live_holder(client, install.lease)
+        cache = Cache(client, NEEDED_TO_STEER, HELPS_TO_STEER)
+        await cache.sync()
+        install.cluster = cache.cluster
+        await _probe(client, install)
+        own = install.record.replicas.get(install.leader or "") if install.record else None
+        # There may be very many, and beside a record only the loop's add anything.
+        needs_events = own is None or "--consolidate" in own.flags
+        install.events = await _events(client) if needs_events else []
+    return install
+
+
+async def _live_holder(client: Client, lease: dict[str, Any] | None) -> str | None:
+    """A renewal that looks old may be this machine's clock, so it waits for the next one."""
+    spec = (lease or {}).get("spec", {})
+    if not spec.get("holderIdentity"):
+        return None
+    clock, seconds = client.clock, spec.get("leaseDurationSeconds", 0)
+    if abs(clock.now() - (parse_time(spec.get("renewTime", "")) or 0)) < seconds * _RENEWAL_SHARE:
+        return str(spec["holderIdentity"])
+    until = clock.monotonic() + min(seconds * _WATCH_SHARE, _LONGEST_WATCH_SECONDS)
+    while clock.monotonic() < until:
+        await asyncio.sleep(_LOOK_SECONDS)
+        later = await client.find(LEASE.path(client.connection.state_namespace, LEADER_LEASE))
+        if later and later["spec"].get("renewTime") != spec.get("renewTime"):
+            return later["spec"].get("holderIdentity") or None
+    return None
+
+
+async def _probe(client: Client, install: Install) -> None:
+    if not install.answers_probes:
+        install.why_not_probed = "this version of ebb cannot be asked"
+        return
+    left_out = install.left_out
+    scope = Scope(install.cluster, False, left_out)
+    candidates = [
+        workload
+        for ref, workload in install.cluster.workloads.items()
+        if ref.kind == "ReplicaSet" and workload.replicas and ref.namespace not in left_out
+    ]
+    candidates.sort(key=lambda replica_set: not scope.includes(replica_set))
+    try:
+        install.answer = await probe(client, candidates[:_MOST_PROBED])
+    except CannotProbe as error:
+        install.why_not_probed = str(error)
+
+
+async def _events(client: Client) -> list[Event] | None:
+    try:
+        listed = await client.get(f"{EVENT.path()}?fieldSelector=reportingController%3D{REPORTER}")
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
+    return sorted(
+        Event(
+            parse_time(item.get("eventTime") or "") or 0,
+            item.get("reason", ""),
+            item.get("regarding", {}).get("name", ""),
+            item.get("note", ""),
+        )
+        for item in listed.get("items") or ()
+    )
+
+
+def arguments_of(deployment: dict[str, Any]) -> list[str]:
+    return [
+        word
+        for container in deployment["spec"]["template"]["spec"]["containers"]
+        for word in (*container.get("command", ()), *container.get("args", ()))
+    ]

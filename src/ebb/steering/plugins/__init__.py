@@ -1,0 +1,1 @@
+"""The built-in plugins, one concept to a file. `ebb.steering.profiles` lists them."""

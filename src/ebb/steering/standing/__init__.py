@@ -1,0 +1,1 @@
+"""Standing mode: deletion costs that are in place before any scale-down."""

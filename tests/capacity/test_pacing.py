@@ -1,0 +1,194 @@
+"""Which drains the loop makes, which it leaves, and why."""
+
+import math
+
+import pytest
+from msgspec.structs import replace
+
+from ebb.capacity.pacer import Pacer
+from ebb.model.refs import Ref
+from ebb.model.settings import LoopSettings, NodeSettings
+from ebb.moves.consolidation.batch import replan_drain
+from ebb.moves.eviction_scope import EvictionScope
+from ebb.scheduling.profile import DEFAULT_SCHEDULERS
+from harness import builders as b
+from harness.cases.drains import KEEP
+
+HOUR, DAY = 3600, 86400
+
+
+def pacer(**settings):
+    loops = LoopSettings(**{"removable_seconds": 0, "min_per_zone": 0, **settings})
+    return Pacer(loops, NodeSettings(), DEFAULT_SCHEDULERS)
+
+
+def verdicts(paced, cluster, at=0):
+    paced.due(cluster, b.NOW + at)
+    return {name: str(reason.code) for name, reason in paced.reasons.items()}
+
+
+def batch(paced, cluster, at=0, max_tainted=30, **scope):
+    options = paced.options(EvictionScope(**scope), max_tainted)
+    return paced.batch(cluster, b.NOW + at, options, paced.due(cluster, b.NOW + at))
+
+
+def drained(found):
+    return [removal.node for removal in found.plan.remove]
+
+
+def two_nodes(on_n1, on_n2, *more):
+    """Nodes of 4 cpus, and pods of 250m. Only n1 may go."""
+    places = " ".join(["n1"] * on_n1 + ["n2"] * on_n2)
+    nodes = [b.node("n1"), b.node("n2", annotations=KEEP)]
+    return b.cluster(nodes, b.workload("web", places, cpu="250m"), *more)
+
+
+def test_with_nothing_learned_a_spare_node_is_drained():
+    paced = pacer()
+    assert drained(batch(paced, two_nodes(2, 8))) == ["n1"]
+    assert paced.reasons["n1"].message.endswith("it takes 2 moves")
+
+
+def test_a_node_whose_room_is_needed_is_not_weighed():
+    assert verdicts(pacer(), two_nodes(8, 9)) == {}
+
+
+def test_a_node_that_scale_downs_are_emptying_is_left():
+    paced, hpa = pacer(), b.autoscaler("web", 1)
+    for step, pods in enumerate([6, 5, 4, 3]):
+        found = verdicts(paced, two_nodes(pods, 8, hpa), step * 300)
+    assert found["n1"] == "emptying"
+
+
+def test_it_is_drained_once_the_scale_downs_have_ended():
+    paced, hpa = pacer(), b.autoscaler("web", 1)
+    verdicts(paced, two_nodes(6, 8, hpa))
+    cluster = two_nodes(3, 8, hpa)
+    found = [verdicts(paced, cluster, at)["n1"] for at in range(300, 3 * HOUR, 300)]
+    assert (found[0], found[-1]) == ("emptying", "drain-pays")
+
+
+def test_a_node_that_never_gets_emptier_is_drained_though_pods_come_and_go():
+    paced, hpa = pacer(), b.autoscaler("web", 1)
+    clusters = [two_nodes(3, 8, hpa), two_nodes(3, 5, hpa)]
+    found = [verdicts(paced, clusters[step % 2], step * 300)["n1"] for step in range(49)]
+    assert (found[1], found[-1]) == ("emptying", "drain-pays")
+
+
+@pytest.mark.parametrize(
+    ("bought", "expected"), [("on-demand", "drain-pays"), ("spot", "needed-soon")]
+)
+def test_a_move_buys_less_on_a_spot_node(bought, expected):
+    paced, node = pacer(), b.node("n1", labels={"karpenter.sh/capacity-type": bought})
+    for hour, pods in enumerate([10, 11, 12]):
+        cluster = two_nodes(3, pods)
+        cluster.put(b.cluster(node).nodes["n1"])
+        found = verdicts(paced, cluster, hour * HOUR)
+    assert found["n1"] == expected
+
+
+@pytest.mark.parametrize(("is_new", "expected"), [(False, "drain-pays"), (True, "needed-soon")])
+def test_a_node_that_was_just_launched_is_left_while_demand_rises(is_new, expected):
+    paced, alone = pacer(), b.cluster(b.node("n2"), b.workload("web", "n2 " * 12, cpu="250m"))
+    verdicts(paced, alone if is_new else two_nodes(1, 11))
+    assert verdicts(paced, two_nodes(1, 12), HOUR)["n1"] == expected
+
+
+def test_pods_at_their_minimum_are_not_waited_for():
+    paced, hpa = pacer(), b.autoscaler("web", 11)
+    for step, pods in enumerate([6, 5, 4, 3]):
+        found = verdicts(paced, two_nodes(pods, 8, hpa), step * 300)
+    assert found["n1"] == "drain-pays"
+
+
+def test_a_node_that_rising_demand_will_need_is_left():
+    paced = pacer()
+    for step, pods in enumerate([8, 9, 10, 11]):
+        found = verdicts(paced, two_nodes(3, pods), step * 300)
+    assert found["n1"] == "needed-soon"
+
+
+@pytest.mark.parametrize(("hour", "expected"), [(31, "drain-pays"), (43, "needed-soon")])
+def test_yesterday_foretells_a_rise_that_has_not_begun(hour, expected):
+    """Demand is high from hour 20 to hour 23. The HPA's minimum says that no pod will leave."""
+    paced, hpa = pacer(), b.autoscaler("web", 50)
+    low, high = two_nodes(6, 8, hpa), two_nodes(14, 14, hpa)
+    for at in range(0, hour * HOUR + HOUR * 3 // 4, 900):
+        found = verdicts(paced, high if 20 <= at % DAY / HOUR < 23 else low, at)
+    assert found["n1"] == expected
+
+
+def test_a_decline_is_not_taken_for_a_dip():
+    paced, hpa = pacer(), b.autoscaler("web", 50)
+    yesterday, today = two_nodes(15, 15, hpa), two_nodes(7, 8, hpa)
+    for hour in range(30):
+        found = verdicts(paced, yesterday if hour < 20 else today, hour * HOUR)
+    assert found["n1"] == "drain-pays"
+
+
+def test_a_payback_of_zero_drains_whatever_is_spare():
+    paced = pacer(payback_seconds=0)
+    for step, pods in enumerate([8, 9, 10, 11]):
+        found = verdicts(paced, two_nodes(3, pods), step * 300)
+    assert found["n1"] == "drain-pays"
+
+
+def test_a_clock_that_is_set_back_stops_nothing():
+    paced, cluster = pacer(removable_seconds=60), two_nodes(2, 8)
+    due = [paced.due(cluster, b.NOW + at) for at in (0, -DAY, 60 - DAY)]
+    assert due == [[], [], ["n1"]]
+
+
+def test_a_blocked_node_has_its_blocker_for_a_reason():
+    cluster = two_nodes(1, 8, b.pod("debug", "n1"))
+    paced = pacer()
+    assert verdicts(paced, cluster)["n1"] == "unowned-pod"
+    assert paced.due(cluster, b.NOW) == []
+
+
+def test_an_empty_node_is_room_only_if_nothing_would_remove_it():
+    assert drained(batch(pacer(), two_nodes(2, 0))) == ["n1"]
+    going = b.cluster(b.nodes("n1 n2"), b.workload("web", "n1 n1"))
+    assert verdicts(pacer(), going) == {}
+
+
+def test_an_empty_node_is_fenced_while_another_is_drained():
+    nodes = [b.nodes("n1 n2"), b.node("n3", annotations=KEEP)]
+    cluster, paced = b.cluster(nodes, b.workload("x", "n1 n3 n3")), pacer()
+    found, options = batch(paced, cluster), paced.options(EvictionScope(), 30)
+    [step] = replan_drain(cluster, b.NOW, options, found, ["n1"], []).commands
+    assert (drained(found), step.keep_off) == (["n1"], ("n2",))
+    assert not drained(batch(pacer(), cluster, max_tainted=0))
+
+
+def test_a_node_that_cannot_be_drained_does_not_stand_in_the_way():
+    pinned = b.workload("pinned", "n1", cpu="1", nodeSelector={b.HOST: "n1"})
+    cluster = b.cluster(b.nodes("n1 n2 n3"), pinned, b.workload("web", "n2 n2 n3 n3 n3", cpu="1"))
+    paced = pacer()
+    assert [drained(batch(paced, cluster, at)) for at in (0, 60)] == [[], ["n2"]]
+    assert paced.reasons["n1"].code != "drain-pays"
+
+
+def test_of_two_nodes_the_one_without_a_busy_pod_goes_first():
+    nodes = [b.nodes("n1 n2"), b.node("n3", annotations=KEEP)]
+    cluster = b.cluster(nodes, b.workload("web", "n1 n2 n3"))
+    busy = dict.fromkeys(cluster.pods_by_node["n1"], 1)
+    assert drained(batch(pacer(), cluster)) == ["n1"]
+    assert drained(batch(pacer(), cluster, busy=busy)) == ["n2"]
+
+
+def test_a_pause_starts_the_wait_again():
+    paced, cluster = pacer(removable_seconds=120), two_nodes(2, 8)
+    paced.due(cluster, b.NOW)
+    paced.pause()
+    assert (paced.due(cluster, b.NOW + 120), paced.next_due) == ([], b.NOW + 240)
+    assert (paced.due(cluster, b.NOW + 240), paced.next_due) == (["n1"], math.inf)
+
+
+def test_a_deleted_workload_is_forgotten():
+    paced, cluster = pacer(), two_nodes(4, 8, b.workload("old", "n2 n2"))
+    ref = Ref("Deployment", "default", "old")
+    verdicts(paced, cluster)
+    cluster.put(replace(cluster.workloads[ref], replicas=1))
+    verdicts(paced, cluster, 60)
+    assert verdicts(paced, two_nodes(4, 8), 120)["n1"] == "drain-pays"

@@ -1,0 +1,336 @@
+"""Money, and the nodes and pods that are not ordinary."""
+
+import copy
+
+import pytest
+
+from ebb.advice.check.findings import check
+from ebb.autoscalers.catalogue import Catalog, NodeType
+from ebb.capacity.ebbing import next_ebbing
+from ebb.capacity.provisioning import advise
+from ebb.model.settings import NodeSettings
+from ebb.moves.consolidation.options import Objective, PlanOptions
+from ebb.moves.consolidation.plan import make_plan
+from ebb.moves.rebalance import RebalanceOptions, plan_rebalance
+from ebb.scheduling.fit import Fit
+from ebb.scheduling.incoming_pod import incoming_pod_for
+from ebb.scheduling.layout import Layout
+from ebb.scheduling.profile import DEFAULT_SCHEDULERS
+from harness import builders as b
+from harness.cases.plans import going, plan, why_stays
+
+OS, ARCH = "kubernetes.io/os", "kubernetes.io/arch"
+JUST_NOW = "2020-06-01T23:59:30Z"
+X = b.workload("x", "n1")
+
+
+def advice(*parts, types=None):
+    cluster, options = b.cluster(*parts), PlanOptions(node_types=types)
+    result = make_plan(cluster, b.NOW, options)
+    return advise(cluster, b.NOW, result, options, Catalog(cluster.nodes.values(), types))
+
+
+def fit(*parts):
+    cluster = b.cluster(*parts)
+    pod = cluster.pods["default/x-r1-0"]
+    fits = Fit(Layout(cluster), incoming_pod_for(cluster, pod), [pod], DEFAULT_SCHEDULERS).nodes()
+    return {node: " ".join([verdict, *b.codes(reasons)]) for node, verdict, reasons, _ in fits}
+
+
+def test_a_plan_saves_money_first_unless_it_is_told_to_count():
+    nodes = [b.node("n1", cpu="8", room={"nvidia.com/gpu": "1"}), b.nodes("n2 n3")]
+    parts = [nodes, b.workload("web", "n1 n1 n2 n3", cpu="1500m")]
+    assert (going(parts), going(parts, objective=Objective.NODES)) == ("n1", "n2 n3")
+
+
+def test_stated_prices_decide_between_nodes_of_one_size():
+    room, kind = {"cpu": 4000, "memory": 2**34}, "node.kubernetes.io/instance-type"
+    nodes = [b.node("n1", labels={kind: "a"}), b.node("n2", labels={kind: "b"})]
+    parts = [nodes, b.workload("web", "n1 n1 n2")]
+    for dear, node in (("a", "n1"), ("b", "n2")):
+        types = [NodeType(name, 1.05 if name == dear else 1, room) for name in "ab"]
+        assert going(parts, node_types=types) == node
+
+
+@pytest.mark.parametrize(
+    "label", [{"type": "virtual-kubelet"}, {"eks.amazonaws.com/compute-type": "fargate"}]
+)
+def test_a_virtual_node_is_no_room_and_no_saving_and_its_pods_go_first(label):
+    nodes = [b.node("n1"), b.node("n2", labels=label, cpu="10000")]
+    assert (why_stays("n1", nodes, X), why_stays("n2", nodes, X)) == (
+        "node-unavailable",
+        "virtual-node",
+    )
+    assert not next_ebbing(b.cluster(nodes, X), b.NOW, NodeSettings()).nodes
+    crowded = b.cluster(nodes, b.workload("x", "n1 n1", apart=[b.term("x")]))
+    assert not plan_rebalance(crowded, b.NOW, RebalanceOptions()).evictions
+    assert (
+        b.nodes_of(b.choose([nodes, b.workload("web", "n1 n2"), b.workload("y", "n2")], 1).victims)
+        == "n2"
+    )
+    [new] = advice(
+        nodes,
+        b.workload("big", ["n1", b.at(None)], cpu="3"),
+        b.node("n2", labels=label, taints=[b.taint("v")]),
+    ).provisioning.nodes
+    assert new.offering.type.allocatable["cpu"] == 4000
+
+
+STARTING = {
+    "Cilium": [b.node("n2", taints=[b.taint("node.cilium.io/agent-not-ready", "NoExecute")])],
+    "a startup taint": [
+        b.node("n2", taints=[b.taint("startup-taint.cluster-autoscaler.kubernetes.io/x")])
+    ],
+    "not Ready yet": [b.unready_node("n2")],
+    "its NodePool's own taint": [
+        b.karpenter_node("n2", taints=[b.taint("warming")]),
+        b.node_pool(startup_taints=[b.taint("warming")]),
+    ],
+}
+
+
+@pytest.mark.parametrize("parts", STARTING.values(), ids=STARTING)
+def test_a_node_that_is_starting_stays_and_no_twin_is_advised(parts):
+    web = b.workload("web", ["n1", b.at(None)], cpu="3")
+    young, old = (
+        [b.node("n1"), b.created(copy.deepcopy(parts[0]), time), parts[1:], web]
+        for time in (JUST_NOW, b.OLD)
+    )
+    assert (why_stays("n2", young), advice(young).provisioning.nodes) == ("joining", [])
+    assert "unschedulable-pods" not in b.codes(plan(young).warnings)
+    assert (why_stays("n2", old), len(advice(old).provisioning.nodes)) == ("", 1)
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "pods", "code"),
+    [
+        (OS, "linux windows", X, "other-platform"),
+        (OS, "windows linux", X, "other-platform"),
+        (ARCH, "amd64 arm64", X, "other-platform"),
+        (ARCH, "amd64 arm64", b.workload("x", "n1 n2"), ""),
+        (
+            ARCH,
+            "amd64 arm64",
+            b.workload("x", "n1", on=[b.node_term(ARCH, "In", "amd64", "arm64")]),
+            "",
+        ),
+    ],
+)
+def test_a_pod_moves_only_to_a_platform_that_it_is_known_to_run_on(key, values, pods, code):
+    nodes = [b.node(f"n{n}", labels={key: value}) for n, value in enumerate(values.split(), 1)]
+    assert why_stays("n1", nodes, pods) == code
+    assert fit(nodes, pods)["n2"] == f"fits {code}".strip()
+
+
+def test_neither_a_rebalancing_nor_a_cheaper_node_changes_the_platform():
+    nodes = [b.node("n1", labels={ARCH: "amd64"}), b.node("n2", labels={ARCH: "arm64"})]
+    crowded = b.cluster(nodes, b.workload("x", "n1 n1", apart=[b.term("x")]))
+    assert not plan_rebalance(crowded, b.NOW, RebalanceOptions()).evictions
+    for arch, swaps in (("amd64", 1), ("arm64", 0)):
+        room = {"cpu": 1000, "memory": 2**31, "pods": 9}
+        types = [NodeType("small", 0.01, room, labels={ARCH: arch})]
+        assert len(advice(nodes[0], X, types=types).swaps) == swaps
+
+
+def test_a_static_pod_on_every_worker_of_a_pool_keeps_none():
+    pool = {"kops.k8s.io/instancegroup": "edge"}
+    nodes = [b.node("n1", labels=pool), b.node("n2", labels=pool), b.nodes("n3 n4 n5")]
+    mirror = {"kubernetes.io/config.mirror": "1"}
+    proxies = [b.pod(f"proxy-{name}", name, annotations=mirror) for name in ("n1", "n2")]
+    assert why_stays("n1", nodes, proxies) == ""
+
+
+def policy(*rules):
+    return {"backoffLimit": 0, "podFailurePolicy": {"rules": list(rules)}}
+
+
+def on_exit(action, operator, *codes):
+    return {"action": action, "onExitCodes": {"operator": operator, "values": list(codes)}}
+
+
+IGNORE = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+FAILED_ONCE = {"batch.kubernetes.io/job-index-failure-count": "1"}
+JOBS = {
+    "within its limit": (b.job("n1 n1", backoffLimit=2), True),
+    "two on one node": (b.job("n1 n1", backoffLimit=1), False),
+    "earlier failures": (b.job("n1 n1", status={"failed": 5}), False),
+    "uncounted ones": (
+        b.job("n1", backoffLimit=1, status={"uncountedTerminatedPods": {"failed": ["u"]}}),
+        False,
+    ),
+    "evictions are ignored": (b.job("n1 n1", **policy(IGNORE)), True),
+    "a policy about something else": (b.job("n1", **policy(on_exit("FailJob", "In", 42))), False),
+    "another code comes first": (b.job("n1", **policy(on_exit("FailJob", "In", 42), IGNORE)), True),
+    "a kill's code comes first": (
+        b.job("n1", **policy(on_exit("FailJob", "NotIn", 0), IGNORE)),
+        False,
+    ),
+    "evictions fail it": (
+        b.job("n1", **policy(IGNORE | {"action": "FailJob"}) | {"backoffLimit": 9}),
+        False,
+    ),
+    "each index has a retry": (b.job("n1 " * 8, backoffLimitPerIndex=1), True),
+    "an index has none": (b.job("n1", backoffLimitPerIndex=1, annotations=FAILED_ONCE), False),
+}
+
+
+@pytest.mark.parametrize(("job", "can_go"), JOBS.values(), ids=JOBS)
+def test_no_job_is_made_to_fail(job, can_go):
+    assert why_stays("n1", job) == ("" if can_go else "job-would-fail")
+
+
+def test_a_jobs_evictions_add_up_over_a_plan():
+    result = plan(b.nodes("n1 n2 n3 n4"), b.job("n1 n2 n3 n4", backoffLimit=2))
+    assert (len(result.remove), result.keep[0].reasons[0].code) == (2, "job-would-fail")
+
+
+def storage_class(**fields):
+    stated = {"provisioner": b.DRIVER, "volumeBindingMode": "WaitForFirstConsumer", **fields}
+    default = {"storageclass.kubernetes.io/is-default-class": "true"}
+    return b.thing("storage.k8s.io/v1", "StorageClass", "disk", annotations=default, **stated)
+
+
+ZONE_A = [{"matchLabelExpressions": [{"key": b.ZONE, "values": ["a"]}]}]
+TRACKED = b.thing("storage.k8s.io/v1", "CSIDriver", b.DRIVER, spec={"storageCapacity": True})
+STORAGE = {
+    "made where the pod lands": ([storage_class()], "fits"),
+    "only in another zone": ([storage_class(allowedTopologies=ZONE_A)], "no volume-topology"),
+    "no slot to attach it": ([storage_class(), b.attach_limit("b1", 0)], "no volume-limit"),
+    "made at once": ([storage_class(volumeBindingMode="Immediate")], "unknown unbound-volume"),
+    "local disks": (
+        [storage_class(provisioner="kubernetes.io/no-provisioner")],
+        "unknown unbound-volume",
+    ),
+    "capacity is tracked": ([storage_class(), TRACKED], "unknown unbound-volume"),
+}
+
+
+@pytest.mark.parametrize("source", ["disk", "the default class", "an unbound claim"])
+@pytest.mark.parametrize(("parts", "verdict"), STORAGE.values(), ids=STORAGE)
+def test_a_new_volume(parts, verdict, source):
+    spec = {} if source == "the default class" else {"storageClassName": "disk"}
+    volume = {"name": "work", "ephemeral": {"volumeClaimTemplate": {"spec": spec}}}
+    claim = b.thing("v1", "PersistentVolumeClaim", "work", "default", spec=spec)
+    if source == "an unbound claim":
+        volume, verdict = (
+            b.mount("work"),
+            "no volume-unusable" if "Immediate" in str(parts) else verdict,
+        )
+    assert (
+        fit(b.nodes("a1 b1"), parts, claim, b.workload("x", "a1", volumes=[volume]))["b1"]
+        == verdict
+    )
+
+
+HIGH = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["high"]}]}
+QUOTAS = {
+    "full": (b.quota({"pods": "2"}, {"pods": "2"}), {}, True),
+    "over": (b.quota({"pods": "1"}, {"pods": "2"}), {}, False),
+    "over in cpu": (b.quota({"requests.cpu": "150m"}, {"requests.cpu": "200m"}), {}, False),
+    "over in limits": (b.quota({"limits.memory": "1Gi"}, {"limits.memory": "2Gi"}), {}, False),
+    "asks for a limit that is not set": (
+        b.quota({"limits.cpu": "9"}, {"limits.cpu": "0"}),
+        {},
+        False,
+    ),
+    "over, with no status": (b.quota({"cpu": "150m"}), {}, False),
+    "over in something else": (b.quota({"services": "1"}, {"services": "2"}), {}, True),
+    "another scope": (b.quota({"pods": "0"}, {"pods": "2"}, scopes=["BestEffort"]), {}, True),
+    "another class": (b.quota({"pods": "0"}, {"pods": "2"}, scopeSelector=HIGH), {}, True),
+    "its class": (
+        b.quota({"pods": "0"}, {"pods": "2"}, scopeSelector=HIGH),
+        {"priorityClassName": "high"},
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize(("quota", "rules", "can_go"), QUOTAS.values(), ids=QUOTAS)
+def test_a_quota_must_admit_the_replacement(quota, rules, can_go):
+    x = b.workload("x", "n1 n2", annotations={b.MOVE: "evict-first"}, **rules)
+    assert why_stays("n1", quota, x) == ("" if can_go else "quota-exceeded")
+
+
+@pytest.mark.parametrize(
+    ("priority", "nodes", "code"),
+    [
+        (-11, [], ""),
+        (-10, [], "insufficient-resource"),
+        (-11, [b.karpenter_node("n1"), b.node_pool()], "insufficient-resource"),
+    ],
+)
+def test_an_expendable_pod_neither_keeps_a_node_nor_gets_one(priority, nodes, code):
+    fill = b.workload("fill", ["n1", b.at(None)], cpu="3", priority=priority)
+    parts = [b.nodes("n1 n2"), nodes, fill, b.workload("y", "n2", cpu="3", priority=priority)]
+    assert why_stays("n1", parts) == code
+    assert bool(advice(parts).provisioning.nodes) == bool(code)
+
+
+@pytest.mark.parametrize(
+    ("rules", "hint"),
+    [
+        ({"priority": 9}, " would-preempt"),
+        ({}, ""),
+        ({"priority": 9, "preemptionPolicy": "Never"}, ""),
+    ],
+)
+def test_preemption_is_a_hint_and_never_a_place(rules, hint):
+    parts = [
+        b.nodes("n1 n2"),
+        b.workload("x", "n1", cpu="3", **rules),
+        b.workload("y", "n2", cpu="3"),
+    ]
+    assert fit(parts)["n2"] == f"no insufficient-resource{hint}"
+    assert why_stays("n1", parts) == f"insufficient-resource{hint}"
+
+
+def test_gkes_packing_scheduler_prefers_the_fuller_node():
+    x = b.workload("x", "n1", schedulerName="gke.io/optimize-utilization-scheduler")
+    cluster = b.cluster(
+        b.nodes("n1 n2"), x, b.workload("y", "n2", containers=[b.container(cpu="1", memory="4Gi")])
+    )
+    pod = cluster.pods["default/x-r1-0"]
+    n1, n2 = Fit(Layout(cluster), incoming_pod_for(cluster, pod), [pod], DEFAULT_SCHEDULERS).nodes()
+    assert n2.score > n1.score
+
+
+RESTART_ALL = [b.container(restartPolicyRules=[{"action": "RestartAllContainers"}])]
+GPU = [b.container(requests={"example.com/gpu": "1"})]
+GPU_CLASS = b.thing(
+    "resource.k8s.io/v1", "DeviceClass", "gpu", spec={"extendedResourceName": "example.com/gpu"}
+)
+
+
+@pytest.mark.parametrize(
+    ("parts", "code"),
+    [
+        (b.workload("x", "n1", containers=RESTART_ALL), "declared-features"),
+        (b.workload("x", "n1", hostNetwork=True, hostUsers=False), "declared-features"),
+        (
+            b.workload(
+                "x", [b.at("n1", status={"extendedResourceClaimStatus": {}})], containers=GPU
+            ),
+            "resource-claims",
+        ),
+        ([b.workload("x", [b.at(None)], containers=GPU), GPU_CLASS], "resource-claims"),
+    ],
+)
+def test_what_newer_schedulers_add_is_unknown(parts, code):
+    assert fit(b.nodes("n1 n2"), parts)["n2"] == f"unknown {code}"
+
+
+def test_a_pod_holds_its_old_pod_level_request_until_a_resize_is_done():
+    had = {"resources": {"requests": {"cpu": "3"}}, "allocatedResources": {"cpu": "3"}}
+    shrinking = b.workload("y", [b.at("n2", status=had)], resources={"requests": {"cpu": "1"}})
+    assert why_stays("n1", b.workload("x", "n1", cpu="2"), shrinking) == "insufficient-resource"
+
+
+def test_a_soft_spread_has_no_domain_that_its_pods_cannot_use():
+    web = b.workload("web", "n1 n1 n2 n2", spreads=[b.spread("web", b.HOST, hard=False)])
+
+    def findings(third):
+        cluster = b.cluster(b.nodes("n1 n2"), third, web)
+        return b.codes(check(cluster, b.NOW, None, b.chooser_factory(), PlanOptions()))
+
+    assert findings(b.node("n3", taints=[b.taint("gpu")])) == []
+    assert findings(b.node("n3")) == ["soft-spread-broken"]
