@@ -19,15 +19,15 @@ from pathlib import Path
 from statistics import fmean
 
 from ebb.autoscalers.catalogue import Catalog
-from ebb.autoscalers.provisioning.daemon_pods import DaemonPods
-from ebb.autoscalers.provisioning.new_nodes import provision
-from ebb.autoscalers.provisioning.template_nodes import NodeSupply
+from ebb.autoscalers.daemon_pods import DaemonPods
+from ebb.capacity.provisioning.new_nodes import provision
+from ebb.capacity.provisioning.template_nodes import NodeSupply
 from ebb.inputs.decoding.resources import BY_KIND
 from ebb.inputs.files.scenario import load_scenario
 from ebb.kube.client import STRATEGIC_PATCH
 from ebb.model.policies import Hpa
 from ebb.model.times import format_time
-from ebb.scheduling.profile import DEFAULT_SCHEDULERS
+from ebb.moves.view import ClusterView
 from ebb.simulation.setup import DAY, HOUR, Setup
 from harness import builders as b
 from harness.commands import run_ebb
@@ -126,9 +126,9 @@ class Replay:
                 ]
             )
             catalog = Catalog(cluster.nodes.values(), self.scenario.types)
-            supply = NodeSupply(catalog, DaemonPods(cluster), DEFAULT_SCHEDULERS)
+            supply = NodeSupply(catalog, DaemonPods(cluster))
             waiting = list(cluster.pods_by_node[""].values())
-            new = provision(cluster, time.time(), waiting, supply).nodes
+            new = provision(ClusterView(cluster, time.time()), waiting, supply).nodes
             self.add_nodes([node.offering.zone for node in new])
             # The scheduler tries a pod again only after a back-off.
             for _ in range(40 if new else 4):

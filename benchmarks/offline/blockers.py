@@ -8,15 +8,16 @@ from ebb.advice.blockers.trials import make_trial
 from ebb.moves.consolidation.options import PlanOptions
 from harness import builders as b
 from harness.cases.blocked import blocked_cluster
+from harness.views import view
 
 
 def measure(nodes):
     cluster, options = b.cluster(blocked_cluster(nodes)), PlanOptions()
     gc.freeze()
     started = time.process_time()
-    trial = make_trial(cluster, b.NOW, options)
+    trial = make_trial(view(cluster), options)
     planned = time.process_time()
-    ranking = rank_blockers(trial, b.NOW, options)
+    ranking = rank_blockers(trial, options)
     ranked = time.process_time()
     print(f"{nodes} nodes, {len(cluster.pods)} pods, {len(ranking.blockers)} blockers: ", end="")
     print(f"plan {planned - started:.1f} s of cpu, ranking {ranked - planned:.1f} s; ", end="")

@@ -5,8 +5,8 @@ import time
 from benchmarks.support.exact_plan import max_nodes
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import make_plan
-from harness import builders as b
 from harness.cases.random_plan import assert_sound, random_plan_case
+from harness.views import view
 
 SEEDS = range(1000, 1060)
 
@@ -16,7 +16,7 @@ def main():
     for seed in SEEDS:
         manifests = random_plan_case(seed)
         started = time.perf_counter()
-        plan = make_plan(b.cluster(manifests), b.NOW, PlanOptions())
+        plan = make_plan(view(manifests), PlanOptions())
         slowest = max(slowest, time.perf_counter() - started)
         assert_sound(manifests, plan)
         best, limit = max_nodes(manifests)

@@ -22,6 +22,7 @@ from ebb.scheduling.fit import Fit
 from ebb.scheduling.incoming_pod import incoming_pod_for
 from ebb.scheduling.layout import Layout
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS
+from harness.views import view
 
 
 def timed(work):
@@ -63,7 +64,9 @@ def load_and_fit(path, snapshot):
 def plan(snapshot):
     """From a snapshot, so that the dump's own size does not hide the plan's memory."""
     reading = read([str(snapshot)], None, None, None)
-    result, seconds = timed(lambda: make_plan(reading.cluster, reading.now, PlanOptions()))
+    result, seconds = timed(
+        lambda: make_plan(view(reading.cluster, now=reading.now), PlanOptions())
+    )
     return (
         seconds,
         peak_mib(),

@@ -3,10 +3,12 @@
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import make_plan
 from harness import builders as b
+from harness.views import view_and_rest
 
 
-def plan(*parts, now=b.NOW, **options):
-    return make_plan(b.cluster(*parts), now, PlanOptions(**options))
+def plan(*parts, **options):
+    view, options = view_and_rest(*parts, **options)
+    return make_plan(view, PlanOptions(**options))
 
 
 def going(*parts, **options):

@@ -15,6 +15,7 @@ from ebb.moves.consolidation.options import PlanOptions
 from harness import builders as b
 from harness import kubectl_commands
 from harness.cases.blocked import CURED_BY_A_COMMAND, DO_NOT_DISRUPT, annotated, blocked_cluster
+from harness.views import view
 
 COMMANDS = get_command(app)
 ROOMY = [b.node("n0", cpu="64"), b.workload("anchor", "n0", nodeSelector={b.HOST: "n0"})]
@@ -165,13 +166,13 @@ def test_only_plan_takes_a_waiver():
 @pytest.mark.parametrize("max_trials", [0, 2])
 def test_the_work_is_bounded_and_a_plan_confirms_the_further_steps(monkeypatch, max_trials):
     cluster, options = b.cluster(blocked_cluster(24)), PlanOptions()
-    start = make_trial(cluster, b.NOW, options, effort=0)
+    start = make_trial(view(cluster), options, effort=0)
     calls, replan = [], Trials.replan
     monkeypatch.setattr(Trials, "replan", lambda *given: calls.append(1) or replan(*given))
-    ranking = rank_blockers(start, b.NOW, options, max_trials=max_trials)
+    ranking = rank_blockers(start, options, max_trials=max_trials)
     assert (len(calls), ranking.steps[-1].has_own_plan) == (max_trials, False)
-    assert make_trial(cluster, b.NOW, options, effort=0).plan == start.plan
-    trials = Trials(start, b.NOW, options)
+    assert make_trial(view(cluster), options, effort=0).plan == start.plan
+    trials = Trials(start, options)
     trials.fixes = ranking.fixes
     proof = trials.replan({key for step in ranking.steps for key in step.keys}).plan
     promised = sum(start.plan.prices) + sum(step.gain.saving for step in ranking.steps)

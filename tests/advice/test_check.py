@@ -1,16 +1,16 @@
 import pytest
 
 from ebb.advice.check.findings import check
-from ebb.moves.consolidation.options import PlanOptions
 from harness import builders as b
 from harness.builders import at, nodes, spread, term, workload
+from harness.views import view
 
 NODES = nodes("a1 a2 a3 b1 c1")
 BALANCED = "a1 a2 a3 b1 b1 b1 c1 c1 c1"
 
 
 def findings(*parts, namespace=None):
-    return check(b.cluster(NODES, *parts), b.NOW, namespace, b.chooser_factory(), PlanOptions())
+    return check(view(NODES, *parts), namespace, b.chooser_factory())
 
 
 def web(places="a1", **rules):

@@ -2,9 +2,9 @@ import pytest
 
 from ebb.advice.node_loss import lose_nodes
 from ebb.model.spec.selectors import parse_selector
-from ebb.moves.consolidation.options import PlanOptions
 from harness import builders as b
 from harness.builders import ZONE, at, budget, nodes, spread, term, workload
+from harness.views import view
 
 NODES = nodes("a1 b1 b2 c1")
 KARPENTER = [b.karpenter_node(name) for name in ("a1", "b1", "b2", "c1")]
@@ -13,7 +13,7 @@ WAITS = "warning waits-for-node-deletion"
 
 
 def lose(*parts, labels=f"{ZONE}=b", namespace=None):
-    return lose_nodes(b.cluster(*parts), b.NOW, [parse_selector(labels)], namespace, PlanOptions())
+    return lose_nodes(view(*parts), [parse_selector(labels)], namespace)
 
 
 def said(loss):

@@ -10,7 +10,6 @@ from ebb.inputs.files.manifests import cluster_from
 from ebb.inputs.files.sources import Source
 from ebb.model.settings import AutoscalerSettings, NodeAutoscaler
 from ebb.model.times import format_time
-from ebb.moves.consolidation.batch import DrainOptions, drainable
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import make_plan
 from ebb.simulation.recommendation.settings import autoscaler_settings
@@ -19,6 +18,7 @@ from ebb.status.setting_warnings import node_pool_warnings
 from harness import builders as b
 from harness.cases.plans import going, why_stays
 from harness.commands import run_ebb
+from harness.views import view
 
 GKE, AKS = "cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool"
 ONLY_EMPTY = "--scale-down-utilization-threshold=0.01 --ignore-daemonsets-utilization"
@@ -74,7 +74,7 @@ def test_cluster_autoscalers_flags_apply(case):
     parts, want = FLAGS[case]
     assert why_stays("n1", parts) == want
     cluster = saved(b.nodes("n1 n2"), parts)
-    warnings = node_pool_warnings(cluster, b.NOW, AutoscalerSettings())
+    warnings = node_pool_warnings(view(cluster))
     assert (KEPT in b.codes(warnings)) == (want == KEPT)
 
 
@@ -87,7 +87,7 @@ def test_a_change_of_flags_is_noticed():
     cluster, found = b.cluster(b.nodes("n1"), ca()), []
     for deployment in b.cluster(ca("--scale-down-enabled=false")), b.cluster(ca()):
         cluster.put(*deployment.workloads.values())
-        found.append(len(make_plan(cluster, b.NOW, PlanOptions()).remove))
+        found.append(len(make_plan(view(cluster), PlanOptions()).remove))
     assert found == [0, 1]
 
 
@@ -150,11 +150,11 @@ def test_nothing_is_promised_or_drained_where_nothing_would_be_saved(case, tmp_p
     parts, code = CLOUDS[case]
     cluster = saved(parts, whole=True)
     for result in (
-        make_plan(cluster, b.NOW, PlanOptions()),
-        drainable(cluster, b.NOW, DrainOptions()),
+        make_plan(view(cluster), PlanOptions()),
+        make_plan(view(cluster), PlanOptions(will_drain=True)),
     ):
         assert (result.remove, {kept.reasons[0].code for kept in result.keep}) == ([], {code})
-    assert b.codes(node_pool_warnings(b.cluster(parts), b.NOW, AutoscalerSettings())) == [code]
+    assert b.codes(node_pool_warnings(view(parts))) == [code]
     (path := tmp_path / "cluster.json").write_bytes(b.snapshot_of(parts, whole=True))
     arguments = "--recommend", "--jobs=1", "--warm-up=0", "-ojson"
     simulated = json.loads(run_ebb("simulate", "-f", str(path), *arguments).stdout)
@@ -167,7 +167,7 @@ def test_a_missing_status_means_nothing_unless_ebb_could_look():
     forbidden.forbidden.add("configmaps/cluster-autoscaler-status")
     scaling = saved(cloud(GKE), b.autoscaler_status(), whole=True)
     for cluster in (saved(cloud(GKE)), forbidden, scaling):
-        assert len(make_plan(cluster, b.NOW, PlanOptions()).remove) == 3
+        assert len(make_plan(view(cluster), PlanOptions()).remove) == 3
 
 
 def test_an_aks_pool_of_machines_keeps_the_minimums_of_all_its_sizes():
@@ -180,7 +180,7 @@ def test_nobody_is_told_to_change_a_built_in_node_pool(is_built_in, tmp_path):
     pool = b.node_pool("general-purpose")
     pool["metadata"]["labels"] = {"app.kubernetes.io/managed-by": "eks"} if is_built_in else {}
     parts = [pool, b.karpenter_node("n1", "general-purpose"), b.workload("web", "n1")]
-    [warning] = node_pool_warnings(saved(parts), b.NOW, AutoscalerSettings())
+    [warning] = node_pool_warnings(view(saved(parts)))
     (path := tmp_path / "cluster.json").write_bytes(b.snapshot_of(parts))
     simulated = run_ebb(
         "simulate", "-f", str(path), "--jobs=1", "--duration=1h", "--warm-up=0", "-ojson"

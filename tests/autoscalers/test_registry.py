@@ -2,16 +2,17 @@
 
 import pytest
 
-from ebb.autoscalers.catalogue import INSTANCE_TYPE, Catalog, NodeType
+from ebb.autoscalers.catalogue import INSTANCE_TYPE, NodeType
 from ebb.capacity.ebbing import next_ebbing
-from ebb.capacity.provisioning import advise
-from ebb.model.settings import AutoscalerSettings, NodeAutoscaler, NodeSettings
-from ebb.moves.consolidation.batch import DrainOptions, drainable
+from ebb.capacity.provisioning.advice import advise
+from ebb.model.settings import AutoscalerSettings, NodeAutoscaler
 from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.consolidation.plan import make_plan
 from ebb.moves.missing_input import missing_input_warnings
-from ebb.moves.rebalance import RebalanceOptions, plan_rebalance
+from ebb.moves.rebalance import plan_rebalance
 from harness import builders as b
 from harness.cases.plans import going, plan, why_stays
+from harness.views import view
 
 GKE, AKS = "cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool"
 EKS = "eks.amazonaws.com/nodegroup"
@@ -139,7 +140,7 @@ POOLS = {
 def test_what_a_node_pool_allows(pool, code):
     parts = [karpenter(**pool), b.workload("x", "n1")]
     assert why_stays("n1", parts) == code
-    is_ebbing = bool(next_ebbing(b.cluster(parts), b.NOW, NodeSettings()).nodes)
+    is_ebbing = bool(next_ebbing(view(parts)).nodes)
     assert is_ebbing == (code in ("", "pool-frozen"))
 
 
@@ -148,13 +149,13 @@ def test_what_a_node_pool_allows(pool, code):
 )
 def test_rebalancing_waits_for_the_end_of_a_freeze(pool, moves):
     cluster = b.cluster(karpenter(**POOLS[pool][0]), b.workload("x", "n1 n1", apart=[b.term("x")]))
-    assert len(plan_rebalance(cluster, b.NOW, RebalanceOptions()).evictions) == moves
+    assert len(plan_rebalance(view(cluster)).evictions) == moves
 
 
 def test_a_drain_keeps_to_the_pools_budget_and_a_plan_looks_beyond_it():
     nodes = [b.karpenter_node(f"n{index}") for index in range(4)]
     parts = [nodes, b.node_pool(**budgets({"nodes": "26%"})), b.workload("x", "n0 n1 n2 n3")]
-    drain = drainable(b.cluster(parts), b.NOW, DrainOptions())
+    drain = make_plan(view(parts), PlanOptions(will_drain=True))
     assert (len(plan(parts).remove), len(drain.remove)) == (3, 2)
     assert b.codes(drain.keep[0].reasons) == ["pool-budget"]
 
@@ -193,8 +194,8 @@ def test_a_fixed_node_loses_its_pods_last_and_is_planned_only_by_name():
     assert b.nodes_of(b.choose(FIXED, 1, "x").victims) == "n2 n2"
     named = plan(FIXED, nodes=("n1",))
     assert (len(named.remove), "fixed-node" in b.codes(named.warnings)) == (1, True)
-    asked = DrainOptions(PlanOptions(nodes=("n1",)))
-    assert not drainable(b.cluster(FIXED), b.NOW, asked).remove
+    asked = PlanOptions(nodes=("n1",), will_drain=True)
+    assert not make_plan(view(FIXED), asked).remove
 
 
 GKE_GROUP = "https://example.com/compute/v1/projects/p/zones/z/instanceGroups/gke-c-main-1a2b-grp"
@@ -216,7 +217,7 @@ def test_a_group_keeps_its_minimum(key, name, group, as_prose, minimum, count):
     result = plan(parts)
     assert len(result.remove) == count
     assert not minimum or {kept.reasons[0].code for kept in result.keep} == {"group-minimum"}
-    assert len(next_ebbing(b.cluster(parts), b.NOW, NodeSettings()).nodes) == count
+    assert len(next_ebbing(view(parts)).nodes) == count
 
 
 def test_a_pool_that_the_autoscaler_does_not_list_is_fixed():
@@ -242,8 +243,7 @@ def test_advice_offers_only_what_a_node_pool_allows(allowed, swaps):
         NodeType("m", price, room, labels={key: kind})
         for kind, price in (("on-demand", 2), ("spot", 1))
     ]
-    catalog = Catalog(cluster.nodes.values(), types)
-    assert len(advise(cluster, b.NOW, plan(parts), PlanOptions(), catalog).swaps) == swaps
+    assert len(advise(view(cluster, node_types=types), plan(parts), PlanOptions()).swaps) == swaps
 
 
 def test_unknown_group_minimums_are_warned_of():

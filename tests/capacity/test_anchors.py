@@ -7,6 +7,7 @@ from ebb.inputs.decoding.node_state import ebbing_text
 from ebb.model.node_state import EbbingSet
 from ebb.model.settings import NodeSettings, Strategy
 from harness import builders as b
+from harness.views import view
 
 KEEP = {"karpenter.sh/do-not-disrupt": "true"}
 
@@ -16,7 +17,7 @@ def scaled(name, places, least=1, **rules):
 
 
 def ebbing(*parts, **settings):
-    return next_ebbing(b.cluster(*parts), b.NOW, NodeSettings(**settings))
+    return next_ebbing(view(*parts, node_settings=NodeSettings(**settings)))
 
 
 # n1 has the fewest pods, but it alone can keep both workloads.
@@ -61,6 +62,6 @@ def test_a_scale_down_spares_the_published_anchors():
 def test_they_are_chosen_again_only_when_old_and_never_at_rest(age, anchor):
     cluster = b.cluster(MIXED)
     cluster.put(EbbingSet(anchors={"n3": 1}, anchored=b.NOW - age))
-    cluster.put(after := next_ebbing(cluster, b.NOW, NodeSettings()))
+    cluster.put(after := next_ebbing(view(cluster)))
     assert list(after.anchors) == [anchor]
-    assert next_ebbing(cluster, b.NOW + 10**6, NodeSettings()) == after
+    assert next_ebbing(view(cluster, now=b.NOW + 10**6)) == after

@@ -7,29 +7,29 @@ from msgspec.structs import replace
 
 from ebb.capacity.pacer import Pacer
 from ebb.model.refs import Ref
-from ebb.model.settings import LoopSettings, NodeSettings
+from ebb.model.settings import LoopSettings
 from ebb.moves.consolidation.batch import replan_drain
-from ebb.moves.eviction_scope import EvictionScope
-from ebb.scheduling.profile import DEFAULT_SCHEDULERS
+from ebb.moves.run_state import RunState
 from harness import builders as b
 from harness.cases.drains import KEEP
+from harness.views import view
 
 HOUR, DAY = 3600, 86400
 
 
 def pacer(**settings):
     loops = LoopSettings(**{"removable_seconds": 0, "min_per_zone": 0, **settings})
-    return Pacer(loops, NodeSettings(), DEFAULT_SCHEDULERS)
+    return Pacer(loops)
 
 
 def verdicts(paced, cluster, at=0):
-    paced.due(cluster, b.NOW + at)
+    paced.due(view(cluster, now=b.NOW + at))
     return {name: str(reason.code) for name, reason in paced.reasons.items()}
 
 
-def batch(paced, cluster, at=0, max_tainted=30, **scope):
-    options = paced.options(EvictionScope(**scope), max_tainted)
-    return paced.batch(cluster, b.NOW + at, options, paced.due(cluster, b.NOW + at))
+def batch(paced, cluster, at=0, max_tainted=30, **run):
+    seen = view(cluster, now=b.NOW + at, max_tainted=max_tainted, run=RunState(**run))
+    return paced.batch(seen, paced.due(seen))
 
 
 def drained(found):
@@ -135,7 +135,7 @@ def test_a_payback_of_zero_drains_whatever_is_spare():
 
 def test_a_clock_that_is_set_back_stops_nothing():
     paced, cluster = pacer(removable_seconds=60), two_nodes(2, 8)
-    due = [paced.due(cluster, b.NOW + at) for at in (0, -DAY, 60 - DAY)]
+    due = [paced.due(view(cluster, now=b.NOW + at)) for at in (0, -DAY, 60 - DAY)]
     assert due == [[], [], ["n1"]]
 
 
@@ -143,7 +143,7 @@ def test_a_blocked_node_has_its_blocker_for_a_reason():
     cluster = two_nodes(1, 8, b.pod("debug", "n1"))
     paced = pacer()
     assert verdicts(paced, cluster)["n1"] == "unowned-pod"
-    assert paced.due(cluster, b.NOW) == []
+    assert paced.due(view(cluster)) == []
 
 
 def test_an_empty_node_is_room_only_if_nothing_would_remove_it():
@@ -155,8 +155,8 @@ def test_an_empty_node_is_room_only_if_nothing_would_remove_it():
 def test_an_empty_node_is_fenced_while_another_is_drained():
     nodes = [b.nodes("n1 n2"), b.node("n3", annotations=KEEP)]
     cluster, paced = b.cluster(nodes, b.workload("x", "n1 n3 n3")), pacer()
-    found, options = batch(paced, cluster), paced.options(EvictionScope(), 30)
-    [step] = replan_drain(cluster, b.NOW, options, found, ["n1"], []).commands
+    found = batch(paced, cluster)
+    [step] = replan_drain(view(cluster), paced.options, found, ["n1"], []).commands
     assert (drained(found), step.keep_off) == (["n1"], ("n2",))
     assert not drained(batch(pacer(), cluster, max_tainted=0))
 
@@ -179,10 +179,10 @@ def test_of_two_nodes_the_one_without_a_busy_pod_goes_first():
 
 def test_a_pause_starts_the_wait_again():
     paced, cluster = pacer(removable_seconds=120), two_nodes(2, 8)
-    paced.due(cluster, b.NOW)
+    paced.due(view(cluster))
     paced.pause()
-    assert (paced.due(cluster, b.NOW + 120), paced.next_due) == ([], b.NOW + 240)
-    assert (paced.due(cluster, b.NOW + 240), paced.next_due) == (["n1"], math.inf)
+    assert (paced.due(view(cluster, now=b.NOW + 120)), paced.next_due) == ([], b.NOW + 240)
+    assert (paced.due(view(cluster, now=b.NOW + 240)), paced.next_due) == (["n1"], math.inf)
 
 
 def test_a_deleted_workload_is_forgotten():

@@ -2,13 +2,14 @@
 
 import pytest
 
-from ebb.autoscalers.catalogue import INSTANCE_TYPE, Catalog, NodeType
-from ebb.capacity.provisioning import advise
+from ebb.autoscalers.catalogue import INSTANCE_TYPE, NodeType
+from ebb.capacity.provisioning.advice import advise
 from ebb.model.spec.rules import Taint
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import make_plan
 from harness import builders as b
 from harness.simulated import daemon_set
+from harness.views import view
 
 
 def kind(name, price, cpus, **fields):
@@ -22,8 +23,8 @@ FULL = [b.nodes("a1 b1"), b.workload("fixed", "a1 b1", cpu="3500m")]
 
 def advice(*parts, types=(SMALL, LARGE, SPECIAL), **options):
     cluster, options = b.cluster(*parts), PlanOptions(**options)
-    plan = make_plan(cluster, b.NOW, options)
-    return advise(cluster, b.NOW, plan, options, Catalog(cluster.nodes.values(), types))
+    plan = make_plan(view(cluster), options)
+    return advise(view(cluster, node_types=types), plan, options)
 
 
 def waiting(count, cpu="1", **rules):

@@ -14,13 +14,14 @@ from ebb.scheduling.profile import DEFAULT_SCHEDULERS
 from ebb.steering.framework import ScaleDown
 from ebb.steering.plugins.make_room import MakeRoom
 from harness import builders as b
+from harness.views import view
 
 KEEP = {"karpenter.sh/do-not-disrupt": "true"}
 SETTINGS = NodeSettings(headroom=0.1, hold_seconds=120)
 
 
 def ranked(*parts, **settings):
-    order = Ranking(b.cluster(*parts), b.NOW, NodeSettings(**settings)).in_order()
+    order = Ranking(view(*parts, node_settings=NodeSettings(**settings))).in_order()
     return " ".join(node.name for node in order)
 
 
@@ -118,7 +119,7 @@ def after(*steps):
         cluster = loaded(pods)
         if ebbing:
             cluster.put(ebbing)
-        ebbing = next_ebbing(cluster, b.NOW + seconds, SETTINGS)
+        ebbing = next_ebbing(view(cluster, now=b.NOW + seconds, node_settings=SETTINGS))
         sizes.append(len(ebbing.nodes))
     return sizes
 
@@ -133,7 +134,7 @@ def test_it_is_given_back_at_once_and_does_not_flap():
 
 def test_a_member_stays_though_another_node_ranks_better_now():
     cluster = b.cluster(b.nodes("a0 a1"), b.workload("web", "a0 a0 a1"), b.ebbing_state("a0"))
-    assert next_ebbing(cluster, b.NOW, SETTINGS) == cluster.ebbing
+    assert next_ebbing(view(cluster, node_settings=SETTINGS)) == cluster.ebbing
     assert list(cluster.ebbing.nodes) == ["a0"]
 
 
@@ -141,19 +142,19 @@ def test_a_scale_up_takes_nodes_back_before_its_pods_exist():
     top, replica_set, *pods = b.workload("web", "a1", cpu="1")
     replica_set["spec"]["replicas"] = 6
     cluster = b.cluster(b.nodes("a0 a1"), top, replica_set, pods, b.ebbing_state("a0"))
-    assert not next_ebbing(cluster, b.NOW, SETTINGS).nodes
+    assert not next_ebbing(view(cluster, node_settings=SETTINGS)).nodes
 
 
 def test_a_pod_that_fits_no_node_holds_none_back():
     cluster = b.cluster(b.nodes("a0 a1"), b.workload("huge", [b.at(None)], cpu="64"))
-    assert len(next_ebbing(cluster, b.NOW, SETTINGS).nodes) == 1
+    assert len(next_ebbing(view(cluster, node_settings=SETTINGS)).nodes) == 1
 
 
 def test_room_in_another_pool_does_not_count():
     pools = [
         b.node(f"a{index}", labels={"karpenter.sh/nodepool": f"pool-{index}"}) for index in (0, 1)
     ]
-    assert not next_ebbing(b.cluster(pools), b.NOW, SETTINGS).nodes
+    assert not next_ebbing(view(pools, node_settings=SETTINGS)).nodes
 
 
 def test_scale_downs_draw_from_ebbing_nodes_but_not_against_a_spread():
@@ -217,7 +218,7 @@ def test_zones_are_given_back_in_step():
             b.workload("web", places, cpu="1"),
             b.ebbing_state("a1", "b1"),
         )
-        return list(next_ebbing(b.cluster(*parts), b.NOW, SETTINGS).nodes)
+        return list(next_ebbing(view(*parts, node_settings=SETTINGS)).nodes)
 
     assert (members(3), members(1)) == ([], ["b1"])
 
@@ -231,5 +232,5 @@ def test_a_ranking_follows_a_change_to_an_hpa():
     cluster, firsts = b.cluster(parts), []
     for least in (1, 20, 1):
         cluster.put(*b.cluster(b.autoscaler("web", least)).every(Hpa))
-        firsts.append(next(Ranking(cluster, b.NOW, SETTINGS).in_order()).name)
+        firsts.append(next(Ranking(view(cluster, node_settings=SETTINGS)).in_order()).name)
     assert firsts == ["n2", "n1", "n2"]

@@ -5,11 +5,11 @@ from msgspec.structs import replace
 
 from ebb.capacity.shelter import Shelters
 from ebb.errors import InputError
-from ebb.model.settings import AutoscalerSettings, NodeSettings, parse_settings
+from ebb.model.settings import NodeSettings, parse_settings
 from ebb.model.times import format_time
-from ebb.moves.eviction.checks import EvictionChecks
 from harness import builders as b
 from harness.cases.drains import KEEP
+from harness.views import view
 
 HOUR = 3600
 ONE, TWO = "default/web-r1-0", "default/web-r1-1"
@@ -24,11 +24,13 @@ def half_full(places="n1 n1", cpu="1", least=1, node=None):
 
 
 def shelters(cluster, is_steered=True):
-    return Shelters(cluster, NodeSettings(shelter_seconds=HOUR), lambda _: is_steered)
+    return cluster, Shelters(lambda _: is_steered)
 
 
 def changes(keeper, now=b.NOW):
-    return [(pod.key, until) for pod, until in keeper.changes(now)]
+    cluster, sheltering = keeper
+    seen = view(cluster, now=now, node_settings=NodeSettings(shelter_seconds=HOUR))
+    return [(pod.key, until) for pod, until in sheltering.changes(seen)]
 
 
 @pytest.mark.parametrize(
@@ -131,10 +133,7 @@ def test_a_strange_deadline_never_makes_a_shelter_last_longer(stated):
 )
 def test_to_ebb_only_an_opt_out_without_its_mark_pins_a_node(notes, is_pinned):
     cluster = b.cluster(half_full([b.at("n1", annotations=notes)]))
-    assert (
-        any(EvictionChecks(cluster, b.NOW, AutoscalerSettings()).blockers_on(cluster.nodes["n1"]))
-        == is_pinned
-    )
+    assert any(view(cluster).checks.blockers_on(cluster.nodes["n1"])) == is_pinned
 
 
 def test_a_range_that_shelters_nothing_is_refused():

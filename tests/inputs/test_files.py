@@ -10,8 +10,10 @@ from ebb.errors import InputError
 from ebb.inputs.decoding.yaml_reader import yaml_documents
 from ebb.inputs.files import long_list, sources
 from ebb.inputs.files.manifests import load_cluster
-from ebb.moves.consolidation.batch import DrainOptions, drainable
+from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.consolidation.plan import make_plan
 from harness import builders as b
+from harness.views import view
 
 ITEMS = b.flat(
     b.namespace("default", {"team": "x"}),
@@ -85,7 +87,7 @@ def meaning(state):
 def test_a_clusters_meaning_follows_its_rules_and_not_what_was_computed_from_them():
     state = b.cluster(ITEMS)
     before = meaning(state)
-    drainable(state, b.NOW, DrainOptions())
+    make_plan(view(state), PlanOptions(will_drain=True))
     assert state.pods["default/web-r1-0"].shape.memo
     assert meaning(state) == before
     looser = b.cluster(json.loads(JSON.replace('"maxSkew": 1', '"maxSkew": 2'))["items"])

@@ -7,26 +7,23 @@ import weakref
 import pytest
 
 from ebb.model.refs import Ref
-from ebb.model.settings import Settings
 from ebb.model.times import format_time
-from ebb.moves.consolidation.batch import DrainOptions, choose_batch, drainable, replan_drain
+from ebb.moves.consolidation.batch import choose_batch, replan_drain
 from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.eviction_scope import EvictionScope
 from ebb.moves.leftover_taints import earlier_deadlines, leftovers, taint_deadline
+from ebb.moves.run_state import RunState
+from ebb.moves.scope import Scope
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS
 from harness import builders as b
 from harness.cases.drains import BLOCKED, KEEP, PREFERS_APART, one_each
 from harness.cases.random_plan import DRAIN, assert_sound, random_plan_case
+from harness.views import view
 
 EMPTIED = {"kube-ebb.io/emptied": b.OLD}
 
 
-def batch_of(*parts, scope=None, **options):
-    cluster, asked = (
-        b.cluster(*parts),
-        DrainOptions(PlanOptions(**options), scope or EvictionScope()),
-    )
-    return choose_batch(cluster, b.NOW, asked, drainable(cluster, b.NOW, asked))
+def batch_of(*parts, run=None, **options):
+    return choose_batch(view(*parts, run=run or RunState()), PlanOptions(**options))
 
 
 def why_kept(batch, node):
@@ -56,27 +53,25 @@ def test_a_drained_node_is_still_a_spread_domain():
 
 
 @pytest.mark.parametrize(
-    ("node", "rules", "scope", "code"),
+    ("node", "rules", "run", "code"),
     [
         (b.node("n1", unschedulable=True), {}, None, "cordoned"),
         (b.node("n1", taints=[b.taint("karpenter.sh/disrupted")]), {}, None, "already-going"),
         (b.node("n1"), {"tolerations": [{"operator": "Exists"}]}, None, "tolerates-drain"),
         (b.node("n1"), {"annotations": {"kube-ebb.io/enabled": "false"}}, None, "opted-out"),
-        (b.node("n1"), {}, EvictionScope(needs_opt_in=True), "not-opted-in"),
+        (b.node("n1"), {}, RunState(Scope(all_workloads=False)), "not-opted-in"),
         (
             b.node("n1"),
             {},
-            EvictionScope(cooling={Ref("Deployment", "default", "x")}),
+            RunState(cooling={Ref("Deployment", "default", "x")}),
             "cooling-down",
         ),
     ],
 )
-def test_what_is_not_ebbs_to_drain(node, rules, scope, code):
+def test_what_is_not_ebbs_to_drain(node, rules, run, code):
     spare = b.node("n2", annotations=KEEP)
     assert drained(batch_of(b.node("n1"), spare, b.workload("x", "n1"))) == "n1"
-    assert code in why_kept(
-        batch_of(node, spare, b.workload("x", "n1", **rules), scope=scope), "n1"
-    )
+    assert code in why_kept(batch_of(node, spare, b.workload("x", "n1", **rules), run=run), "n1")
 
 
 def test_an_emptied_node_is_not_refilled():
@@ -102,7 +97,7 @@ def test_the_rest_of_a_drain_is_judged_on_the_cluster_as_it_is_now():
     batch = batch_of(parts)
 
     def outlook(*news):
-        return replan_drain(b.cluster(parts, *news), b.NOW, DrainOptions(), batch, ["n1"], [])
+        return replan_drain(view(parts, *news), PlanOptions(), batch, ["n1"], [])
 
     assert [move.to for command in outlook().commands for move in command.moves] == ["n2"]
     assert list(outlook(b.workload("other", "n2", cpu="3")).given_up) == ["n1"]
@@ -162,7 +157,7 @@ def stopping(seconds_left):
 )
 def test_an_emptied_nodes_taint_lasts_from_when_its_pods_are_gone(pods, seconds):
     cluster = b.cluster(b.node("n1"), pods)
-    assert taint_deadline(cluster, cluster.nodes["n1"], b.NOW, Settings()) == b.NOW + seconds
+    assert taint_deadline(view(cluster), cluster.nodes["n1"]) == b.NOW + seconds
 
 
 @pytest.mark.parametrize(
@@ -178,7 +173,7 @@ def test_an_emptied_nodes_taint_lasts_from_when_its_pods_are_gone(pods, seconds)
 )
 def test_earlier_deadlines(parts, seconds):
     cluster = b.cluster(parts)
-    found = earlier_deadlines(cluster, cluster.nodes.values(), b.NOW, Settings())
+    found = earlier_deadlines(view(cluster), cluster.nodes.values())
     assert [deadline - b.NOW for _, deadline in found] == seconds
 
 
@@ -196,7 +191,7 @@ def test_no_further_node_is_given_back_for_a_pod_that_has_one_now():
 
 def test_planning_keeps_no_old_revision_alive():
     cluster = b.cluster(b.nodes("n1 n2"), b.workload("short-lived", "n1 n2"))
-    choose_batch(cluster, b.NOW, DrainOptions(), drainable(cluster, b.NOW, DrainOptions()))
+    choose_batch(view(cluster), PlanOptions())
     shapes = weakref.WeakSet(cluster.pods_by_shape)
     del cluster
     gc.collect()

@@ -5,12 +5,13 @@ import random
 import pytest
 
 from ebb.moves.drain import DrainRequest, plan_drain
-from ebb.moves.eviction_scope import EvictionScope
-from ebb.moves.rebalance import RebalanceOptions, plan_rebalance
+from ebb.moves.rebalance import plan_rebalance
+from ebb.moves.run_state import RunState
 from harness import builders as b
 from harness.cases.plans import plan
 from harness.cases.random_plan import random_plan_case
 from harness.reference.slow_fit import World
+from harness.views import view, view_and_rest
 
 RECREATE = {"type": "Recreate"}
 EVICT, REPLACE = {b.MOVE: "evict-first"}, {b.MOVE: "replace-first"}
@@ -36,7 +37,8 @@ def planned(*parts, **options):
 
 def drain(*parts, nodes=("n1",), **request):
     cluster = b.cluster(b.nodes("n1 n2 n3"), *parts)
-    return plan_drain(cluster, b.NOW, DrainRequest(nodes, **request))
+    seen, request = view_and_rest(cluster, **request)
+    return plan_drain(seen, DrainRequest(nodes, **request))
 
 
 def drained(*parts, **request):
@@ -89,21 +91,21 @@ def test_the_kind_of_move(ask, parts, expected):
 
 
 def test_without_the_right_to_lend_a_pod_is_evicted_only_as_its_rollout_would():
-    scope = EvictionScope(may_surge=False)
-    assert drained(x("n1 n2 n2 n3"), scope=scope) == "evict-first"
-    assert drained(x("n1 n2"), scope=scope) == "stays: rollout-forbids"
+    run = RunState(may_surge=False)
+    assert drained(x("n1 n2 n2 n3"), run=run) == "evict-first"
+    assert drained(x("n1 n2"), run=run) == "stays: rollout-forbids"
 
 
 def test_a_loop_leaves_a_single_pod_that_would_go_down():
-    scope = EvictionScope(allows_downtime=False)
-    assert planned(x(strategy=RECREATE), scope=scope) == "stays: goes-down"
-    assert planned(x(), scope=scope) == "replace-first"
+    run = RunState(allows_downtime=False)
+    assert planned(x(strategy=RECREATE), run=run) == "stays: goes-down"
+    assert planned(x(), run=run) == "replace-first"
 
 
 def test_rebalancing_replaces_first():
     web = b.workload("web", "a1 a1", spreads=[b.spread("web")])
     cluster = b.cluster(b.nodes("a1 b1"), web, b.budget("web", "web", minAvailable=2))
-    [repair] = plan_rebalance(cluster, b.NOW, RebalanceOptions()).evictions
+    [repair] = plan_rebalance(view(cluster)).evictions
     assert (repair.move.to, repair.move.how) == ("b1", "replace-first")
 
 
@@ -128,7 +130,7 @@ def test_without_landing_a_fence_keeps_the_replacement_in_its_zone():
     zones = [b.node("n1", "a"), b.node("n2", "b"), b.node("n3", "a")]
     web = x("n1 n2", spreads=[b.spread("x")])
     [fenced] = drain(zones, web).commands
-    [landed] = drain(zones, web, scope=EvictionScope(nominates=True)).commands
+    [landed] = drain(zones, web, run=RunState(nominates=True)).commands
     assert (fenced.moves[0].to, fenced.keep_off) == ("n3", ("n2",))
     assert (landed.moves[0].to, landed.keep_off) == ("n3", ())
 
@@ -139,7 +141,7 @@ def test_the_slow_filters_accept_every_move_of_a_random_drain(seed):
     world = World(manifests)
     pods = {pod["metadata"]["name"]: pod for pod in world.pods}
     name = random.Random(seed).choice(world.pods)["spec"]["nodeName"]
-    result = plan_drain(b.cluster(manifests), b.NOW, DrainRequest((name,)))
+    result = plan_drain(view(manifests), DrainRequest((name,)))
     leaving = {key for key, pod in pods.items() if pod["spec"]["nodeName"] == name}
     assert {entry.pod.name for entry in (*result.moves, *result.stuck)} == leaving
     world.nodes[name]["spec"]["taints"].append(b.taint("node.kubernetes.io/unschedulable"))
@@ -157,8 +159,8 @@ def test_the_slow_filters_accept_every_move_of_a_random_drain(seed):
 def test_a_drain_empties_a_domain_of_a_hard_spread_only_by_force():
     web = b.workload("web", "a1 b1 c1", spreads=[b.spread("web")])
     cluster = b.cluster(b.nodes("a1 b1 c1"), web)
-    [stuck] = plan_drain(cluster, b.NOW, DrainRequest(("a1",))).stuck
-    [move] = plan_drain(cluster, b.NOW, DrainRequest(("a1",), force=True)).moves
+    [stuck] = plan_drain(view(cluster), DrainRequest(("a1",))).stuck
+    [move] = plan_drain(view(cluster), DrainRequest(("a1",), force=True)).moves
     assert b.codes(stuck.reasons) == b.codes(move.warnings) == ["breaks-rule"]
 
 

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from ebb.model.times import format_micro_time, format_time
-from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.run_state import RunState
+from ebb.moves.scope import Scope
 from ebb.moves.surge.in_flight import replacement_of, stale_nominees
 from ebb.moves.surge.next_step import next_step
 from ebb.moves.surge.steps import Action, Asker, Situation
@@ -194,7 +195,7 @@ def test_a_misplaced_replacement(parts, asker, action):
     assert step(parts, asker=asker, misplaced=misplaced).action.name == action
 
 
-LOOPS = EvictionScope(is_unattended=True)
+LOOPS = RunState(Scope(is_unattended=True))
 STARTS = {
     "whole": ("n1 n2 n2", {}, True),
     "a recent pod has failed": (["n1", "n2", failed()], {}, False),
@@ -209,7 +210,7 @@ STARTS = {
         False,
     ),
     "a pod has been broken for months": (["n1", "n2", b.at("n2", ready=False)], {}, True),
-    "the loops leave that too": (["n1", "n2", b.at("n2", ready=False)], {"scope": LOOPS}, False),
+    "the loops leave that too": (["n1", "n2", b.at("n2", ready=False)], {"run": LOOPS}, False),
     "one of twelve has failed": (["n1", *["n2"] * 10, failed()], {}, True),
     "a scale-down has chosen it": ([b.at("n1", annotations={b.UNTIL: ago(-9)})], {}, False),
 }

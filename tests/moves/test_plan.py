@@ -10,6 +10,7 @@ from ebb.moves.consolidation.plan import make_plan
 from harness import builders as b
 from harness.builders import at, node, nodes, pod, pod_spec, spread, term, workload
 from harness.cases.random_plan import assert_sound, random_plan_case
+from harness.views import view_and_rest
 
 CA = "cluster-autoscaler.kubernetes.io/"
 SAFE = {f"{CA}safe-to-evict": "true"}
@@ -18,7 +19,8 @@ DESCHEDULER = "descheduler.alpha.kubernetes.io/"
 
 
 def plan(*parts, **options):
-    return make_plan(b.cluster(*parts), b.NOW, PlanOptions(**options))
+    seen, options = view_and_rest(*parts, **options)
+    return make_plan(seen, PlanOptions(**options))
 
 
 def why_n1_stays(*parts, **options):

@@ -3,19 +3,21 @@ import random
 
 import pytest
 
-from ebb.moves.eviction_scope import EvictionScope
-from ebb.moves.rebalance import RebalanceOptions, plan_rebalance
+from ebb.moves.rebalance import plan_rebalance
+from ebb.moves.run_state import RunState
+from ebb.moves.scope import Scope
 from harness import builders as b
 from harness.cases.drains import BROKEN, KEEP, skewed
 from harness.cases.random_plan import random_plan_case
 from harness.reference.slow_fit import World
 from harness.reference.tier_one import Objective
+from harness.views import view
 
 FENCE = b.taint("status-taint.cluster-autoscaler.kubernetes.io/ebb-fence")
 
 
-def rebalanced(*parts, most=None, **options):
-    return plan_rebalance(b.cluster(*parts), b.NOW, RebalanceOptions(**options), most)
+def rebalanced(*parts, most=None, preferences=False, **options):
+    return plan_rebalance(view(*parts, **options), preferences, most)
 
 
 @pytest.mark.parametrize(("parts", "fewest"), BROKEN.values(), ids=BROKEN)
@@ -57,7 +59,7 @@ def test_what_stays_broken_says_why(parts, code):
 
 
 def test_other_namespaces_are_left_alone():
-    assert rebalanced(skewed(), scope=EvictionScope(namespace="shop")) == ([], [], False)
+    assert rebalanced(skewed(), run=RunState(Scope(namespace="shop"))) == ([], [], False)
 
 
 def test_a_cap_on_evictions_says_that_more_is_left():

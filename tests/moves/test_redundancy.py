@@ -6,18 +6,19 @@ from collections import Counter
 import pytest
 
 from ebb.autoscalers.catalogue import Catalog
-from ebb.autoscalers.provisioning.daemon_pods import DaemonPods
-from ebb.autoscalers.provisioning.template_nodes import NodeSupply
-from ebb.capacity.node_replacement import find_replacements
-from ebb.moves.consolidation.batch import DrainOptions, choose_batch, drainable, replan_drain
+from ebb.autoscalers.daemon_pods import DaemonPods
+from ebb.capacity.provisioning.node_replacement import find_replacements
+from ebb.capacity.provisioning.template_nodes import NodeSupply
+from ebb.moves.consolidation.batch import choose_batch, replan_drain
 from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.destinations import why_misplaced
+from ebb.moves.consolidation.plan import make_plan
 from ebb.moves.drain import DrainRequest, place_for_second_copy, plan_drain
-from ebb.moves.eviction_scope import EvictionScope
-from ebb.moves.rebalance import RebalanceOptions, plan_rebalance
-from ebb.scheduling.profile import DEFAULT_SCHEDULERS
+from ebb.moves.rebalance import plan_rebalance
+from ebb.moves.run_state import RunState
+from ebb.moves.surge.misplaced import why_misplaced
 from harness import builders as b
 from harness.cases.plans import going, plan
+from harness.views import view
 
 SOFT = {"spreads": [b.spread("web", hard=False)]}
 ZONE_ID = "topology.k8s.aws/zone-id"
@@ -141,11 +142,11 @@ FENCED = {
 def test_consolidation_and_drains_fence_off_the_other_nodes(case):
     names, parts, *want = FENCED[case]
     cluster, source = b.cluster(b.nodes(names), parts), (names.split()[0],)
-    options = DrainOptions(PlanOptions(nodes=source))
-    batch = choose_batch(cluster, b.NOW, options, drainable(cluster, b.NOW, options))
+    options = PlanOptions(nodes=source)
+    batch = choose_batch(view(cluster), options)
     for [command] in (
-        replan_drain(cluster, b.NOW, options, batch, source, ()).commands,
-        plan_drain(cluster, b.NOW, DrainRequest(source)).commands,
+        replan_drain(view(cluster), options, batch, source, ()).commands,
+        plan_drain(view(cluster), DrainRequest(source)).commands,
     ):
         assert [command.moves[0].to, tuple(sorted(command.keep_off))] == want
         assert not command.moves[0].warnings
@@ -155,24 +156,24 @@ def test_consolidation_and_drains_fence_off_the_other_nodes(case):
 def test_with_no_fence_only_a_drain_goes_on(case):
     names, parts, *_ = FENCED[case]
     cluster, source = b.cluster(b.nodes(names), parts), (names.split()[0],)
-    options = DrainOptions(PlanOptions(nodes=source), max_tainted=0)
-    batch = choose_batch(cluster, b.NOW, options, drainable(cluster, b.NOW, options))
-    [move] = plan_drain(cluster, b.NOW, DrainRequest(source, max_tainted=0)).moves
+    options = PlanOptions(nodes=source)
+    batch = choose_batch(view(cluster, max_tainted=0), options)
+    [move] = plan_drain(view(cluster, max_tainted=0), DrainRequest(source)).moves
     assert (batch.plan.remove, b.codes(move.warnings)) == ([], ["breaks-rule"])
 
 
 @pytest.mark.parametrize("case", ["a soft spread", "three members"])
 def test_a_drain_that_cannot_keep_it_warns(case):
     names, parts, _ = PLANS[case]
-    result = plan_drain(b.cluster(b.nodes(names), parts), b.NOW, DrainRequest((names[:2],)))
+    result = plan_drain(view(b.nodes(names), parts), DrainRequest((names[:2],)))
     assert (result.stuck, b.codes(result.moves[0].warnings)) == ([], ["breaks-rule"])
 
 
 @pytest.mark.parametrize(("names", "want"), [("c1 a1 c2", "c2"), ("c1 a1", "a1")])
 def test_someone_elses_eviction_keeps_it_only_if_it_can(names, want):
     cluster = b.cluster(b.nodes(names), web("c1 a1"))
-    request = DrainRequest(("c1",), scope=EvictionScope(nominates=True))
-    assert place_for_second_copy(cluster, b.NOW, request, cluster.pods["default/web-r1-0"]) == want
+    seen = view(cluster, run=RunState(is_under_way=True, nominates=True))
+    assert place_for_second_copy(seen, cluster.pods["default/web-r1-0"]) == want
 
 
 @pytest.mark.parametrize(
@@ -200,7 +201,7 @@ def test_a_replacement_is_judged_where_it_lands(landed, must_go, is_misplaced):
 )
 def test_rebalancing_does_not_trade_it_for_a_preference(parts):
     cluster = b.cluster(b.nodes("a1 b1 c1"), parts)
-    result = plan_rebalance(cluster, b.NOW, RebalanceOptions(preferences=True))
+    result = plan_rebalance(view(cluster), with_preferences=True)
     assert (result.evictions, len(result.left)) == ([], 1)
 
 
@@ -208,9 +209,9 @@ def test_rebalancing_does_not_trade_it_for_a_preference(parts):
 def test_only_ebbs_own_swaps_keep_it(is_ebbs, swaps):
     nodes = [b.node("a1", cpu="2"), b.node("b1", cpu="16")]
     cluster = b.cluster(nodes, web("a1 b1", cpu="1500m", **SOFT))
-    supply = NodeSupply(Catalog([cluster.nodes["a1"]]), DaemonPods(cluster), DEFAULT_SCHEDULERS)
+    supply = NodeSupply(Catalog([cluster.nodes["a1"]]), DaemonPods(cluster))
     found = find_replacements(
-        cluster, b.NOW, [cluster.nodes["b1"]], supply, keeps_redundancy=is_ebbs
+        view(cluster), [cluster.nodes["b1"]], supply, keeps_redundancy=is_ebbs
     )
     assert len(found) == swaps
 
@@ -225,9 +226,9 @@ def test_no_plan_of_a_random_cluster_loses_it():
             web(rng.choices(names, k=rng.randint(2, 6)), cpu="500m", **SOFT),
             b.stateful_set(rng.choices(names, k=rng.randint(3, 5)), cpu="400m"),
         ]
-        cluster, options = b.cluster(parts), DrainOptions()
-        planned = drainable(cluster, b.NOW, options)
-        for result in (planned, choose_batch(cluster, b.NOW, options, planned).plan):
+        cluster, options = b.cluster(parts), PlanOptions(will_drain=True)
+        planned = make_plan(view(cluster), options)
+        for result in (planned, choose_batch(view(cluster), options).plan):
             before = {key: pod.node_name for key, pod in cluster.pods.items()}
             after = before | {
                 move.pod.key: move.to for gone in result.remove for move in gone.moves

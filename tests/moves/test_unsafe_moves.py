@@ -9,6 +9,7 @@ from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import make_plan
 from ebb.moves.drain import DrainRequest, left_behind, plan_drain
 from harness import builders as b
+from harness.views import view
 
 HOUR = 3600
 UNREADY = b.at("n2", ready=False)
@@ -226,7 +227,7 @@ CASES = {
 def test_a_plan_sees_the_trap(case, is_saved):
     parts, want = [b.nodes("n1 n2"), CASES[case][0]], CASES[case][1]
     saved = cluster_from([Source("snapshot", b.snapshot_of(parts))])
-    result = make_plan(saved if is_saved else b.cluster(parts), b.NOW, PlanOptions(nodes=("n1",)))
+    result = make_plan(view(saved if is_saved else parts), PlanOptions(nodes=("n1",)))
     reasons = [why for kept in result.keep for why in kept.reasons]
     reasons += [why for gone in result.remove for move in gone.moves for why in move.warnings]
     assert " ".join(b.codes(reasons)) == want
@@ -234,7 +235,7 @@ def test_a_plan_sees_the_trap(case, is_saved):
 
 def drained(*parts, **request):
     cluster = b.cluster(b.nodes("n1 n2"), *parts)
-    result = plan_drain(cluster, b.NOW, DrainRequest(("n1",), **request))
+    result = plan_drain(view(cluster), DrainRequest(("n1",), **request))
     if result.stuck:
         return "stuck: " + " ".join(b.codes(result.stuck[0].reasons))
     return " ".join([result.moves[0].to, *b.codes(result.moves[0].warnings)])
@@ -250,7 +251,7 @@ def test_a_drain_sees_it_too(case):
 
 
 def test_a_refusal_names_the_vpa():
-    [stuck] = plan_drain(b.cluster(b.nodes("n1 n2"), resized()), b.NOW, DrainRequest(("n1",))).stuck
+    [stuck] = plan_drain(view(b.nodes("n1 n2"), resized()), DrainRequest(("n1",))).stuck
     assert "VerticalPodAutoscaler has resized it, it needs 9 of cpu" in stuck.reasons[0].message
 
 
@@ -271,7 +272,7 @@ def test_an_expendable_pod_is_not_evicted_from_its_local_volume():
 @pytest.mark.parametrize("case", ["a local volume with no pod", "hours to finish", "no protection"])
 def test_a_drain_warns_of_what_stays_on_the_node(case):
     parts, want = CASES[case]
-    warnings = left_behind(b.cluster(b.nodes("n1 n2"), parts), b.NOW, DrainRequest(("n1",)))
+    warnings = left_behind(view(b.nodes("n1 n2"), parts), DrainRequest(("n1",)))
     assert " ".join(b.codes(warnings)) == want
 
 

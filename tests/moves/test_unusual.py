@@ -5,19 +5,19 @@ import copy
 import pytest
 
 from ebb.advice.check.findings import check
-from ebb.autoscalers.catalogue import Catalog, NodeType
+from ebb.autoscalers.catalogue import NodeType
 from ebb.capacity.ebbing import next_ebbing
-from ebb.capacity.provisioning import advise
-from ebb.model.settings import NodeSettings
+from ebb.capacity.provisioning.advice import advise
 from ebb.moves.consolidation.options import Objective, PlanOptions
 from ebb.moves.consolidation.plan import make_plan
-from ebb.moves.rebalance import RebalanceOptions, plan_rebalance
+from ebb.moves.rebalance import plan_rebalance
 from ebb.scheduling.fit import Fit
 from ebb.scheduling.incoming_pod import incoming_pod_for
 from ebb.scheduling.layout import Layout
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS
 from harness import builders as b
 from harness.cases.plans import going, plan, why_stays
+from harness.views import view
 
 OS, ARCH = "kubernetes.io/os", "kubernetes.io/arch"
 JUST_NOW = "2020-06-01T23:59:30Z"
@@ -25,9 +25,9 @@ X = b.workload("x", "n1")
 
 
 def advice(*parts, types=None):
-    cluster, options = b.cluster(*parts), PlanOptions(node_types=types)
-    result = make_plan(cluster, b.NOW, options)
-    return advise(cluster, b.NOW, result, options, Catalog(cluster.nodes.values(), types))
+    seen, options = view(*parts, node_types=types), PlanOptions()
+    result = make_plan(seen, options)
+    return advise(seen, result, options)
 
 
 def fit(*parts):
@@ -61,9 +61,9 @@ def test_a_virtual_node_is_no_room_and_no_saving_and_its_pods_go_first(label):
         "node-unavailable",
         "virtual-node",
     )
-    assert not next_ebbing(b.cluster(nodes, X), b.NOW, NodeSettings()).nodes
+    assert not next_ebbing(view(nodes, X)).nodes
     crowded = b.cluster(nodes, b.workload("x", "n1 n1", apart=[b.term("x")]))
-    assert not plan_rebalance(crowded, b.NOW, RebalanceOptions()).evictions
+    assert not plan_rebalance(view(crowded)).evictions
     assert (
         b.nodes_of(b.choose([nodes, b.workload("web", "n1 n2"), b.workload("y", "n2")], 1).victims)
         == "n2"
@@ -125,7 +125,7 @@ def test_a_pod_moves_only_to_a_platform_that_it_is_known_to_run_on(key, values, 
 def test_neither_a_rebalancing_nor_a_cheaper_node_changes_the_platform():
     nodes = [b.node("n1", labels={ARCH: "amd64"}), b.node("n2", labels={ARCH: "arm64"})]
     crowded = b.cluster(nodes, b.workload("x", "n1 n1", apart=[b.term("x")]))
-    assert not plan_rebalance(crowded, b.NOW, RebalanceOptions()).evictions
+    assert not plan_rebalance(view(crowded)).evictions
     for arch, swaps in (("amd64", 1), ("arm64", 0)):
         room = {"cpu": 1000, "memory": 2**31, "pods": 9}
         types = [NodeType("small", 0.01, room, labels={ARCH: arch})]
@@ -330,7 +330,7 @@ def test_a_soft_spread_has_no_domain_that_its_pods_cannot_use():
 
     def findings(third):
         cluster = b.cluster(b.nodes("n1 n2"), third, web)
-        return b.codes(check(cluster, b.NOW, None, b.chooser_factory(), PlanOptions()))
+        return b.codes(check(view(cluster), None, b.chooser_factory()))
 
     assert findings(b.node("n3", taints=[b.taint("gpu")])) == []
     assert findings(b.node("n3")) == ["soft-spread-broken"]

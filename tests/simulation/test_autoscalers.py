@@ -10,6 +10,7 @@ from ebb.simulation.removal_rules import own_consolidation
 from ebb.simulation.setup import Consolidation, Setup
 from harness import builders as b
 from harness.simulated import play
+from harness.views import view
 
 MESH = {"volumes": [{"name": "istio-data", "emptyDir": {}}]}
 POSSIBLE, UNDERUSED = Consolidation.WHEN_POSSIBLE, Consolidation.WHEN_UNDERUSED
@@ -58,7 +59,7 @@ def test_on_the_karpenter_scenario_a_plan_frees_karpenters_nodes_and_no_fixed_on
     assert all(pod.node_name for pod in cluster.pods.values())
     for pod in [pod for pod in cluster.pods.values() if pod.name.startswith("service-1")]:
         cluster.remove(pod.ref)
-    result = make_plan(cluster, now, PlanOptions(max_nodes=2))
+    result = make_plan(view(cluster, now=now), PlanOptions(max_nodes=2))
     codes = {kept.node: b.codes(kept.reasons) for kept in result.keep}
     assert len(result.remove) == 2
     assert [why[0] for name, why in codes.items() if name.startswith("fixed")] == ["fixed-node"] * 3

@@ -5,7 +5,7 @@ import pytest
 from ebb.cli.commands.status.report import print_status
 from ebb.controller.telemetry.record import Record, ReplicaRecord, record_in, with_news
 from ebb.model.markers import EMPTIED
-from ebb.model.settings import AutoscalerSettings
+from ebb.model.settings import Settings
 from ebb.status.diagnosis import diagnose
 from ebb.status.install import Event, Install
 from ebb.status.probe import ProbeAnswer
@@ -37,7 +37,7 @@ def found(parts=WEB, nodes=None, **changes):
         "events": [],
         "cluster": b.cluster(nodes or b.nodes("a1 b1"), parts),
     }
-    return diagnose(Install("kube-system", **healthy | changes), b.NOW, AutoscalerSettings())
+    return diagnose(Install("kube-system", **healthy | changes), b.NOW, Settings())
 
 
 def events(*reasons):

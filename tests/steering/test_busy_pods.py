@@ -9,15 +9,15 @@ from ebb.advice.check.findings import check
 from ebb.capacity.pacer import Pacer
 from ebb.errors import InputError
 from ebb.model.load_source import LoadSource, parse_load_source
-from ebb.model.settings import LoopSettings, NodeSettings, parse_settings
-from ebb.moves.consolidation.batch import DrainOptions, choose_batch, drainable, replan_drain
+from ebb.model.settings import LoopSettings, parse_settings
+from ebb.moves.consolidation.batch import choose_batch, replan_drain
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.drain import DrainRequest, plan_drain
-from ebb.moves.eviction_scope import EvictionScope
-from ebb.moves.rebalance import RebalanceOptions, plan_rebalance
-from ebb.scheduling.profile import DEFAULT_SCHEDULERS
+from ebb.moves.rebalance import plan_rebalance
+from ebb.moves.run_state import RunState
 from ebb.steering.facts import Facts
 from harness import builders as b
+from harness.views import view
 
 LOAD, KEEP = "kube-ebb.io/load", "karpenter.sh/do-not-disrupt"
 ASKED = {LOAD: '{"port": 9090, "metric": "jobs_in_progress"}'}
@@ -170,40 +170,40 @@ def test_check_finds_an_annotation_that_cannot_work_once_for_each_workload():
         b.workload("port", "a1", annotations=named),
         b.workload("template", [b.at("a1", annotations=ASKED)] * 2),
     )
-    findings = check(cluster, b.NOW, None, b.chooser_factory(), PlanOptions())
+    findings = check(view(cluster), None, b.chooser_factory())
     found = [finding.workload.name for finding in findings if finding.code == "bad-load"]
     assert found == ["bad", "host", "port", "template"]
 
 
-def scope(*busyness):
-    return EvictionScope(busy=by_key(busyness))
+def busy_run(*busyness):
+    return RunState(busy=by_key(busyness))
 
 
 @pytest.mark.parametrize("idle", range(3))
 def test_rebalancing_and_drains_take_the_idle_pod_first(idle):
-    busy = scope(*(int(at != idle) for at in range(3)))
+    busy = busy_run(*(int(at != idle) for at in range(3)))
     skewed = b.cluster(b.nodes("a1 a2 b1"), b.workload("web", "a1 a1 a2 b1", **SPREAD))
-    repairs = plan_rebalance(skewed, b.NOW, RebalanceOptions(scope=busy)).evictions
+    repairs = plan_rebalance(view(skewed, run=busy)).evictions
     assert numbers(repair.move for repair in repairs) == [idle]
 
     cluster = b.cluster(b.nodes("n1 n2"), b.workload("web", "n1 n1 n1"), b.workload("x", "n2"))
-    assert numbers(plan_drain(cluster, b.NOW, DrainRequest(("n1",), scope=busy)).moves)[0] == idle
-    options = DrainOptions(PlanOptions(nodes=("n1",)), busy)
-    batch = choose_batch(cluster, b.NOW, options, drainable(cluster, b.NOW, options))
-    rest = replan_drain(cluster, b.NOW, options, batch, ["n1"], [])
+    assert numbers(plan_drain(view(cluster, run=busy), DrainRequest(("n1",))).moves)[0] == idle
+    options = PlanOptions(nodes=("n1",))
+    batch = choose_batch(view(cluster, run=busy), options)
+    rest = replan_drain(view(cluster, run=busy), options, batch, ["n1"], [])
     assert numbers(rest.commands[0].moves) == [idle]
 
 
-@pytest.mark.parametrize(("busy", "goes"), [(scope(1, 0), "n2"), (scope(0, 1), "n1")])
+@pytest.mark.parametrize(("busy", "goes"), [(busy_run(1, 0), "n2"), (busy_run(0, 1), "n1")])
 def test_a_batch_takes_the_node_whose_pods_are_idle(busy, goes):
     cluster = b.cluster(b.nodes("n1 n2 n3"), b.workload("web", "n1 n2 n3 n3 n3"))
-    pacer = Pacer(LoopSettings(max_nodes=1), NodeSettings(), DEFAULT_SCHEDULERS)
-    batch = pacer.batch(cluster, b.NOW, pacer.options(busy, 30), ["n1", "n2"])
+    pacer = Pacer(LoopSettings(max_nodes=1))
+    batch = pacer.batch(view(cluster, run=busy), ["n1", "n2"])
     assert [removal.node for removal in batch.plan.remove] == [goes]
 
 
 def test_an_idle_pod_does_not_take_the_only_place_of_a_busy_one():
     nodes = [b.node("n1"), b.node("n2", cpu="3"), b.node("n3", cpu="1")]
     cluster = b.cluster(nodes, b.workload("web", "n1", cpu="3"), b.workload("idle", "n1", cpu="1"))
-    plan = plan_drain(cluster, b.NOW, DrainRequest(("n1",), scope=scope(1)))
+    plan = plan_drain(view(cluster, run=busy_run(1)), DrainRequest(("n1",)))
     assert ([move.to for move in plan.moves], plan.stuck) == (["n2", "n3"], [])

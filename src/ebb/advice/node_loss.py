@@ -8,30 +8,30 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ebb.advice.check.findings import Finding, Severity
-from ebb.autoscalers import cluster_autoscaler, karpenter
 from ebb.autoscalers.catalogue import Catalog, may_add_nodes
-from ebb.autoscalers.provisioning.daemon_pods import DaemonPods
-from ebb.autoscalers.provisioning.new_nodes import provision
-from ebb.autoscalers.provisioning.template_nodes import NodeSupply, TemplateNodes
-from ebb.capacity.provisioning import Advice, unpriced
+from ebb.autoscalers.daemon_pods import DaemonPods
+from ebb.capacity.provisioning.advice import Advice, unpriced
+from ebb.capacity.provisioning.new_nodes import provision
+from ebb.capacity.provisioning.template_nodes import NodeSupply, TemplateNodes
 from ebb.model.cluster import Cluster
 from ebb.model.markers import HOSTNAME
 from ebb.model.node_usage import must_move
 from ebb.model.objects import Node, Pod
 from ebb.model.ownership import workload_of
 from ebb.model.policies import Pdb
-from ebb.model.reasons import Reason, counted, listed
+from ebb.model.reasons import counted, listed
 from ebb.model.refs import Ref
 from ebb.model.spec.rules import Taint
 from ebb.model.spec.selectors import Labels, Selector
-from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.eviction.pdbs import Pdbs
+from ebb.moves.view import ClusterView
 from ebb.scheduling.fit import PodFilters
+from ebb.scheduling.moving_pods import largest_first
+from ebb.scheduling.no_place import nearest_miss
 
 _UNREACHABLE = tuple(
     Taint("node.kubernetes.io/unreachable", "", effect) for effect in ("NoSchedule", "NoExecute")
 )
-_BATCH = ("Job", "CronJob")
 
 
 class LossCode(StrEnum):
@@ -56,25 +56,18 @@ class NodeLoss(NamedTuple):
     advice: Advice
 
 
-def lose_nodes(
-    cluster: Cluster,
-    now: float,
-    selectors: list[Selector],
-    namespace: str | None,
-    options: PlanOptions,
-) -> NodeLoss:
+def lose_nodes(view: ClusterView, selectors: list[Selector], namespace: str | None) -> NodeLoss:
     """Every namespace's pods compete for the room. Only the findings are narrowed to one."""
+    cluster = view.cluster
     lost = [node for _, node in sorted(cluster.nodes.items()) if _matches(selectors, node.labels)]
     displaced = [pod for node in lost for _, pod in sorted(cluster.pods_by_node[node.name].items())]
     displaced = list(filter(must_move, displaced))
     replaced = [pod for pod in displaced if pod.owner]
-    supply = NodeSupply(
-        _catalog(cluster, selectors, options), DaemonPods(cluster), options.schedulers
-    )
-    after = _once_deleted(cluster, lost)
-    stuck, unknown = _place(TemplateNodes(after, now, supply, {}), replaced)
-    waiting, _ = _place(TemplateNodes(_unreachable(cluster, lost), now, supply, {}), replaced)
-    provisioning = provision(after, now, replaced if stuck else [], supply)
+    supply = NodeSupply(_catalog(view.catalog, selectors), DaemonPods(cluster))
+    after = view.of(_once_deleted(cluster, lost))
+    stuck, unknown = _place(TemplateNodes(after, supply, {}), replaced)
+    waiting, _ = _place(TemplateNodes(view.of(_unreachable(cluster, lost)), supply, {}), replaced)
+    provisioning = provision(after, replaced if stuck else [], supply)
     hopeless = {workload_of(cluster, pod) for pod, _ in provisioning.unplaced}
     findings = [
         *_down(cluster, displaced, {node.name for node in lost}),
@@ -103,11 +96,8 @@ def _matches(selectors: list[Selector], labels: Labels) -> bool:
     return any(selector.matches(labels) for selector in selectors)
 
 
-def _catalog(cluster: Cluster, selectors: list[Selector], options: PlanOptions) -> Catalog:
+def _catalog(catalog: Catalog, selectors: list[Selector]) -> Catalog:
     """A lost zone or pool cannot be bought again. A node that is lost by name can."""
-    catalog = Catalog(cluster.nodes.values(), options.node_types)
-    if catalog.is_stated and not cluster_autoscaler.is_running(cluster):
-        catalog = catalog.only(lambda offering: karpenter.may_launch(cluster, offering.labels))
     kinds = [one for one in selectors if all(rule.key != HOSTNAME for rule in one.requirements)]
     return catalog.only(lambda offering: not _matches(kinds, offering.labels))
 
@@ -132,35 +122,32 @@ _Why = list[tuple[Pod, str]]
 
 def _place(nodes: TemplateNodes, pods: list[Pod]) -> tuple[_Why, _Why]:
     """The pods that fit nowhere, and those of which ebb cannot tell."""
-    packer = nodes.packer
-    nodes.expect(pods)
+    moving_pods = nodes.expect(sorted(pods, key=lambda pod: pod.key))
     for pod in pods:
         nodes.layout.remove_pod(pod)
-    doubts = {pod.key: packer.filters(pod).unknowns for pod in pods}
-    judged = (pod for pod in pods if not any(doubt.may_relax for doubt in doubts[pod.key]))
-    stuck = packer.place_all(packer.largest_first(judged), nodes.targets)
-    why = {
-        filters: _objection(nodes, filters) for filters in dict.fromkeys(map(packer.filters, stuck))
-    }
-    for pod in stuck:
-        del doubts[pod.key]
-    return (
-        [(pod, why[packer.filters(pod)]) for pod in sorted(stuck, key=lambda pod: pod.key)],
-        [(pod, doubts[pod.key][0].reason.message) for pod in pods if doubts.get(pod.key)],
-    )
+    judged = [
+        moving
+        for moving in moving_pods
+        if not any(doubt.may_relax for doubt in moving.kind.filters.unknowns)
+    ]
+    stuck = set(nodes.placer.place_all(largest_first(judged)))
+    why = {kind: _objection(nodes, kind.filters) for kind in {moving.kind for moving in stuck}}
+    nowhere: _Why = []
+    unknown: _Why = []
+    for moving in moving_pods:
+        if moving in stuck:
+            nowhere.append((moving.pod, why[moving.kind]))
+        elif doubts := moving.kind.filters.unknowns:
+            unknown.append((moving.pod, doubts[0].reason.message))
+    return nowhere, unknown
 
 
 def _objection(nodes: TemplateNodes, filters: PodFilters) -> str:
-    """Of the node that comes nearest to taking the pod."""
-    table = nodes.layout.table
-    candidates = table.positions[nodes.targets & nodes.layout.is_open]
-    if not len(candidates):
+    left = nodes.placer.targets & nodes.layout.is_open
+    if not left.any():
         return "no node is left"
-    checks = [*filters.checks, *filters.platform_checks]
-    counts = sum(check.rejects(candidates) * (1 + len(checks) * check.is_fixed) for check in checks)
-    node = int(candidates[counts.argmin()])  # type: ignore[union-attr]
-    reasons: list[Reason] = [check.why(node) for check in checks if check.rejects(node)]
-    return f"on {table.nodes[node].name}, {'; '.join(reason.message for reason in reasons)}"
+    name, why = nearest_miss(filters, left)
+    return f"on {name}, {why}"
 
 
 def _by_workload(cluster: Cluster, pods: Iterable[Pod]) -> dict[Ref, list[Pod]]:
@@ -185,7 +172,7 @@ def _down(cluster: Cluster, displaced: list[Pod], lost: set[str]) -> Iterator[Fi
         if ref.kind == "Pod":
             message = "it is lost, and has no controller to replace it"
             yield _finding(LossCode.DROPS_TO_ZERO, Severity.ERROR, ref, message, pods)
-        elif ready and ref not in survivors and ref.kind not in _BATCH:
+        elif ready and ref not in survivors and not ref.traits.is_batch:
             which = "its only Ready pod" if len(ready) == 1 else f"all {len(ready)} Ready pods"
             yield _finding(LossCode.DROPS_TO_ZERO, Severity.ERROR, ref, f"it loses {which}", ready)
 
@@ -228,7 +215,7 @@ def _waiting(
     held = _by_workload(cluster, (pod for pod, _ in waiting))
     for ref, pods in _by_workload(cluster, replaced).items():
         spreads = [rule for rule in pods[0].shape.spread if rule.hard and not rule.honors_taints]
-        if pods[0].owner and pods[0].owner.ref.kind == "StatefulSet":
+        if pods[0].owner and pods[0].owner.ref.traits.is_ordered:
             cause = "a StatefulSet does not replace a pod that may still run"
         elif spreads:
             pods = held.get(ref, [])

@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import median
 
 from ebb.autoscalers import cluster_autoscaler
@@ -83,15 +84,11 @@ class Catalog:
         not_on_offer: Sequence[NodeType] = (),
     ) -> None:
         """Without `types`, the shapes of the nodes are on offer, priced by size."""
-        workers = sorted(
-            (node for node in nodes if not (is_control_plane(node) or is_virtual(node))),
-            key=lambda node: node.name,
-        )
+        self._nodes = list(nodes)
+        self._on_offer = types
+        self._is_offered: list[Callable[[Offering], bool]] = []
         self.is_stated = types is not None
         self.pricing = types[0].pricing if types else Pricing()
-        self.offerings = _like(workers) if types is None else _stated(types, workers)
-        """Cheapest first."""
-        self.offerings.sort(key=lambda offering: offering.type.price)
         self._types = sorted(
             [*(types or ()), *not_on_offer], key=lambda node_type: -len(node_type.labels)
         )
@@ -101,10 +98,21 @@ class Catalog:
         ]
         self._rate = median(rates) if rates else 1.0
 
+    @cached_property
+    def offerings(self) -> list[Offering]:
+        """Cheapest first."""
+        workers = [node for node in self._nodes if not (is_control_plane(node) or is_virtual(node))]
+        workers.sort(key=lambda node: node.name)
+        every = _like(workers) if self._on_offer is None else _stated(self._on_offer, workers)
+        offered = [each for each in every if all(test(each) for test in self._is_offered)]
+        return sorted(offered, key=lambda offering: offering.type.price)
+
     def only(self, is_offered: Callable[[Offering], bool]) -> "Catalog":
         """With fewer offerings, and the same prices."""
         narrowed = copy.copy(self)
-        narrowed.offerings = list(filter(is_offered, self.offerings))
+        narrowed._is_offered = [*self._is_offered, is_offered]
+        if "offerings" in vars(self):
+            narrowed.offerings = list(filter(is_offered, self.offerings))
         return narrowed
 
     def type_of(self, node: Node) -> NodeType | None:

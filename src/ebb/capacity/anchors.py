@@ -120,6 +120,6 @@ def _kind(cluster: Cluster, pod: Pod) -> _Kind:
     minimums = [hpa.min_replicas for hpa in cluster.hpas_by_target[ref].values()]
     return _Kind(
         ref,
-        max(minimums, default=0 if ref.kind in ("Job", "CronJob") else None),
+        max(minimums, default=0 if ref.traits.is_batch else None),
         any(constraint.topology_key in (ZONE, LEGACY_ZONE) for constraint in pod.shape.spread),
     )

@@ -21,8 +21,8 @@ from ebb.model.node_removal import removal_evidence
 from ebb.model.node_state import EbbingSet
 from ebb.model.objects import Node, Pod, PodShape, size_of
 from ebb.model.progress import Progress, no_progress
-from ebb.model.settings import NodeSettings
 from ebb.model.spec.rules import untolerated
+from ebb.moves.view import ClusterView
 
 Size = tuple[float, float, float]
 """Cpu, memory and pods."""
@@ -72,15 +72,14 @@ class _NodeGroup:
 
 
 def next_ebbing(
-    cluster: Cluster,
-    now: float,
-    settings: NodeSettings,
+    view: ClusterView,
     progress: Progress = no_progress,
     consolidates: bool = False,
 ) -> EbbingSet:
     """What should follow `cluster.ebbing`. While nothing changes, that is the same set."""
+    cluster, now, settings = view.cluster, view.now, view.settings.nodes
     headroom = settings.ebbing_headroom(consolidates)
-    current, ranking = cluster.ebbing, Ranking(cluster, now, settings, progress=progress)
+    current, ranking = cluster.ebbing, Ranking(view, progress=progress)
     node_groups, given_back = _node_groups(cluster, now, progress), current.given_back
     for group in node_groups:
         for node in ranking.in_order(node for node in group.nodes if node.name in current.nodes):
@@ -200,7 +199,7 @@ def _coming(cluster: Cluster) -> Iterator[tuple[PodShape, int]]:
     yield from waiting.items()
     for ref, workload in cluster.workloads.items():
         missing = workload.replicas - len(cluster.pods_by_owner[ref])
-        if ref.kind == "ReplicaSet" and missing > 0 and workload.template:
+        if ref.traits.honours_deletion_costs and missing > 0 and workload.template:
             yield workload.template, missing
 
 

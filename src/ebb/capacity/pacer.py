@@ -9,15 +9,13 @@ from ebb.capacity.forecast import Forecast
 from ebb.capacity.held import HeldFor
 from ebb.capacity.payback import paybacks
 from ebb.capacity.ranking import Ranking
-from ebb.model.cluster import Cluster
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason
-from ebb.model.settings import LoopSettings, NodeSettings
-from ebb.moves.consolidation.batch import DrainBatch, DrainOptions
+from ebb.model.settings import LoopSettings
+from ebb.moves.consolidation.batch import DrainBatch
 from ebb.moves.consolidation.first_drainable import first_drainable
 from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.eviction_scope import EvictionScope
-from ebb.scheduling.profile import Schedulers
+from ebb.moves.view import ClusterView
 
 # In passes. A node that cannot be drained must not stand in the way of the next, and doubling the
 # wait lets the loop get past any number of them.
@@ -33,15 +31,12 @@ class _Refusal(NamedTuple):
 class Pacer:
     """Call `due` at each pass, and `batch` when it returns nodes."""
 
-    def __init__(self, loops: LoopSettings, nodes: NodeSettings, schedulers: Schedulers) -> None:
+    def __init__(self, loops: LoopSettings) -> None:
         self._loops = loops
-        self._nodes = nodes
-        self._limits = PlanOptions(
+        self.options = PlanOptions(
             headroom=loops.headroom,
             min_per_pool=loops.min_per_pool,
             min_per_zone=loops.min_per_zone,
-            schedulers=schedulers,
-            manager=nodes.manager,
         )
         self._forecast = Forecast(loops.cycle_seconds)
         self._paying: HeldFor[str] = HeldFor(loops.removable_seconds)
@@ -51,12 +46,9 @@ class Pacer:
         self.reasons: dict[str, Reason] = {}
         """For each node that the cluster could spare: why it is to be drained, or is left."""
 
-    def options(self, scope: EvictionScope, max_tainted: int) -> DrainOptions:
-        return DrainOptions(self._limits, scope, max_tainted)
-
-    def due(self, cluster: Cluster, now: float) -> list[str]:
+    def due(self, view: ClusterView) -> list[str]:
         """The nodes whose drain has paid for long enough, the best first."""
-        ranking = Ranking(cluster, now, self._nodes)
+        cluster, now, ranking = view.cluster, view.now, Ranking(view)
         capacity = Capacity(cluster, now, lambda node: ranking.node_load(node, ()))
         self._forecast.observe(cluster, now, capacity.demand)
         pods = {each.node.name: each.pods for each in capacity.occupied}
@@ -79,17 +71,15 @@ class Pacer:
 
     def batch(
         self,
-        cluster: Cluster,
-        now: float,
-        options: DrainOptions,
+        view: ClusterView,
         due: Sequence[str],
         keeps_preferences: bool = False,
         progress: Progress = no_progress,
     ) -> DrainBatch:
-        most, busy = self._loops.max_nodes, options.scope.busy
+        cluster, most, busy = view.cluster, self._loops.max_nodes, view.run.busy
         idle_first = sorted(due, key=lambda name: any(map(busy.get, cluster.pods_by_node[name])))
         batch = first_drainable(
-            cluster, now, options, idle_first, self._spared, most, keeps_preferences, progress
+            view, self.options, idle_first, self._spared, most, keeps_preferences, progress
         )
         for name, _, reasons, *_ in batch.plan.keep:
             lasting = [reason for reason in reasons if reason.code != Code.COOLING_DOWN]
@@ -97,6 +87,6 @@ class Pacer:
             if lasting:
                 before = self._refused.get(name)
                 passes = min(2 * before.passes, _LONGEST_WAIT) if before else _FIRST_WAIT
-                until = now + passes * self._loops.interval_seconds
+                until = view.now + passes * self._loops.interval_seconds
                 self._refused[name] = _Refusal(until, passes, lasting[0])
         return batch

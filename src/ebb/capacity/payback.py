@@ -99,7 +99,7 @@ class _Departures:
 
     def _stay(self, pod: Pod, zone: str | None, own: Counter[Hashable]) -> float:
         workload = workload_of(self._cluster, pod)
-        if workload.kind in ("Job", "CronJob") and pod.started is not None:
+        if workload.traits.is_batch and pod.started is not None:
             # With nothing else known, a Job is half done.
             return self._now - pod.started
         is_zonal = any(rule.topology_key in (ZONE, LEGACY_ZONE) for rule in pod.shape.spread)

@@ -7,7 +7,6 @@ from itertools import chain
 
 from ebb.autoscalers.rules import PodRules
 from ebb.capacity.anchors import choose_anchors
-from ebb.model.cluster import Cluster
 from ebb.model.markers import CA_DAEMON, MIRROR, SYSTEM_NAMESPACE, RemovalState
 from ebb.model.node_removal import removal_evidence
 from ebb.model.node_state import numbered
@@ -17,8 +16,8 @@ from ebb.model.ownership import workload_of
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Owner, Ref
-from ebb.model.settings import NodeSettings, Strategy
-from ebb.moves.eviction.checks import EvictionChecks
+from ebb.model.settings import Strategy
+from ebb.moves.view import ClusterView
 
 # What a pod weighs that is sure to leave by itself, that is being scaled by hand, and that stays.
 _LEAVING, _SCALING, _STAYING = 10, 625, 1000
@@ -55,21 +54,19 @@ class Ranking:
 
     def __init__(
         self,
-        cluster: Cluster,
-        now: float,
-        settings: NodeSettings,
+        view: ClusterView,
         scaling: Ref | None = None,
         progress: Progress = no_progress,
     ) -> None:
         """`scaling` is the workload that is shrinking now, and so is not static."""
-        self._cluster = cluster
-        self._now = now
-        self._settings = settings
+        self._cluster = cluster = view.cluster
+        self._now = view.now
+        self._settings = settings = view.settings.nodes
         self._scaling = scaling
         self._progress = progress
         self._has_anchors = settings.ranking is Strategy.LIKELIEST
         self.anchors = cluster.ebbing.anchors if self._has_anchors else {}
-        self._gate = EvictionChecks(cluster, now, settings.manager)
+        self._gate = view.checks
         self.autoscalers = self._gate.autoscalers
         self._weights: dict[PodShape, _Weighed] = {}
 
@@ -190,7 +187,7 @@ class Ranking:
         A workload with many pods to spare sheds one soon, and one with few makes its node wait.
         """
         ref = workload_of(self._cluster, pod)
-        if ref.kind in ("Job", "CronJob"):
+        if ref.traits.is_batch:
             return _LEAVING
         workload = self._cluster.workloads.get(ref)
         for hpa in self._cluster.hpas_by_target[ref].values():

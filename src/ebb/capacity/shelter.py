@@ -12,9 +12,8 @@ from ebb.model.markers import SHELTERED_UNTIL
 from ebb.model.objects import Node, Pod, Workload, size_of
 from ebb.model.opt_outs import SAFE_TO_EVICT
 from ebb.model.ownership import workload_ref
-from ebb.model.settings import NodeSettings
 from ebb.model.times import parse_time
-from ebb.moves.eviction.checks import EvictionChecks
+from ebb.moves.view import ClusterView
 
 # To one pod in one turn. If they are all undone, ebb yields.
 _MAX_WRITES = 3
@@ -38,21 +37,14 @@ class _Turn:
 class Shelters:
     """Decides which pods should carry a shelter, and until when."""
 
-    def __init__(
-        self, cluster: Cluster, settings: NodeSettings, is_steered: Callable[[Workload], bool]
-    ) -> None:
-        self._cluster = cluster
-        self._settings = settings
+    def __init__(self, is_steered: Callable[[Workload], bool]) -> None:
         self._is_steered = is_steered
         self._turns: dict[str, _Turn] = {}
 
-    def changes(self, now: float) -> list[ShelterChange]:
+    def changes(self, view: ClusterView) -> list[ShelterChange]:
         """New shelters come first, so that a node is never bare while one moves to another pod."""
-        cluster, settings = self._cluster, self._settings
-        present, gate = (
-            carriers(cluster.pods.values()),
-            EvictionChecks(cluster, now, settings.manager),
-        )
+        cluster, now, settings = view.cluster, view.now, view.settings.nodes
+        present = carriers(cluster.pods.values())
         latest = now + settings.shelter_seconds
         known, self._turns = self._turns, {}
         for other in present:
@@ -64,7 +56,7 @@ class Shelters:
             share = _share(node, cluster.requested.get(name, (0, 0)))
             if share > settings.shelter_from:
                 continue
-            pod = self._carrier(node, gate) if share > settings.shelter_down_to else None
+            pod = self._carrier(view, node) if share > settings.shelter_down_to else None
             if pod is None and name not in known:
                 continue
             turn = self._turns[name] = known.get(name) or _Turn(latest)
@@ -77,18 +69,20 @@ class Shelters:
                 new.append((pod, turn.until))
         return [*new, *((pod, None) for pod in present if pod.key not in kept)]
 
-    def _carrier(self, node: Node, gate: EvictionChecks) -> Pod | None:
+    def _carrier(self, view: ClusterView, node: Node) -> Pod | None:
         """None if the node is spoken for, or scale-downs cannot make it worth the wait."""
-        if not node.ready or node.cordoned or any(gate.node_blockers(node)):
+        if not node.ready or node.cordoned or any(view.checks.node_blockers(node)):
             return None
         leaving: list[Pod] = []
         staying: list[Pod] = []
-        for pod in self._cluster.pods_by_node[node.name].values():
+        for pod in view.cluster.pods_by_node[node.name].values():
             if pod.active:
-                if pod.annotations and any(gate.lasting_blockers(pod, may_be_scaled_away=True)):
+                if pod.annotations and any(
+                    view.checks.lasting_blockers(pod, may_be_scaled_away=True)
+                ):
                     return None
-                (leaving if self._may_leave(pod) else staying).append(pod)
-        if _share(node, size_of(staying)) > self._settings.shelter_down_to:
+                (leaving if self._may_leave(view.cluster, pod) else staying).append(pod)
+        if _share(node, size_of(staying)) > view.settings.nodes.shelter_down_to:
             return None
         return min(
             (pod for pod in leaving if SAFE_TO_EVICT not in pod.annotations),
@@ -96,10 +90,9 @@ class Shelters:
             default=None,
         )
 
-    def _may_leave(self, pod: Pod) -> bool:
-        cluster = self._cluster
+    def _may_leave(self, cluster: Cluster, pod: Pod) -> bool:
         owner = cluster.owner_of(pod)
-        if owner is None or owner.ref.kind != "ReplicaSet":
+        if owner is None or not owner.ref.traits.honours_deletion_costs:
             return False
         ref = workload_ref(owner)
         replicas = cluster.workloads.get(ref, owner).replicas

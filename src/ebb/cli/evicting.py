@@ -43,7 +43,7 @@ from ebb.model.printable import printable_lines
 from ebb.model.reasons import Code, Reason, listed
 from ebb.model.times import parse_duration
 from ebb.moves.commands import Move
-from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.run_state import RunState
 
 _NO_TAINTS = "removed its taints from all unfinished nodes"
 
@@ -99,31 +99,31 @@ async def live_cluster(
         yield client, cache
 
 
-def as_agreed(scope: EvictionScope, cluster: Cluster, moves: Iterable[Move]) -> EvictionScope:
+def as_agreed(run: RunState, cluster: Cluster, moves: Iterable[Move]) -> RunState:
     """A run may take down only the workloads for which its plan has said so."""
     going_down = {
         workload_of(cluster, move.pod)
         for move in moves
         if any(warning.code == Code.GOES_DOWN for warning in move.warnings)
     }
-    return dataclasses.replace(scope, allows_downtime=False, agreed_downtime=going_down)
+    return dataclasses.replace(run, allows_downtime=False, agreed_downtime=going_down)
 
 
 def busy_pods(client: Client, cache: Cache, config: Config, asks_pods: bool) -> BusyPods:
     return BusyPods(Gatherer.for_cli(client, config, asks_pods), cache, config, say)
 
 
-async def with_rights(client: Client, scope: EvictionScope) -> tuple[EvictionScope, list[Reason]]:
+async def with_rights(client: Client, run: RunState) -> tuple[RunState, list[Reason]]:
     """How this user can move pods, and a warning if no replacement can start first."""
-    verbs = (client.is_allowed(verb, POD, scope.namespace or "") for verb in ("get", "patch"))
+    verbs = (client.is_allowed(verb, POD, run.scope.namespace or "") for verb in ("get", "patch"))
     if not all(await all_of(verbs)):
         warning = cannot_surge_warning("ebb is not allowed to get and patch pods")
-        return dataclasses.replace(scope, may_surge=False), [warning]
+        return dataclasses.replace(run, may_surge=False), [warning]
     verbs = (client.is_allowed(verb, MUTATING_WEBHOOKS) for verb in ("get", "update"))
     nominates = (
         all(await all_of(verbs)) and await registration.find(client, MUTATING_WEBHOOKS) is not None
     )
-    return dataclasses.replace(scope, nominates=nominates), []
+    return dataclasses.replace(run, nominates=nominates), []
 
 
 async def confirm(question: str) -> None:

@@ -23,7 +23,9 @@ from ebb.model.times import parse_time
 from ebb.moves.surge.in_flight import detached_pod_warnings
 
 if TYPE_CHECKING:  # not every command that reads needs the plugins
+    from ebb.autoscalers.catalogue import NodeType
     from ebb.inputs.files.config import Config
+    from ebb.moves.view import ClusterView
     from ebb.steering.facts import Facts
 
 
@@ -35,6 +37,11 @@ class ClusterInput(NamedTuple):
     namespace: str | None
     """The kubeconfig context's. Of files, only a snapshot has one."""
     from_files: bool = False
+
+    def view(
+        self, config: "Config", node_types: "Sequence[NodeType] | None" = None
+    ) -> "ClusterView":
+        return config.view(self.cluster, self.now, node_types=node_types)
 
     def require(self, *, nodes: bool = True, pods: bool = False) -> None:
         cluster = self.cluster

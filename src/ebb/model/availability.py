@@ -99,7 +99,7 @@ def availability_of(cluster: Cluster, pod: Pod, now: float) -> Availability:
             unavailable = max(unavailable, 1)
         surge = max(surge, asks_for == MoveKind.REPLACE_FIRST)
     # A Job's pods do work and serve nobody. Its retries are the limit.
-    has_floor = desired > 1 and ref.kind not in ("Job", "CronJob")
+    has_floor = desired > 1 and not ref.traits.is_batch
     detached = [
         (mark.since, other.key, other)
         for other in pods

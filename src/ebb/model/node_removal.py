@@ -41,6 +41,13 @@ def is_near_expiry(claim: NodeClaim, now: float) -> bool:
     return claim.expires - near <= now < claim.expires + life
 
 
+def is_being_emptied(node: Node) -> bool:
+    """Someone has closed it to new pods, by a cordon or a hard taint."""
+    return node.cordoned or any(
+        taint.key in REMOVAL_TAINTS and taint.effect == "NoSchedule" for taint in node.taints
+    )
+
+
 def is_ebbing(cluster: Cluster, node: Node) -> bool:
     """The taint counts too, since a dump may lack the set."""
     return node.name in cluster.ebbing.nodes or node.taint(EBBING_TAINT) is not None

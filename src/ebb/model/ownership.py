@@ -7,21 +7,6 @@ from ebb.model.markers import ENABLED, PAUSED, REVISION
 from ebb.model.objects import Pod, Workload
 from ebb.model.refs import Ref
 
-# Kinds that own pods without a ReplicaSet, and why ebb leaves their scale-downs alone.
-NOT_STEERED = {
-    "StatefulSet": "it always removes its highest ordinals, and ignores deletion costs",
-    "Job": "the Job controller ignores deletion costs",
-    "CronJob": "the Job controller ignores deletion costs",
-    "DaemonSet": "it runs one pod on each node, and has no replica count",
-    "ReplicationController": "it has no ReplicaSet for ebb to follow; a Deployment has",
-    "CloneSet": "it owns its pods directly, with no ReplicaSet for ebb to follow",
-}
-
-
-def why_not_steered(kind: str) -> str:
-    why = NOT_STEERED.get(kind, "ebb follows ReplicaSets, and this kind has none")
-    return f"A {kind} is not steered: {why}."
-
 
 def workload_ref(replica_set: Workload) -> Ref:
     return replica_set.owner.ref if replica_set.owner else replica_set.ref

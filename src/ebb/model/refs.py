@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from ebb.model.workload_kinds import Traits, traits_of
+
 
 class Ref(NamedTuple):
     """An object's kind, namespace and name."""
@@ -9,6 +11,11 @@ class Ref(NamedTuple):
     kind: str
     namespace: str
     name: str
+
+    @property
+    def traits(self) -> Traits:
+        """What its kind of workload can do."""
+        return traits_of(self.kind)
 
     def __str__(self) -> str:
         return "/".join(part for part in self if part)

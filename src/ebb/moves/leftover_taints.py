@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ebb.autoscalers.registry import NodeAutoscalers
 from ebb.model.cluster import Cluster
 from ebb.model.markers import DRAINING_TAINT, EMPTIED, KEEP_OFF_TAINT
 from ebb.model.node_removal import is_empty, was_emptied
 from ebb.model.objects import Node, Pod
-from ebb.model.settings import Settings
+from ebb.moves.view import ClusterView
 from ebb.scheduling.fit import PodFilters
 from ebb.scheduling.incoming_pod import incoming_pod_for
 from ebb.scheduling.layout import Layout
@@ -65,23 +64,21 @@ def taint_seconds_for(removal_delay: float, least_seconds: float) -> float:
     return max(least_seconds, removal_delay + _REMOVAL_SECONDS if removal_delay else 0)
 
 
-def taint_deadline(cluster: Cluster, node: Node, now: float, settings: Settings) -> int:
+def taint_deadline(view: ClusterView, node: Node) -> int:
     """For an emptied node. A pod that is still stopping may need all of its grace period."""
-    grace_ends = [pod.grace_ends for pod in cluster.pods_by_node[node.name].values()]
-    pods_gone = max([now, *filter(None, grace_ends)])
-    delay = NodeAutoscalers(cluster, now, settings.nodes.manager).removal_delay(node)
-    return math.ceil(pods_gone + taint_seconds_for(delay, settings.evictions.taint_seconds))
+    grace_ends = [pod.grace_ends for pod in view.cluster.pods_by_node[node.name].values()]
+    pods_gone = max([view.now, *filter(None, grace_ends)])
+    delay = view.autoscalers.removal_delay(node)
+    return math.ceil(pods_gone + taint_seconds_for(delay, view.settings.evictions.taint_seconds))
 
 
-def earlier_deadlines(
-    cluster: Cluster, nodes: Iterable[Node], now: float, settings: Settings
-) -> list[tuple[Node, int]]:
+def earlier_deadlines(view: ClusterView, nodes: Iterable[Node]) -> list[tuple[Node, int]]:
     """The emptied nodes whose old pods have stopped early, each with its taint's new deadline."""
     found = []
     for node in nodes:
         taint = node.taint(DRAINING_TAINT)
-        if taint and taint.value.isdecimal() and was_emptied(cluster, node):
-            deadline = taint_deadline(cluster, node, now, settings)
+        if taint and taint.value.isdecimal() and was_emptied(view.cluster, node):
+            deadline = taint_deadline(view, node)
             if deadline < float(taint.value):
                 found.append((node, deadline))
     return found

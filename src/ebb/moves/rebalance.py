@@ -6,50 +6,30 @@ preferences were asked for, their weighted sum does. So moves cannot go round in
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ebb.autoscalers.rules import Cap
-from ebb.model.cluster import Cluster
-from ebb.model.markers import RemovalState
 from ebb.model.moves import MoveKind
-from ebb.model.node_kinds import is_virtual
-from ebb.model.node_removal import is_ebbing, removal_evidence, was_emptied
 from ebb.model.node_usage import must_move
 from ebb.model.objects import Pod
 from ebb.model.ownership import workload_of
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
-from ebb.model.settings import AutoscalerSettings
 from ebb.moves.commands import Move
-from ebb.moves.destinations import Destinations, sure_destinations
-from ebb.moves.eviction.checks import EvictionChecks
-from ebb.moves.eviction_scope import EvictionScope
-from ebb.scheduling.fit import PodFilters
-from ebb.scheduling.incoming_pod import incoming_pod_for
-from ebb.scheduling.layout import Layout
-from ebb.scheduling.profile import DEFAULT_SCHEDULERS, Schedulers
+from ebb.moves.planner import Destinations, Planner, any_of
+from ebb.moves.view import ClusterView, NodeStanding
+from ebb.scheduling.moving_pods import MovingPod, MovingPods
+from ebb.scheduling.node_table import Mask
 from ebb.scheduling.rules.violations import Violation, Violations, node_signature
 
 _MAX_COMPARED, _MAX_TRIED = 8, 64
 
 
 _AFFINITIES = (Code.POD_AFFINITY, Code.PREFERRED_POD_AFFINITY)
-
-
-@dataclass(frozen=True)
-class RebalanceOptions:
-    """Which rules rebalancing mends, and which pods it may move."""
-
-    preferences: bool = False
-    scope: EvictionScope = field(default_factory=EvictionScope)
-    max_tainted: int = 30
-    schedulers: Schedulers = field(default_factory=lambda: DEFAULT_SCHEDULERS)
-    manager: AutoscalerSettings = field(default_factory=AutoscalerSettings)
 
 
 class Repair(NamedTuple):
@@ -80,42 +60,35 @@ class RebalancePlan(NamedTuple):
 
 class _Option(NamedTuple):
     merit: tuple[int, ...]
-    pod: Pod
-    filters: PodFilters
+    moving: MovingPod
     destinations: Destinations
 
 
 def plan_rebalance(
-    cluster: Cluster,
-    now: float,
-    options: RebalanceOptions,
+    view: ClusterView,
+    with_preferences: bool = False,
     most: int | None = None,
     progress: Progress = no_progress,
 ) -> RebalancePlan:
     """Only the first eviction is sure. The others assume that the scheduler does the likeliest."""
-    rebalancer = _Rebalancer(cluster, now, options, progress)
+    rebalancer = _Rebalancer(view, with_preferences, progress)
     evictions = list(islice(rebalancer.repairs(), most))
     left = rebalancer.left()
-    return (
-        RebalancePlan(evictions, [], bool(left))
-        if len(evictions) == most
-        else RebalancePlan(evictions, left)
-    )
+    if len(evictions) == most:
+        return RebalancePlan(evictions, [], is_cut_short=bool(left))
+    return RebalancePlan(evictions, left)
 
 
 class _Rebalancer:
-    def __init__(
-        self, cluster: Cluster, now: float, options: RebalanceOptions, progress: Progress
-    ) -> None:
+    """The policy for broken rules: a pod moves only to where it improves matters."""
+
+    def __init__(self, view: ClusterView, with_preferences: bool, progress: Progress) -> None:
+        self._view = view
+        self._cluster = view.cluster
         self._progress = progress
-        self._cluster = cluster
-        self._options = options
-        self._gate = EvictionChecks(cluster, now, options.manager, options.scope)
-        self._layout = layout = Layout(cluster)
-        for pod in cluster.pods_by_node[""].values():
-            if (node := layout.table.position.get(pod.nominated_node)) is not None:
-                layout.add_pod(pod, node, pod.requests)
-        self._violations = Violations(layout, options.preferences, progress)
+        self._layout = layout = view.layout()
+        self._violations = Violations(layout, with_preferences, progress)
+        self._planner = Planner(view, layout, self._violations)
         self._broken = [
             violation
             for violation in self._violations.all
@@ -125,39 +98,22 @@ class _Rebalancer:
         self._refusals: dict[int, list[Reason]] = {}
         self._moved: set[str] = set()
         self._taken: Counter[Cap] = Counter()
-        self._closed = [
-            not node.ready
-            or is_virtual(node)
-            or is_ebbing(cluster, node)
-            or was_emptied(cluster, node)
-            or any(removal_evidence(state, cluster, node, now) for state in RemovalState)
-            for node in (layout.table.nodes if self._broken else ())
-        ]
+        # A move must not refill a node that is on its way to being empty.
+        self._targets = view.standings(layout.table.nodes) == NodeStanding.STAYING
+        self._moving_pods = MovingPods(layout, view.schedulers, self._targets)
 
     def repairs(self) -> Iterator[Repair]:
-        layout, has_moved = self._layout, True
+        has_moved = True
         while has_moved:
             has_moved = False
             for index, violation in enumerate(self._broken):
                 while violation.amount() and (option := self._best(index, violation)):
-                    _, pod, filters, destinations = option
-                    layout.remove_pod(pod)
-                    target = int(destinations.likeliest(filters)[0])
-                    layout.add_pod(pod, target, filters.context.pod.shape.requests)
-                    warnings = self._gate.moves.options(pod).warnings(destinations.how)
-                    self._moved.add(pod.key)
-                    self._taken += self._gate.job_caps([pod])
-                    has_moved = True
-                    keep_off = tuple(
-                        layout.table.nodes[position].name for position in destinations.keep_off
-                    )
-                    workload, likely = workload_of(self._cluster, pod), layout.table.nodes[target]
-                    yield Repair(
-                        Move(pod, likely.name, 0, warnings, destinations.how),
-                        workload,
-                        violation.reason,
-                        keep_off,
-                    )
+                    command = self._planner.move(option.moving, option.destinations)
+                    [move], has_moved = command.moves, True
+                    self._moved.add(move.pod.key)
+                    self._taken += self._view.checks.job_caps([move.pod])
+                    workload = workload_of(self._cluster, move.pod)
+                    yield Repair(move, workload, violation.reason, command.keep_off)
 
     def left(self) -> list[BrokenRule]:
         found = []
@@ -171,7 +127,7 @@ class _Rebalancer:
 
     def _is_asked_about(self, violation: Violation) -> bool:
         self._progress("Checking the rules", 0, 0)
-        namespace = self._options.scope.namespace
+        namespace = self._view.run.scope.namespace
         return any(namespace in (None, shape.namespace) for shape in violation.stated_by)
 
     def _best(self, index: int, violation: Violation) -> _Option | None:
@@ -199,7 +155,7 @@ class _Rebalancer:
                     alike.setdefault((shape, pod.owner, node_signature(touching, node)), []).append(
                         pod
                     )
-        ranked, busy = [], self._options.scope.busy
+        ranked, busy = [], self._view.run.busy
         for pods in alike.values():
             self._progress("Choosing pods", 0, 0)
             pods.sort(
@@ -215,91 +171,55 @@ class _Rebalancer:
                 ranked.append((-relief, busy.get(pods[0].key, 0), -crowd, pods[0].key, pods))
         for *_, pods in sorted(ranked, key=lambda entry: entry[:4]):
             for pod in pods:
-                if not (objection := self._gate.move_blocker(pod) or self._over_cap(pod)):
+                if not (objection := self._view.checks.move_blocker(pod) or self._over_cap(pod)):
                     yield pod
                     break
                 refusals.setdefault(objection.code, objection)
 
     def _over_cap(self, pod: Pod) -> Reason | None:
-        caps = self._gate.job_caps([pod])
+        caps = self._view.checks.job_caps([pod])
         return next((cap.reason for cap in caps if self._taken[cap] >= cap.allowed), None)
 
     def _option(self, pod: Pod, violation: Violation) -> _Option | Reason:
-        layout, violations = self._layout, self._violations.touching(pod.shape)
-        filters = PodFilters(layout, incoming_pod_for(self._cluster, pod), self._options.schedulers)
-        for (code, message, _), _ in filters.unknowns:
-            return Reason(code, f"ebb cannot tell where {pod.key} would fit: {message}")
-        before = [violation.amount() for violation in violations]
-        crowd = violation.crowd(layout.table.position[pod.node_name])
-        move_kinds = self._gate.moves.options(pod).allowed()
-        gains: dict[object, tuple[int, int] | None] = {}
+        self._progress("Choosing pods", 0, 0)
+        planner, [moving] = self._planner, self._moving_pods.of([pod])
+        if unknowns := moving.unknown_fits():
+            return unknowns[0]
+        crowd = violation.crowd(self._layout.table.position[pod.node_name])
+        with planner.lifted(moving) as effects:
+            # How much better the required rules, and the preferences, get on each node.
+            required = np.zeros(len(self._targets), dtype=np.int64)
+            preferred = required.copy()
+            for rule, change in effects.changes:
+                if rule.is_required:
+                    required -= change
+                else:
+                    preferred -= change
+            improves = effects.keeps(lambda rule: rule.is_required)
+            improves &= (required > 0) | (preferred > 0)
+            found = planner.find(moving, any_of(improves), planner.move_kinds(pod))
+            if found is None:
+                return self._why_no_move(moving, improves)
+        least_required = required[found.nodes].min()
+        least_preferred = preferred[found.nodes & (required == least_required)].min()
+        busyness = self._view.run.busy.get(pod.key, 0)
+        merit = least_required, -busyness, least_preferred, crowd, -len(found.keep_off)
+        return _Option(merit, moving, found)
 
-        def gain(node: int) -> tuple[int, int] | None:
-            """In required rules and in preferences. None unless it is an improvement."""
-            self._progress("Choosing pods", 0, 0)
-            if (like := node_signature(violations, node)) not in gains:
-                with layout.what_if():
-                    layout.add_pod(pod, node, pod.requests)
-                    falls = [
-                        (violation, was - violation.amount())
-                        for violation, was in zip(violations, before, strict=True)
-                    ]
-                required = [fall for violation, fall in falls if violation.is_required]
-                total = (
-                    sum(required),
-                    sum(fall for violation, fall in falls if not violation.is_required),
-                )
-                gains[like] = total if min(required, default=0) >= 0 and total > (0, 0) else None
-            return gains[like]
-
-        def is_good(node: int) -> bool:
-            return (
-                not self._closed[node] and bool(filters.can_start[node]) and gain(node) is not None
+    def _why_no_move(self, moving: MovingPod, improves: Mask) -> Reason:
+        pod, filters = moving.pod, moving.kind.filters
+        better = improves & filters.can_start & ~filters.rejects()
+        if not better.any():
+            code, said = Code.NO_BETTER_NODE, "fits on no node where it would improve matters"
+        elif not (better & self._targets).any():
+            code = Code.WOULD_REFILL
+            said = "would help only on a node that is ebbing, emptied, going or virtual"
+        else:
+            if self._planner.find(moving, any_of(improves), [MoveKind.EVICT_FIRST]):
+                for blocker in self._view.checks.why_not_evicted_first(pod):
+                    return blocker
+            code = Code.UNSAFE_LANDING
+            said = (
+                "might land where it does not help, and a taint on a few nodes cannot prevent that"
             )
-
-        with layout.what_if():
-            layout.remove_pod(pod)
-            destinations = sure_destinations(
-                filters,
-                pod,
-                is_good,
-                self._options.max_tainted,
-                move_kinds,
-                self._options.scope.nominates,
-            )
-            if destinations is None:
-                better = [
-                    node
-                    for node in np.flatnonzero(filters.can_start & ~filters.rejects()).tolist()
-                    if gain(node)
-                ]
-                if better and sure_destinations(
-                    filters, pod, is_good, self._options.max_tainted, list(MoveKind), False
-                ):
-                    for blocker in self._gate.why_not_evicted_first(pod):
-                        return blocker
-                return _no_destination(pod, better, self._closed)
-            least = min(
-                gain(node) or (0, 0) for node in np.flatnonzero(destinations.nodes).tolist()
-            )
-        busyness = self._options.scope.busy.get(pod.key, 0)
-        return _Option(
-            (least[0], -busyness, least[1], crowd, -len(destinations.keep_off)),
-            pod,
-            filters,
-            destinations,
-        )
-
-
-def _no_destination(pod: Pod, better: list[int], closed: list[bool]) -> Reason:
-    if not better:
-        code, said = Code.NO_BETTER_NODE, "fits on no node where it would improve matters"
-    elif all(closed[node] for node in better):
-        code, said = (
-            Code.WOULD_REFILL,
-            "would help only on a node that is ebbing, emptied, going or virtual",
-        )
-    else:
-        code = Code.UNSAFE_LANDING
-        said = "might land where it does not help, and a taint on a few nodes cannot prevent that"
-    return Reason(code, f"{pod.key} {said}", (str(pod.ref),))
+        return Reason(code, f"{pod.key} {said}", (str(pod.ref),))

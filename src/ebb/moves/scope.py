@@ -1,59 +1,79 @@
-"""Which workloads the controller may touch. Steering, the loops and `ebb status` all ask here."""
+"""Which workloads ebb may touch. Steering, the loops, the commands and `ebb status` all ask."""
 
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
+from typing import Self
 
 from ebb.model.cluster import Cluster
 from ebb.model.markers import ENABLED, SYSTEM_NAMESPACE
 from ebb.model.objects import Pod, Workload
 from ebb.model.ownership import has_opted_in_itself, opt_in, pod_opt_in, workload_of
 from ebb.model.reasons import Code, Reason
+from ebb.model.refs import Ref
 from ebb.model.storage import Claim
 from ebb.moves.eviction.pdbs import Pdbs
-
-_STATELESS_KINDS = ("Deployment", "ReplicaSet", "ReplicationController", "CloneSet", "Job")
 
 
 @dataclass(frozen=True)
 class Scope:
-    """Says whether a workload is steered, and whether the loops may move its pods."""
+    """Says whether a workload is steered, and whether its pods may be moved.
 
-    cluster: Cluster
-    all_workloads: bool
-    left_out: frozenset[str] = frozenset({SYSTEM_NAMESPACE})
+    The defaults are those of a command, which a person runs: all that has not opted out.
+    """
+
+    all_workloads: bool = True
+    left_out: frozenset[str] = frozenset()
     """kube-system and ebb's own namespace, so that ebb is never in the way of its own repair."""
+    is_unattended: bool = False
+    """Nobody agrees to each move, so stateful pods need a PDB and short workloads are left."""
+    namespace: str | None = None
+    workloads: Set[Ref] | None = None
+    """If given, only these may lose pods."""
 
-    def includes(self, workload: Workload) -> bool:
-        return self._includes(workload.ref.namespace, opt_in(self.cluster, workload))
+    @classmethod
+    def of_controller(cls, all_workloads: bool, own_namespaces: Iterable[str] = ()) -> Self:
+        left_out = frozenset({SYSTEM_NAMESPACE, *own_namespaces})
+        return cls(all_workloads, left_out, is_unattended=True)
 
-    def why_not_moved(self, pod: Pod, pdbs: Pdbs) -> Reason | None:
-        cluster, about = self.cluster, (str(pod.ref),)
-        if not self._includes(pod.namespace, pod_opt_in(cluster, pod)):
+    def steers(self, cluster: Cluster, workload: Workload) -> bool:
+        return self._includes(workload.ref.namespace, opt_in(cluster, workload))
+
+    def why_not_moved(self, cluster: Cluster, pod: Pod, pdbs: Pdbs) -> Reason | None:
+        about, workload = (str(pod.ref),), workload_of(cluster, pod)
+        if self.workloads is not None and workload not in self.workloads:
+            return Reason(Code.NOT_ASKED, f"{workload} was not asked about", about)
+        if self.namespace not in (None, pod.namespace):
+            return Reason(Code.OTHER_NAMESPACE, f"{pod.key} is in another namespace. Use -A", about)
+        has_opted_in = pod_opt_in(cluster, pod)
+        if has_opted_in is False:
+            return Reason(Code.OPTED_OUT, f'{pod.key} has opted out with {ENABLED}: "false"', about)
+        if not self._includes(pod.namespace, has_opted_in):
             said = f"has not opted in with {ENABLED}"
             if pod.namespace in self.left_out:
                 said = f"is in {pod.namespace}, which the controller leaves alone"
             return Reason(Code.NOT_OPTED_IN, f"{pod.key} {said}", about)
-        if self._is_stateful(pod) and not (
-            pdbs.covering(pod.shape) or has_opted_in_itself(cluster, pod)
-        ):
-            workload = workload_of(cluster, pod)
-            labelled = workload if workload in cluster.workloads else "its pods"
-            message = (
-                f"{pod.key} is stateful, and has no disruption budget. Give it one, or label "
-                f"{labelled} {ENABLED}=true"
-            )
-            return Reason(Code.STATEFUL, message, about)
-        return None
+        if not self.is_unattended or not _is_stateful(cluster, pod):
+            return None
+        if pdbs.covering(pod.shape) or has_opted_in_itself(cluster, pod):
+            return None
+        labelled = workload if workload in cluster.workloads else "its pods"
+        message = (
+            f"{pod.key} is stateful, and has no disruption budget. Give it one, or label "
+            f"{labelled} {ENABLED}=true"
+        )
+        return Reason(Code.STATEFUL, message, about)
 
-    def _includes(self, namespace: str, said: bool | None) -> bool:
+    def _includes(self, namespace: str, has_opted_in: bool | None) -> bool:
         if namespace in self.left_out:
             return False
-        return self.all_workloads if said is None else said
+        return self.all_workloads if has_opted_in is None else has_opted_in
 
-    def _is_stateful(self, pod: Pod) -> bool:
-        """A StatefulSet's or an operator's pod, or one with a disk of its own."""
-        if pod.owner and pod.owner.ref.kind not in _STATELESS_KINDS:
-            return True
-        volumes = pod.shape.volumes
-        claims = (self.cluster.find(Claim, name, pod.namespace) for name in volumes.claims)
-        has_own_disk = any(not disk.shareable for disk in volumes.disks)
-        return has_own_disk or any(claim is None or not claim.is_shared for claim in claims)
+
+def _is_stateful(cluster: Cluster, pod: Pod) -> bool:
+    """A StatefulSet's or an operator's pod, or one with a disk of its own."""
+    if pod.owner and not pod.owner.ref.traits.is_stateless:
+        return True
+    volumes = pod.shape.volumes
+    claims = (cluster.find(Claim, name, pod.namespace) for name in volumes.claims)
+    has_own_disk = any(not disk.shareable for disk in volumes.disks)
+    return has_own_disk or any(claim is None or not claim.is_shared for claim in claims)

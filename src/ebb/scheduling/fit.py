@@ -27,6 +27,7 @@ from ebb.scheduling.framework import Check, FilterContext, Unknown
 from ebb.scheduling.incoming_pod import IncomingPod
 from ebb.scheduling.layout import Layout
 from ebb.scheduling.node_table import ALL, Mask, Nodes
+from ebb.scheduling.nominees import nominated_pods, nominee_check
 from ebb.scheduling.platforms import platform_checks
 from ebb.scheduling.profile import PROVIDER_SCHEDULERS, SchedulerProfile, Schedulers
 from ebb.scheduling.scoring import scores
@@ -70,33 +71,37 @@ class NodeFit(NamedTuple):
 class PodFilters:
     """One kind of pod's checks. They stay true as pods move in the layout."""
 
-    def __init__(self, layout: Layout, pod: IncomingPod, schedulers: Schedulers) -> None:
+    def __init__(
+        self, layout: Layout, pod: IncomingPod, schedulers: Schedulers, nominees: Sequence[Pod] = ()
+    ) -> None:
         schedulers = {**PROVIDER_SCHEDULERS, **schedulers}
         self.context = FilterContext(
             layout, pod, schedulers.get(pod.shape.scheduler, _UNCONFIGURED)
         )
         found = [outcome for checks in _FILTERS for outcome in checks(self.context)]
         self.checks = [check for check in found if isinstance(check, Check)]
+        if nominees:
+            self.checks.insert(0, nominee_check(self.context, self.checks, nominees))
         self.unknowns = [
             *_unknowns(pod, schedulers),
             *(unknown for unknown in found if isinstance(unknown, Unknown)),
         ]
 
     def rejects(self, nodes: Nodes = ALL) -> Mask:
-        admitted, changing = self._split_checks
-        rejected = ~(self.context.layout.is_open[nodes] & admitted[nodes])
-        for rejects in changing:
-            rejected |= rejects(nodes)
+        rejected = ~(self.context.layout.is_open[nodes] & self.admitted[nodes])
+        for check in self.checks:
+            if not check.is_fixed:
+                rejected |= check.rejects(nodes)
         return rejected
 
     @cached_property
-    def _split_checks(self) -> tuple[Mask, list[Callable[[Nodes], Mask]]]:
-        """The nodes that pass the fixed checks, and the other checks."""
+    def admitted(self) -> Mask:
+        """The nodes that pass the fixed checks."""
         admitted = self.context.layout.table.every()
         for check in self.checks:
             if check.is_fixed:
                 admitted[check.rejects(ALL)] = False
-        return admitted, [check.rejects for check in self.checks if not check.is_fixed]
+        return admitted
 
     @cached_property
     def platform_checks(self) -> list[Check]:
@@ -126,9 +131,6 @@ class PodFilters:
         message = f"the scheduler could preempt pods of lower priority on {name} to place it"
         return Reason(Code.WOULD_PREEMPT, message, (f"Node/{name}",))
 
-    def objections(self, node: int) -> tuple[Reason, ...]:
-        return tuple(dict.fromkeys(check.why(node) for check in self.checks if check.rejects(node)))
-
 
 class Fit:
     """The `replaced` pods count as gone. Verdicts come at once, and reasons when asked for."""
@@ -142,12 +144,11 @@ class Fit:
     ) -> None:
         self._layout = layout
         self._replaced = replaced
-        self._filters = filters = PodFilters(layout, pod, schedulers)
-        self._for_nominees: dict[int, tuple[Reason, ...]] = {}
+        nominees = [other for other in nominated_pods(layout) if other not in replaced]
+        self._filters = filters = PodFilters(layout, pod, schedulers, nominees)
         with layout.what_if():
             self._lift()
             self.rejected = filters.rejects()
-            self._ask_with_nominees(pod)
         if any(unknown.may_relax for unknown in filters.unknowns):
             self.rejected[:] = False
 
@@ -167,7 +168,7 @@ class Fit:
         results = []
         for node, (name, said) in enumerate(zip(layout.table.position, reasons, strict=True)):
             if self.rejected[node]:
-                why = tuple(dict.fromkeys(said)) or self._for_nominees[node]
+                why = tuple(dict.fromkeys(said))
                 results.append(NodeFit(name, Verdict.NO, why, None))
             elif unknowns:
                 results.append(NodeFit(name, Verdict.UNKNOWN, unknowns, None))
@@ -181,28 +182,6 @@ class Fit:
     def _lift(self) -> None:
         for pod in self._replaced:
             self._layout.remove_pod(pod)
-
-    def _ask_with_nominees(self, pod: IncomingPod) -> None:
-        """A node must also fit with the pods that preemption has promised it to."""
-        layout = self._layout
-        nominees: dict[int, list[Pod]] = {}
-        for other in layout.cluster.pods_by_node[""].values():
-            node = layout.table.position.get(other.nominated_node)
-            outranks = other.shape.priority >= pod.shape.priority
-            if node is not None and outranks and other not in self._replaced:
-                nominees.setdefault(node, []).append(other)
-        for node, others in nominees.items():
-            with layout.what_if():
-                for other in others:
-                    layout.add_pod(other, node, other.requests)
-                if self._filters.rejects(node) and not self.rejected[node]:
-                    self.rejected[node] = True
-                    keys = sorted(other.key for other in others)
-                    message = f"the node's room is promised to {', '.join(keys)}"
-                    promised = Reason(
-                        Code.NOMINATED_POD, message, tuple(f"Pod/{key}" for key in keys)
-                    )
-                    self._for_nominees[node] = (promised, *self._filters.objections(node))
 
 
 def _unknowns(pod: IncomingPod, schedulers: Schedulers) -> Iterable[Unknown]:

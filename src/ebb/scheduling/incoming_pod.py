@@ -66,7 +66,7 @@ def incoming_pod_for(cluster: Cluster, pod: Pod) -> IncomingPod:
         if current and pod.labels.get(_REVISION, current) != current:
             shape = _with_unknown(shape, _ROLLED_BACK)
     elif owner and owner.template:
-        if owner.ref.kind == "DaemonSet":
+        if owner.ref.traits.runs_on_every_node:
             # Its controller swaps these rules for the node's name, after applying them itself.
             shape = replace(shape, node_filter=owner.template.node_filter)
         reverts = pod.was_resized and VPA_MANAGED not in pod.annotations
@@ -104,7 +104,7 @@ def one_more(cluster: Cluster, workload: Workload) -> IncomingPod:
     old, new = current.template, workload.template
     maker = workload if old and new and not says_the_same(old, new) else current
     # These two kinds make each pod differently.
-    if example and maker is current and maker.ref.kind not in ("StatefulSet", "DaemonSet"):
+    if example and maker is current and maker.ref.traits.is_stateless:
         return incoming_pod_for(cluster, example)
     shape = maker.template
     if shape is None:
@@ -119,7 +119,9 @@ def one_more(cluster: Cluster, workload: Workload) -> IncomingPod:
         shape = _resized(
             shape, shape.sizing._replace(containers=shape.sizing.containers + injected)
         )
-    added = _DEFAULT_TOLERATIONS + (_DAEMON_TOLERATIONS if maker.ref.kind == "DaemonSet" else ())
+    added = _DEFAULT_TOLERATIONS + (
+        _DAEMON_TOLERATIONS if maker.ref.traits.runs_on_every_node else ()
+    )
     shape = replace(shape, tolerations=shape.tolerations + added)
     shape = _with_vertical_autoscalers(cluster, _with_limit_ranges(cluster, shape), maker.ref)
     return IncomingPod(shape, _selector(maker), maker.template_node)

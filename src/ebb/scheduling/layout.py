@@ -135,6 +135,8 @@ class Layout:
         self.pods_on = [dict(cluster.pods_by_node[node.name]) for node in nodes]
         self.states = [NodeState.OPEN] * len(nodes)
         self.is_open: Mask = self.table.every()
+        self.nominees: list[Pod] = []
+        """The Pending pods that have been put on the nodes that are promised to them."""
         self._moved: dict[str, tuple[int, Resources] | None] = {}
         self._free: dict[str, Numbers] = {}
         self._free_views: dict[str, memoryview] = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,47 +10,66 @@ from ebb.model.cluster import Cluster
 from ebb.model.markers import HOSTNAME, MOVE
 from ebb.model.moves import MoveKind
 from ebb.model.objects import Pod, PodShape
-from ebb.model.reasons import Code
+from ebb.model.reasons import Code, Reason
 from ebb.scheduling.fit import PodFilters
 from ebb.scheduling.framework import Check, fixed
-from ebb.scheduling.incoming_pod import incoming_pod_for
+from ebb.scheduling.incoming_pod import IncomingPod, incoming_pod_for
 from ebb.scheduling.layout import Layout
 from ebb.scheduling.node_table import Mask
 from ebb.scheduling.profile import Schedulers
+from ebb.scheduling.rule_index import IndexedTerm
 from ebb.scheduling.rules.placement import PlacementRule, preferences, staying_near
 from ebb.scheduling.rules.staying import StayingRules
+
+_ROOM = (Code.INSUFFICIENT_RESOURCE, Code.TOO_MANY_PODS)
 
 
 class PodClass:
     """The filters and preferences that alike pods share."""
 
-    def __init__(
-        self, filters: PodFilters, targets: Mask, shape: PodShape, staying: StayingRules
-    ) -> None:
-        """`shape` is the one that the layout knows, which the newcomer's may be a copy of."""
-        layout, pod, _ = filters.context
+    def __init__(self, filters: PodFilters, targets: Mask | None) -> None:
         self.filters = filters
-        self.requests = pod.shape.requests
-        self.allowed = targets & filters.can_start
-        self.room_checks, self.rule_checks = [], []
-        for check in filters.checks:
-            if check.is_fixed:
-                self.allowed &= ~check.rejects(slice(None))
-            elif check.code.startswith((Code.INSUFFICIENT_RESOURCE, Code.TOO_MANY_PODS)):
-                self.room_checks.append(check.rejects)
-            else:
-                self.rule_checks.append(check.rejects)
+        self.requests = filters.context.pod.shape.requests
+        self.preferences: list[PlacementRule] = []
+        self.duties: list[PlacementRule] = []
+        """What keeps the required rules of the pods that stay."""
+        self.followers: list[IndexedTerm] = []
+        self.is_sought = False
+        """Other pods have a required affinity for it."""
+        self._targets = targets
+        changing = [check for check in filters.checks if not check.is_fixed]
+        self.room_checks = [check.rejects for check in changing if check.code.startswith(_ROOM)]
+        self.rule_checks = [check.rejects for check in changing if not check.code.startswith(_ROOM)]
         self.checks = self.room_checks + self.rule_checks
-        self.size_class = hash((*self.requests.items(), self.allowed.tobytes()))
-        """Only a hint depends on it, so a collision is harmless."""
+
+    def heed_rules(self, shape: PodShape, staying: StayingRules) -> None:
+        """`shape` is the one that the layout knows, which the newcomer's may be a copy of."""
+        layout = self.filters.context.layout
         self.preferences = list(preferences(layout, shape))
-        self.duties = [
-            placement
-            for rule in staying.touching([shape])
-            if (placement := rule.placement_rule_for(shape))
-        ]
+        duties = (rule.placement_rule_for(shape) for rule in staying.touching([shape]))
+        self.duties = [duty for duty in duties if duty]
         self.followers = layout.rules.preferred_affinity.selecting(shape)
         self.is_sought = bool(layout.rules.affinity.selecting(shape))
+
+    @cached_property
+    def allowed(self) -> Mask:
+        """The nodes that it could go to if they were empty."""
+        allowed = self.filters.admitted & self.filters.can_start
+        return allowed if self._targets is None else allowed & self._targets
+
+    @cached_property
+    def size(self) -> float:
+        """Its requests, as shares of the largest node."""
+        table = self.filters.context.layout.table
+        return sum(
+            amount / int(table.allocatable(resource).max(initial=1))
+            for resource, amount in self.requests.items()
+        )
+
+    @cached_property
+    def size_class(self) -> int:
+        """Only a hint depends on it, so a collision is harmless."""
+        return hash((*self.requests.items(), self.allowed.tobytes()))
 
 
 @dataclass(eq=False, slots=True)
@@ -60,11 +80,18 @@ class MovingPod:
     kind: PodClass
     source: int | None
     """None for a pod that is waiting for a place already."""
-    size: float
     preferences: Sequence[PlacementRule] = ()
     """Those that are met where it is now. It cannot lose the others."""
     trouble: float = 0
     """Grows each time it finds no place, so that it is placed earlier next time."""
+
+    def unknown_fits(self) -> list[Reason]:
+        """Why ebb cannot tell where it would fit, if it cannot."""
+        pod, found = self.pod, []
+        for (code, message, objects), _ in self.kind.filters.unknowns:
+            said = f"ebb cannot tell where {pod.key} would fit: {message}"
+            found.append(Reason(code, said, (str(pod.ref), *objects)))
+        return found
 
     def lost(self, node: int) -> list[PlacementRule]:
         """Ask it with the pod on that node."""
@@ -92,73 +119,73 @@ def _second_copy_check(layout: Layout, key: str, value: str) -> Check:
 
 
 class MovingPods:
-    """Make them before any pod moves."""
+    """Makes the `MovingPod`s of one layout. Make those that heed rules before any pod moves."""
 
     def __init__(
         self,
         layout: Layout,
-        targets: Mask,
-        staying: StayingRules,
         schedulers: Schedulers,
+        targets: Mask | None = None,
+        staying: StayingRules | None = None,
         must_surge: Callable[[Pod], bool] = lambda _: False,
     ) -> None:
-        self._must_surge = must_surge
-        self._layout = layout
+        """With `staying`, pods heed their preferences and the rules of the pods that stay."""
+        self.layout = layout
+        self._schedulers = schedulers
         self._targets = targets
         self._staying = staying
-        self._schedulers = schedulers
-        self._kinds: dict[object, tuple[PodClass, float]] = {}
+        self._must_surge = must_surge
+        self._by_origin: dict[object, PodClass] = {}
+        self._by_incoming: dict[object, PodClass] = {}
 
     def of(self, pods: Iterable[Pod]) -> list[MovingPod]:
-        layout, moving_pods = self._layout, []
-        known: dict[object, tuple[PodClass, float]] = {}
-        by_kind: dict[PodClass, list[MovingPod]] = {}
-        for pod in pods:
-            # All that `incoming_pod_for` reads, for the common pod. It is too slow for each.
-            is_common = pod.node_name and not pod.was_resized
-            key = (pod.shape, pod.origin) if is_common else pod.key
-            closed = own_domains(layout.cluster, pod) if pod.shape.anti_affinity else ()
-            closed = closed if closed and self._must_surge(pod) else ()
-            like = (key, closed) if closed else key
-            kind, size = known.get(like) or known.setdefault(like, self._kind(pod, closed))
-            moving = MovingPod(pod, kind, layout.node_of(pod), size)
-            moving_pods.append(moving)
-            if kind.preferences and moving.source is not None:
-                by_kind.setdefault(kind, []).append(moving)
-        for kind, alike in by_kind.items():
-            sources = np.array([moving.source for moving in alike])
-            unmet = zip(
-                *(placement.unmet(sources, True).tolist() for placement in kind.preferences),
-                strict=True,
-            )
-            for moving, flags in zip(alike, unmet, strict=True):
-                pairs = zip(kind.preferences, flags, strict=True)
-                moving.preferences = (
-                    [placement for placement, is_unmet in pairs if not is_unmet]
-                    if any(flags)
-                    else kind.preferences
-                )
+        layout = self.layout
+        moving_pods = [MovingPod(pod, self.class_of(pod), layout.node_of(pod)) for pod in pods]
+        by_class: dict[PodClass, list[MovingPod]] = {}
         for moving in moving_pods:
-            if moving.kind.followers and moving.source is not None:
-                kept = (
-                    staying_near(layout, indexed, moving.source)
-                    for indexed in moving.kind.followers
-                )
-                moving.preferences = [*moving.preferences, *filter(None, kept)]
+            if moving.source is not None and (moving.kind.preferences or moving.kind.followers):
+                by_class.setdefault(moving.kind, []).append(moving)
+        for kind, alike in by_class.items():
+            self._note_met_preferences(kind, alike)
         return moving_pods
 
-    def _kind(self, pod: Pod, closed: tuple[tuple[str, str], ...]) -> tuple[PodClass, float]:
-        layout = self._layout
-        incoming_pod = incoming_pod_for(layout.cluster, pod)
-        if (incoming_pod, closed) not in self._kinds:
-            filters = PodFilters(layout, incoming_pod, self._schedulers)
+    def class_of(self, pod: Pod) -> PodClass:
+        """For a pod that waits, or for a bound one's replacement."""
+        closed: tuple[tuple[str, str], ...] = ()
+        if pod.shape.anti_affinity and (own := own_domains(self.layout.cluster, pod)):
+            closed = own if self._must_surge(pod) else ()
+        # All that `incoming_pod_for` reads, which is too slow to call for each pod.
+        is_unique = pod.was_resized or (not pod.node_name and pod.shape.volumes.ephemeral)
+        like = pod.shape, pod.origin, bool(pod.node_name), is_unique and pod.key, closed
+        if like not in self._by_origin:
+            self._by_origin[like] = self._new_class(pod, closed)
+        return self._by_origin[like]
+
+    def incoming(self, pod: Pod) -> IncomingPod:
+        return incoming_pod_for(self.layout.cluster, pod)
+
+    def _new_class(self, pod: Pod, closed: tuple[tuple[str, str], ...]) -> PodClass:
+        layout, incoming = self.layout, self.incoming(pod)
+        if (incoming, closed) not in self._by_incoming:
+            filters = PodFilters(layout, incoming, self._schedulers, layout.nominees)
             filters.checks += (_second_copy_check(layout, *domain) for domain in closed)
-            kind = PodClass(filters, self._targets, pod.shape, self._staying)
-            largest = (
-                max(int(layout.table.allocatable(request).max()), 1) for request in kind.requests
-            )
-            size = sum(
-                amount / most for amount, most in zip(kind.requests.values(), largest, strict=True)
-            )
-            self._kinds[incoming_pod, closed] = kind, size
-        return self._kinds[incoming_pod, closed]
+            kind = self._by_incoming[incoming, closed] = PodClass(filters, self._targets)
+            if self._staying:
+                kind.heed_rules(pod.shape, self._staying)
+        return self._by_incoming[incoming, closed]
+
+    def _note_met_preferences(self, kind: PodClass, alike: list[MovingPod]) -> None:
+        sources = np.array([moving.source for moving in alike])
+        unmet = [(rule, rule.unmet(sources, True).tolist()) for rule in kind.preferences]
+        for index, (moving, source) in enumerate(zip(alike, sources.tolist(), strict=True)):
+            met = [rule for rule, is_unmet in unmet if not is_unmet[index]]
+            for term in kind.followers:
+                if rule := staying_near(self.layout, term, source):
+                    met.append(rule)
+            # Most pods meet them all, and share one list.
+            moving.preferences = kind.preferences if met == kind.preferences else met
+
+
+def largest_first(moving_pods: Iterable[MovingPod]) -> list[MovingPod]:
+    """A pod that has been hard to place counts as larger."""
+    return sorted(moving_pods, key=lambda moving: -moving.kind.size - moving.trouble)

@@ -1,13 +1,14 @@
 """Why a pod has nowhere to go, and what would change that."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ebb.model.reasons import Code, Reason, counted
-from ebb.scheduling.layout import Layout
+from ebb.scheduling.fit import PodFilters
+from ebb.scheduling.framework import fixed
 from ebb.scheduling.moving_pods import MovingPod
-from ebb.scheduling.node_table import ALL
+from ebb.scheduling.node_table import ALL, Mask, Numbers
 
 _MAX_PREEMPTION_NODES = 20
 _REMEDIES: dict[str, str] = {
@@ -27,41 +28,62 @@ _REMEDIES: dict[str, str] = {
 }
 
 
-def obstacles(layout: Layout, moving: MovingPod) -> Iterator[Reason]:
-    """Each node counts under the first check that it fails, so the last are the nearest misses."""
-    pod, table = moving.pod, layout.table
-    filters, unexplained = moving.kind.filters, layout.is_open.copy()
-    others = np.flatnonzero(unexplained & moving.kind.allowed)[:_MAX_PREEMPTION_NODES].tolist()
-    if hint := next(filter(None, map(filters.preemption_hint, others)), None):
-        yield hint._replace(message=f"{pod.key} has no free place, though {hint.message}")
-    if not unexplained.any():
-        yield Reason(
-            Code.NO_OTHER_NODE, f"{pod.key} needs a node, and no other stays", (str(pod.ref),)
-        )
-    for check in sorted(
-        [*filters.checks, *filters.platform_checks],
-        key=lambda check: (not check.is_fixed, check.code in (Code.CORDONED, Code.TAINT)),
-    ):
-        if (
-            not check.is_fixed
-            and (unfit := np.flatnonzero(unexplained & ~moving.kind.allowed)).size
-        ):
-            unexplained[unfit] = False
-            why = "it is joining, not Ready, virtual, emptied, drifted or about to expire"
-            message = f"{pod.key} cannot go to {_some(layout, unfit)}: {why}"
-            yield Reason(Code.NODE_UNAVAILABLE, message, (str(pod.ref),))
+class Miss(NamedTuple):
+    """Some nodes that refuse a pod by the same check, and what the first of them says."""
+
+    nodes: Numbers
+    reason: Reason
+
+
+def misses(filters: PodFilters, among: Mask, targets: Mask | None = None) -> list[Miss]:
+    """The nearest miss stands first. Each node counts under the gravest check that it fails.
+
+    A node that is not one of the `targets` is refused for that, unless it could never fit.
+    """
+    checks = [*filters.checks, *filters.platform_checks]
+    # A taint or a cordon is easier to lift than a label or a volume's zone.
+    lasting = [check for check in checks if check.is_fixed]
+    lasting.sort(key=lambda check: check.code in (Code.CORDONED, Code.TAINT))
+    if targets is not None:
+        why = "it is joining, not Ready, virtual, emptied, drifted or about to expire"
+        lasting.append(fixed(Code.NODE_UNAVAILABLE, ~targets, lambda _: why))
+    found, unexplained = [], among.copy()
+    for check in [*lasting, *(check for check in checks if not check.is_fixed)]:
         nodes = np.flatnonzero(unexplained & check.rejects(ALL))
         if len(nodes):
             unexplained[nodes] = False
-            code, why, objects = check.why(int(nodes[0]))
-            remedy = f". {_REMEDIES[code]}" if code in _REMEDIES else ""
-            yield Reason(
-                code,
-                f"{pod.key} cannot go to {_some(layout, nodes)}: {why}{remedy}",
-                (str(pod.ref), str(table.nodes[nodes[0]].ref), *objects),
-            )
+            found.append(Miss(nodes, check.why(int(nodes[0]))))
+    return found[::-1]
 
 
-def _some(layout: Layout, nodes: np.ndarray) -> str:
-    others = f" (nor to {counted(len(nodes) - 1, 'other node')})" if len(nodes) > 1 else ""
-    return f"{layout.table.nodes[nodes[0]].name}{others}"
+def objections(filters: PodFilters, node: int) -> list[Reason]:
+    """All that one node has against the pod."""
+    checks = [*filters.checks, *filters.platform_checks]
+    return list(dict.fromkeys(check.why(node) for check in checks if check.rejects(node)))
+
+
+def nearest_miss(filters: PodFilters, among: Mask) -> tuple[str, str]:
+    """The name of the node that comes nearest to taking the pod, and its objections as words."""
+    found = misses(filters, among)
+    node = int(found[0].nodes[0] if found else among.argmax())
+    said = "; ".join(reason.message for reason in objections(filters, node))
+    return filters.context.layout.table.nodes[node].name, said
+
+
+def why_no_place(moving: MovingPod, among: Mask) -> list[Reason]:
+    """The `misses` as sentences, each with its remedy. Ask it with the pod on no node."""
+    pod, filters = moving.pod, moving.kind.filters
+    table, about = filters.context.layout.table, str(pod.ref)
+    if not among.any():
+        return [Reason(Code.NO_OTHER_NODE, f"{pod.key} needs a node, and no other stays", (about,))]
+    reasons = []
+    for nodes, (code, why, objects) in misses(filters, among, moving.kind.allowed):
+        first = table.nodes[nodes[0]]
+        others = f" (nor to {counted(len(nodes) - 1, 'other node')})" if len(nodes) > 1 else ""
+        remedy = f". {_REMEDIES[code]}" if code in _REMEDIES else ""
+        message = f"{pod.key} cannot go to {first.name}{others}: {why}{remedy}"
+        reasons.append(Reason(code, message, (about, str(first.ref), *objects)))
+    allowed = np.flatnonzero(among & moving.kind.allowed)[:_MAX_PREEMPTION_NODES].tolist()
+    if hint := next(filter(None, map(filters.preemption_hint, allowed)), None):
+        reasons.append(hint._replace(message=f"{pod.key} has no free place, though {hint.message}"))
+    return reasons

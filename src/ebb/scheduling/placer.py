@@ -1,9 +1,10 @@
-"""Chooses nodes for a plan's moving pods: `packing`, with preferences and a shortlist for speed."""
+"""Bin packing: each pod gets the tightest place that the scheduler's filters accept."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import add
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,15 +12,23 @@ from ebb.model.markers import HOSTNAME
 from ebb.scheduling.layout import DomainCounter, Layout
 from ebb.scheduling.moving_pods import MovingPod, PodClass
 from ebb.scheduling.node_table import ALL, Mask, Numbers
-from ebb.scheduling.packing import FreeRoom, in_rounds
 from ebb.scheduling.rules.placement import PlacementRule
 from ebb.scheduling.spread import SpreadOnLayout, spread_groups
 
 # Most pods fit on one of the first few nodes with room, so a move need not look at every node.
 _SHORTLIST = 64
 
+T = TypeVar("T")
 Placements = dict[MovingPod, int]
 """In the order in which the scheduler can accept them."""
+
+
+def in_rounds(items: Iterable[T], place_each: Callable[[list[T]], list[T]]) -> list[T]:
+    """Those that find no place. A spread or an affinity may admit one once others have theirs."""
+    waiting = list(items)
+    while waiting and len(left := place_each(waiting)) < len(waiting):
+        waiting = left
+    return waiting
 
 
 class Placer:
@@ -27,6 +36,8 @@ class Placer:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
+        self.targets = layout.table.every()
+        """The nodes that it may choose. A hint may name any other."""
         self.work = 0
         """Searches for a place so far: a measure of effort that needs no clock."""
         self.noise: Numbers | np.ndarray | None = None
@@ -36,16 +47,21 @@ class Placer:
         self.heeds_preferences = True
         self._shortlists: dict[Hashable, Numbers] = {}
         self._last: dict[Hashable, int] = {}
-        self._room = FreeRoom(layout, np.mean)
+        self._typical = {
+            resource: max(float(layout.table.allocatable(resource).sum(dtype=float)), 1)
+            / max(len(layout.table), 1)
+            for resource in ("cpu", "memory")
+        }
 
     def place_all(
         self,
         moving_pods: Sequence[MovingPod],
-        places: Placements,
+        places: Placements | None = None,
         hints: Mapping[MovingPod, int] | None = None,
         stops_early: bool = False,
     ) -> list[MovingPod]:
         """Returns those that found no place. With `stops_early`, the first that never will."""
+        places = {} if places is None else places
         hopeless: list[MovingPod] = []
 
         def anywhere(waiting: list[MovingPod]) -> list[MovingPod]:
@@ -71,6 +87,13 @@ class Placer:
         self._layout.add_pod(moving.pod, node, moving.kind.requests)
         places[moving] = node
 
+    def place_on(self, moving: MovingPod, node: int) -> bool:
+        """False if that node does not accept it."""
+        is_accepted = self._accepts(moving.kind, node)
+        if is_accepted:
+            self.put(moving, node, {})
+        return is_accepted
+
     def find(self, moving: MovingPod) -> int | None:
         self.work += 1
         kind = moving.kind
@@ -92,7 +115,7 @@ class Placer:
         return [*moving.kind.duties, *(moving.preferences if self.heeds_preferences else ())]
 
     def _has_room(self, kind: PodClass, nodes: Numbers | slice) -> np.ndarray:
-        has_room = kind.allowed[nodes] & self._layout.is_open[nodes]
+        has_room = kind.allowed[nodes] & self._layout.is_open[nodes] & self.targets[nodes]
         for rejects in kind.room_checks:
             has_room &= ~rejects(nodes)
         return has_room
@@ -113,11 +136,13 @@ class Placer:
             lost = int(losses.min())
             nodes = nodes[losses == lost]
         nodes = nodes[:_SHORTLIST]
-        if kind.is_sought:
-            # A pod that others follow needs room beside it.
-            cost = -np.minimum(*self._room.after(kind.requests, nodes))
-        else:
-            cost = self._room.waste(kind.requests, nodes)
+        # What each node would have left, as shares of an average node.
+        cpu, memory = (
+            (self._layout.free(resource)[nodes] - kind.requests.get(resource, 0)) / typical
+            for resource, typical in self._typical.items()
+        )
+        # The tightest fit strands the least, but a pod that others follow needs room beside it.
+        cost = -np.minimum(cpu, memory) if kind.is_sought else np.maximum(cpu, memory)
         cost -= self.preferred[nodes]
         if self.noise is not None:
             cost += self.noise[nodes]
@@ -140,9 +165,9 @@ class Placer:
 
     def _suits(self, moving: MovingPod, node: int) -> bool:
         placement_rules = self._placement_rules(moving)
-        return self._accepts(moving.kind, node) and not any(
-            rule.unmet(node, False) for rule in placement_rules
-        )
+        if not (self.targets[node] and self._accepts(moving.kind, node)):
+            return False
+        return not any(rule.unmet(node, False) for rule in placement_rules)
 
     def _accepts(self, kind: PodClass, node: int) -> bool:
         if not (kind.allowed[node] and self._layout.is_open[node]):

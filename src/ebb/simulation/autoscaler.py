@@ -9,19 +9,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from ebb.autoscalers.catalogue import Offering
-from ebb.autoscalers.provisioning.new_nodes import provision
-from ebb.autoscalers.provisioning.template_nodes import NodeSupply
-from ebb.autoscalers.registry import NodeAutoscalers
 from ebb.autoscalers.rules import Cap
-from ebb.capacity.node_replacement import find_replacements
+from ebb.capacity.provisioning.new_nodes import provision
+from ebb.capacity.provisioning.node_replacement import find_replacements
+from ebb.capacity.provisioning.template_nodes import NodeSupply
 from ebb.capacity.shelter import carriers
 from ebb.model.markers import EBBING_TAINT, NODE_POOL
 from ebb.model.node_kinds import is_virtual
 from ebb.model.objects import Node, Pod
+from ebb.moves.view import ClusterView
 from ebb.scheduling.layout import NodeState
-from ebb.scheduling.packing import Packer
+from ebb.scheduling.moving_pods import MovingPod, largest_first
+from ebb.scheduling.placer import Placer
 from ebb.simulation.cluster import SimulatedCluster
-from ebb.simulation.karpenter_packing import KarpenterPacker
+from ebb.simulation.karpenter_packing import FirstFit, StrictPods, most_cpu_first
 from ebb.simulation.quick_fit import QuickFit
 from ebb.simulation.removal_rules import RemovalRules, is_karpenter
 from ebb.simulation.setup import Consolidation, Setup
@@ -48,10 +49,8 @@ class NodeAutoscaler:
         self._supply = supply
         self._setup = setup
         self._is_karpenter = is_karpenter(setup, simulated.cluster, simulated.now)
-        self._own_packer: Packer | None = None
-        self._is_absent = NodeAutoscalers(
-            simulated.cluster, simulated.now, setup.nodes.manager
-        ).is_fixed_size
+        self._strict_pods: StrictPods | None = None
+        self._is_absent = self._view().autoscalers.is_fixed_size
         self.launches: list[Launch] = []
         self.unplaceable: set[str] = set()
         """The workloads that had a pod for which no node would do."""
@@ -84,9 +83,7 @@ class NodeAutoscaler:
         if self._is_absent or all(pod.key in self._hopeless for pod in pending):
             return
         coming = [launch.node for launch in self.launches]
-        result = provision(
-            simulated.cluster, simulated.now, pending, self._supply, coming, self._counts_room
-        )
+        result = provision(self._view(), pending, self._supply, coming, self._counts_room)
         self._hopeless = {pod.key for pod, _ in result.unplaced}
         self.unplaceable |= {
             str(pod.owner.ref if pod.owner else pod.ref) for pod, _ in result.unplaced
@@ -98,7 +95,7 @@ class NodeAutoscaler:
         simulated, delay = self._simulated, self._setup.removal_delay
         cluster = simulated.cluster
         replaced = {name for launch in self.launches for name in launch.replaces}
-        rules = RemovalRules(simulated.cluster, simulated.now, self._setup.nodes.manager)
+        rules = RemovalRules(self._view())
         self._next_look = math.inf
         occupied = []
         for node in list(simulated.cluster.nodes.values()):
@@ -121,6 +118,9 @@ class NodeAutoscaler:
                 and simulated.now >= max(self._next_drain, self._removes_from)
             ):
                 self._disrupt(candidates, rules)
+
+    def _view(self) -> ClusterView:
+        return self._setup.view(self._simulated.cluster, self._simulated.now)
 
     def _fewest_pods(self, node: Node) -> tuple[int, str]:
         return len(self._simulated.cluster.pods_by_node[node.name]), node.name
@@ -157,8 +157,7 @@ class NodeAutoscaler:
             candidates = candidates[first:] + candidates[:first]
             few = [node for node in candidates[:_MAX_SWAP_CANDIDATES] if not rules.is_blocked(node)]
             for swap in find_replacements(
-                simulated.cluster,
-                simulated.now,
+                self._view(),
                 few,
                 self._supply,
                 self._counts_room,
@@ -170,18 +169,17 @@ class NodeAutoscaler:
         """Karpenter takes a PreferNoSchedule taint for a hard one. Cluster Autoscaler does not."""
         return not (is_virtual(node) or (self._is_karpenter and node.taint(EBBING_TAINT)))
 
-    def _packer(self) -> Packer:
-        packer = self._simulated.packer
+    def _in_packing_order(self, pods: list[Pod]) -> list[MovingPod]:
+        maker = self._simulated.moving_pods
         if not self._is_karpenter:
-            return packer
-        if self._own_packer is None or self._own_packer.layout is not packer.layout:
-            self._own_packer = KarpenterPacker(packer.layout, self._setup.schedulers)
-        return self._own_packer
+            return largest_first(maker.of(sorted(pods, key=lambda pod: pod.key)))
+        if self._strict_pods is None or self._strict_pods.layout is not maker.layout:
+            self._strict_pods = StrictPods(maker.layout, self._setup.schedulers)
+        return sorted(self._strict_pods.of(pods), key=most_cpu_first)
 
     def _drainable(self, candidates: list[Node], rules: RemovalRules) -> list[str]:
         """Nodes whose pods all fit on the others, together."""
-        packer = self._packer()
-        layout = packer.layout
+        layout = self._simulated.moving_pods.layout
         targets = np.array([node.ready and self._counts_room(node) for node in layout.table.nodes])
         most = math.ceil(_DISRUPTED_AT_ONCE * len(targets))
         drained: list[str] = []
@@ -214,17 +212,17 @@ class NodeAutoscaler:
         return drained
 
     def _moves_all(self, pods: list[Pod], node: int, targets: np.ndarray) -> bool:
-        packer = self._packer()
-        layout = packer.layout
-        pods = packer.largest_first(pods)
-        if any(packer.filters(pod).unknowns for pod in pods):
+        layout, moving_pods = self._simulated.moving_pods.layout, self._in_packing_order(pods)
+        if any(moving.kind.filters.unknowns for moving in moving_pods):
             return False
         checkpoint = layout.checkpoint()
         for pod in pods:
             layout.remove_pod(pod)
         # Both autoscalers keep the node as a spread domain.
         layout.set_state(node, NodeState.DRAINED)
-        if packer.place_all(pods, targets):
+        placer = FirstFit(layout) if self._is_karpenter else Placer(layout)
+        placer.targets = targets
+        if placer.place_all(moving_pods):
             layout.roll_back(checkpoint)
             return False
         return True

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec.structs import replace
 
-from ebb.autoscalers.provisioning.daemon_pods import waiting_pod
+from ebb.autoscalers.daemon_pods import waiting_pod
 from ebb.model.cluster import Cluster
 from ebb.model.markers import DELETION_COST, MANAGED_COST, SHELTERED_UNTIL
 from ebb.model.objects import Node, Pod, PodShape
@@ -13,7 +13,7 @@ from ebb.model.refs import Owner
 from ebb.model.times import format_time
 from ebb.scheduling.incoming_pod import incoming_pod_for
 from ebb.scheduling.layout import Layout
-from ebb.scheduling.packing import Packer
+from ebb.scheduling.moving_pods import MovingPods
 from ebb.scheduling.profile import Schedulers
 
 
@@ -36,24 +36,24 @@ class SimulatedCluster:
         self.pod_changes = 0
         self.evictions = 0
         self._schedulers = schedulers
-        self._packer: Packer | None = None
-        self._packed_shapes: set[PodShape] = set()
+        self._moving_pods: MovingPods | None = None
+        self._known_shapes: set[PodShape] = set()
 
     @property
-    def packer(self) -> Packer:
-        """It lasts until the nodes change, or a new kind of pod appears."""
-        if self._packer is None:
-            self._packer = Packer(Layout(self.cluster), self._schedulers)
-            self._packed_shapes = set(self.cluster.pods_by_shape)
-        return self._packer
+    def moving_pods(self) -> MovingPods:
+        """Its layout lasts until the nodes change, or a new kind of pod appears."""
+        if self._moving_pods is None:
+            self._moving_pods = MovingPods(Layout(self.cluster), self._schedulers)
+            self._known_shapes = set(self.cluster.pods_by_shape)
+        return self._moving_pods
 
     @property
     def pending(self) -> list[Pod]:
         return [pod for pod in self.cluster.pods_by_node[""].values() if not pod.belongs_to_node]
 
     def create(self, prefix: str, shape: PodShape, owner: Owner | None) -> Pod:
-        if shape not in self._packed_shapes:
-            self._packer = None
+        if shape not in self._known_shapes:
+            self._moving_pods = None
         # Names and UIDs break the ReplicaSet controller's ties, and are random there too.
         key = f"{shape.namespace}/{prefix}-{self.random.integers(2**48):012x}"
         self.cluster.put(pod := waiting_pod(key, shape, owner, self.now))
@@ -69,20 +69,20 @@ class SimulatedCluster:
         bound = replace(
             pod, node_name=node, phase="Running", ready=True, ready_since=now, started=now
         )
-        if self._packer:
-            layout = self._packer.layout
+        if self._moving_pods:
+            layout = self._moving_pods.layout
             layout.add_pod(bound, layout.table.position[node], pod.requests)
         self.cluster.put(bound)
         self.arrivals.append(bound)
         self._note(bound)
 
     def delete(self, pod: Pod) -> None:
-        if self._packer:
-            self._packer.layout.remove_pod(pod)
+        if self._moving_pods:
+            self._moving_pods.layout.remove_pod(pod)
         self.cluster.remove(pod.ref)
         self._note(pod)
         if not self.cluster.pods_by_shape[pod.shape]:
-            self._packer = None
+            self._moving_pods = None
 
     def evict(self, pod: Pod) -> None:
         """Its owner makes a replacement at once."""
@@ -108,11 +108,11 @@ class SimulatedCluster:
         self.cluster.put(node)
         for pod in daemons:
             self.cluster.put(pod)
-        self._packer = None
+        self._moving_pods = None
 
     def remove_node(self, name: str) -> None:
         """With whatever still runs on it."""
-        self._packer = None
+        self._moving_pods = None
         for pod in list(self.cluster.pods_by_node[name].values()):
             if pod.belongs_to_node:
                 self.cluster.remove(pod.ref)

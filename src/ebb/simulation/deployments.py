@@ -27,7 +27,7 @@ def scalable(cluster: Cluster) -> list[Ref]:
     found = []
     for ref, workload in cluster.workloads.items():
         is_top = cluster.owner_of(workload) is None
-        if is_top and ref.kind in ("Deployment", "Rollout", "ReplicaSet"):
+        if is_top and ref.traits.is_steered:
             sets = cluster.replica_sets_of(ref)
             if workload.template or any(workload.template for workload in sets):
                 found.append(ref)

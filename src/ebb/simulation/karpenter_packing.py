@@ -1,7 +1,6 @@
 """Where Karpenter thinks that a node's pods would go. It does not ask the scheduler."""
 
 import sys
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -11,29 +10,29 @@ from ebb.model.objects import Pod, PodShape
 from ebb.model.spec.memo import per_shape
 from ebb.model.spec.rules import SpreadConstraint
 from ebb.scheduling.incoming_pod import IncomingPod
-from ebb.scheduling.node_table import Mask
-from ebb.scheduling.packing import Packer
+from ebb.scheduling.moving_pods import MovingPod, MovingPods
+from ebb.scheduling.placer import Placer
 
 
-class KarpenterPacker(Packer):
-    """Gives each pod the first node by name that meets even its preferences."""
+class StrictPods(MovingPods):
+    """Pods that must meet even their preferences."""
 
     def incoming(self, pod: Pod) -> IncomingPod:
         incoming_pod = super().incoming(pod)
         return incoming_pod._replace(shape=strict(incoming_pod.shape))
 
-    def largest_first(self, pods: Iterable[Pod]) -> list[Pod]:
-        def size(pod: Pod) -> tuple[int, int, str]:
-            return -pod.requests.get("cpu", 0), -pod.requests.get("memory", 0), pod.key
 
-        return sorted(pods, key=size)
+class FirstFit(Placer):
+    """Gives each pod the first node by name that accepts it."""
 
-    def place(self, pod: Pod, targets: Mask) -> bool:
-        filters = self.filters(pod)
-        nodes = np.flatnonzero(targets & filters.can_start & ~filters.rejects())
-        if len(nodes):
-            self.layout.add_pod(pod, int(nodes[0]), filters.context.pod.shape.requests)
-        return bool(len(nodes))
+    def find(self, moving: MovingPod) -> int | None:
+        nodes = np.flatnonzero(self.targets & moving.kind.allowed & ~moving.kind.filters.rejects())
+        return int(nodes[0]) if len(nodes) else None
+
+
+def most_cpu_first(moving: MovingPod) -> tuple[int, int, str]:
+    pod = moving.pod
+    return -pod.requests.get("cpu", 0), -pod.requests.get("memory", 0), pod.key
 
 
 @per_shape

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ebb.autoscalers.provisioning.daemon_pods import room_beside
-from ebb.autoscalers.provisioning.template_nodes import NodeSupply
+from ebb.autoscalers.daemon_pods import room_beside
+from ebb.capacity.provisioning.template_nodes import NodeSupply
 from ebb.model.node_kinds import is_virtual
 from ebb.model.objects import Pod, size_of
 from ebb.simulation.deployments import next_shape, scalable

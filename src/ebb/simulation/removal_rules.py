@@ -15,11 +15,11 @@ from ebb.model.node_usage import must_move
 from ebb.model.objects import Node, Pod
 from ebb.model.reasons import Code
 from ebb.model.settings import AutoscalerSettings, NodeAutoscaler
-from ebb.moves.eviction.checks import EvictionChecks
-from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.run_state import RunState
+from ebb.moves.view import ClusterView
 from ebb.simulation.setup import Consolidation, Setup
 
-EVICTS_FIRST = EvictionScope(may_surge=False)
+EVICTS_FIRST = RunState(may_surge=False)
 EBBS_OWN_RULE = (Code.ROLLOUT_FORBIDS, Code.TOO_FEW_AVAILABLE, Code.ORDERED_READY)
 """Other tools heed budgets, and not what a rollout keeps available."""
 _ONLY_EBBS = (Code.ALREADY_GOING, Code.JOB_WOULD_FAIL)
@@ -62,11 +62,13 @@ def is_karpenter(setup: Setup, cluster: Cluster, now: float) -> bool:
 class RemovalRules:
     """Answers for one moment of a simulation."""
 
-    def __init__(self, cluster: Cluster, now: float, stated: AutoscalerSettings) -> None:
-        self._cluster = cluster
-        self._gate = EvictionChecks(cluster, now, stated, EVICTS_FIRST)
-        bold = replace(stated, skip_nodes_with_bare_pods=False, skip_nodes_with_host_path=False)
-        self._karpenter_gate = EvictionChecks(cluster, now, bold, EVICTS_FIRST)
+    def __init__(self, view: ClusterView) -> None:
+        view = view.with_run(EVICTS_FIRST)
+        self._cluster = view.cluster
+        self._gate = view.checks
+        self._karpenter_gate = view.with_autoscaler_rules(
+            skip_nodes_with_bare_pods=False, skip_nodes_with_host_path=False
+        ).checks
 
     def is_blocked(self, node: Node) -> bool:
         is_karpenter = self._gate.autoscalers.of(node) is NodeAutoscaler.KARPENTER

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebb.autoscalers.provisioning.daemon_pods import DaemonPods
-from ebb.autoscalers.provisioning.template_nodes import NodeSupply
+from ebb.autoscalers.daemon_pods import DaemonPods
+from ebb.capacity.provisioning.template_nodes import NodeSupply
 from ebb.model.refs import Ref
 from ebb.simulation.autoscaler import NodeAutoscaler
 from ebb.simulation.cluster import SimulatedCluster
@@ -79,7 +79,7 @@ class Simulation:
         self.simulated = simulated = SimulatedCluster(
             case.cluster.frozen(), case.now, setup.schedulers, random
         )
-        self._supply = NodeSupply(case.catalog, DaemonPods(case.cluster), setup.schedulers)
+        self._supply = NodeSupply(case.catalog, DaemonPods(case.cluster))
         self._autoscaler = NodeAutoscaler(simulated, self._supply, setup)
         self._deployments = {ref: Deployment(simulated, ref) for ref in scalable(simulated.cluster)}
         self._policy = POLICIES[policy].start(simulated, setup)

@@ -12,9 +12,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from ebb.autoscalers.catalogue import Catalog, NodeType
-from ebb.autoscalers.provisioning.daemon_pods import DaemonPods
-from ebb.autoscalers.provisioning.new_nodes import provision
-from ebb.autoscalers.provisioning.template_nodes import NodeSupply
+from ebb.autoscalers.daemon_pods import DaemonPods
+from ebb.capacity.provisioning.new_nodes import provision
+from ebb.capacity.provisioning.template_nodes import NodeSupply
 from ebb.model.cluster import Cluster
 from ebb.model.markers import HOSTNAME, NODE_POOL, SYSTEM_NAMESPACE, ZONE
 from ebb.model.node_state import NodePool, PoolBudget
@@ -127,13 +127,13 @@ class Scenario:
             deployment = Deployment(simulated, ref)
             deployment.set_replicas(replicas)
             deployment.grow()
-        supply = NodeSupply(self._catalog(cluster), DaemonPods(cluster), setup.schedulers)
+        supply = NodeSupply(self._catalog(cluster), DaemonPods(cluster))
         for node_type, count in self.fixed_nodes:
             offerings = cycle(Catalog((), [node_type]).offerings)
             for index, offering in zip(range(count), offerings):  # noqa: B905 (one never ends)
                 node = offering.node(f"fixed-{node_type.name}-{index}")
                 simulated.put_node(node, supply.daemons.on(node))
-        _settle(simulated, supply)
+        _settle(simulated, supply, setup)
         changes = with_rollouts(changes, rates, setup, seed)
         return Case(cluster, _START, supply.catalog, changes, seed)
 
@@ -214,11 +214,11 @@ def _workload(ref: Ref, size: Size, spread: Spread, group: Group | None = None) 
     )
 
 
-def _settle(simulated: SimulatedCluster, supply: NodeSupply) -> None:
+def _settle(simulated: SimulatedCluster, supply: NodeSupply, setup: Setup) -> None:
     """As a cluster is after some time without ebb: the scheduler has placed pods of all ages."""
     cluster = simulated.cluster
     for _ in range(_MAX_ROUNDS):
-        new = provision(cluster, simulated.now, simulated.pending, supply).nodes
+        new = provision(setup.view(cluster, simulated.now), simulated.pending, supply).nodes
         for offering, _ in new:
             node = offering.node(f"node-{simulated.random.integers(2**32):08x}")
             simulated.put_node(node, supply.daemons.on(node))

@@ -19,17 +19,17 @@ def schedule(simulated: SimulatedCluster) -> None:
     queue = [pending[index] for index in simulated.random.permutation(len(pending))]
     queue.sort(key=lambda pod: -pod.shape.priority)
     while queue:
-        packer = simulated.packer
+        moving_pods = simulated.moving_pods
         left: list[Pod] = []
         refused: set[PodFilters] = set()
         for pod in queue:
-            filters = packer.filters(pod)
+            filters = moving_pods.class_of(pod).filters
             node = None if filters in refused else _best_node(filters, simulated.random)
             if node is None:
                 refused.add(filters)
                 left.append(pod)
             else:
-                simulated.bind(pod, packer.layout.table.nodes[node].name)
+                simulated.bind(pod, moving_pods.layout.table.nodes[node].name)
         if len(left) == len(queue):
             return
         queue = left
@@ -37,7 +37,7 @@ def schedule(simulated: SimulatedCluster) -> None:
 
 def best_node(simulated: SimulatedCluster, pod: Pod, tainted: Iterable[str]) -> str | None:
     """Where it would put the pod while those nodes have a NoSchedule taint."""
-    layout, filters = simulated.packer.layout, simulated.packer.filters(pod)
+    layout, filters = simulated.moving_pods.layout, simulated.moving_pods.class_of(pod).filters
     with layout.what_if():
         for name in tainted:
             layout.set_state(layout.table.position[name], NodeState.DRAINED)

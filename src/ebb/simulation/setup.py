@@ -11,6 +11,8 @@ from ebb.autoscalers.catalogue import Catalog
 from ebb.model.cluster import Cluster
 from ebb.model.refs import Ref
 from ebb.model.settings import EvictionSettings, LoopSettings, NodeSettings, Settings
+from ebb.moves.run_state import RunState
+from ebb.moves.view import ClusterView
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS, Schedulers
 from ebb.steering.factory import ChooserFactory
 
@@ -63,6 +65,10 @@ class Setup:
     @property
     def end(self) -> float:
         return self.warm_up + self.duration
+
+    def view(self, cluster: Cluster, now: float, run: RunState | None = None) -> ClusterView:
+        settings = Settings(nodes=self.nodes, loops=self.loops, evictions=self.evictions)
+        return ClusterView(cluster, now, settings, self.schedulers, run=run or RunState())
 
 
 class Trial(NamedTuple):

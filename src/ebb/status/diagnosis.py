@@ -14,12 +14,12 @@ from ebb.model.node_usage import must_move
 from ebb.model.ownership import has_pause_switch, workload_of, workload_ref
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.refs import Ref
-from ebb.model.settings import AutoscalerSettings
-from ebb.moves.eviction.checks import EvictionChecks
-from ebb.moves.eviction.pdbs import Pdbs
+from ebb.model.settings import Settings
 from ebb.moves.missing_input import permission_warnings
+from ebb.moves.run_state import RunState
 from ebb.moves.scope import Scope
 from ebb.moves.surge.in_flight import detached_pod_warnings, stray_pod_warnings
+from ebb.moves.view import ClusterView
 from ebb.status import setting_warnings
 from ebb.status.holds import holds_on
 from ebb.status.install import Install
@@ -98,15 +98,16 @@ class Status:
     done: Done | None = None
 
 
-def diagnose(install: Install, now: float, manager: AutoscalerSettings) -> Status:
+def diagnose(install: Install, now: float, settings: Settings) -> Status:
     if not install.exists:
         return Status(warnings=list(detached_pod_warnings(install.cluster)))
     cluster, setup = install.cluster, setup_of(install, now)
-    scope = Scope(cluster, setup.has("--all-workloads"), install.left_out)
+    scope = Scope.of_controller(setup.has("--all-workloads"), install.left_out)
+    view = ClusterView(cluster, now, settings, run=RunState.of_loops(scope))
     replica_sets = [
         workload
         for ref, workload in cluster.workloads.items()
-        if ref.kind == "ReplicaSet" and ref.namespace not in scope.left_out
+        if ref.traits.honours_deletion_costs and ref.namespace not in scope.left_out
     ]
     replicas = replicas_of(install, now)
     is_running = _is_running(install, setup, replicas)
@@ -118,15 +119,17 @@ def diagnose(install: Install, now: float, manager: AutoscalerSettings) -> Statu
         # Without pods, all that shows a replica is a record that it can no longer take back.
         replicas=replicas if is_running or install.deployment else [],
         reach=_reach(install, done) if setup.mode == "admission" else None,
-        opted_in=sorted(set(map(workload_ref, filter(scope.includes, replica_sets)))),
+        opted_in=sorted(
+            {workload_ref(each) for each in replica_sets if scope.steers(cluster, each)}
+        ),
         workloads=len(set(map(workload_ref, replica_sets))),
-        ebbing=list(_ebbing(install, scope, EvictionChecks(cluster, now, manager), setup)),
+        ebbing=list(_ebbing(install, view, setup)),
         drained=sorted(name for name, node in cluster.nodes.items() if was_emptied(cluster, node)),
         moves=sorted(_moves(cluster, now)),
         done=done,
     )
     if setup.has("--consolidate") or setup.has("--rebalance"):
-        status.movable, status.stateful = _movable_and_stateful(scope)
+        status.movable, status.stateful = _movable_and_stateful(view)
     status.problems = list(_problems(install, now, status, setup, is_running))
     is_shown = is_running and status.opted_in and (not status.reach or status.reach.is_reached)
     status.is_steering = False if status.problems else True if is_shown else None
@@ -134,19 +137,19 @@ def diagnose(install: Install, now: float, manager: AutoscalerSettings) -> Statu
         *(_own_warnings(install, now, status, setup) if is_running else ()),
         *_overdue_warnings(status.moves),
         *(stray_pod_warnings(cluster) if install.leader else detached_pod_warnings(cluster)),
-        *setting_warnings.node_pool_warnings(cluster, now, manager),
-        *setting_warnings.opt_in_warnings(scope),
+        *setting_warnings.node_pool_warnings(view),
+        *setting_warnings.opt_in_warnings(cluster, scope),
         *permission_warnings(cluster.forbidden | ({"events"} if install.events is None else set())),
     ]
     return status
 
 
-def _movable_and_stateful(scope: Scope) -> tuple[list[Ref], list[Ref]]:
-    cluster, pdbs = scope.cluster, Pdbs(scope.cluster)
+def _movable_and_stateful(view: ClusterView) -> tuple[list[Ref], list[Ref]]:
+    cluster, scope = view.cluster, view.run.scope
     alike = {(pod.owner, pod.shape): pod for pod in filter(must_move, cluster.pods.values())}
     movable, stateful = set(), set()
     for pod in (pod for pod in alike.values() if pod.owner):
-        if (why := scope.why_not_moved(pod, pdbs)) is None:
+        if (why := scope.why_not_moved(cluster, pod, view.checks.pdbs)) is None:
             movable.add(workload_of(cluster, pod))
         elif why.code == Code.STATEFUL:
             stateful.add(workload_of(cluster, pod))
@@ -247,9 +250,7 @@ def _overdue_warnings(moves: list[MoveInFlight]) -> Iterator[Reason]:
         yield Reason(Code.MOVE_OVERDUE, message, tuple(f"Pod/{pod}" for pod in pods))
 
 
-def _ebbing(
-    install: Install, scope: Scope, gate: EvictionChecks, setup: Setup
-) -> Iterator[EbbingNode]:
+def _ebbing(install: Install, view: ClusterView, setup: Setup) -> Iterator[EbbingNode]:
     cluster = install.cluster
     events = install.events if setup.has("--consolidate") else None
     said = {
@@ -261,7 +262,7 @@ def _ebbing(
         if is_ebbing(cluster, node):
             pods = sum(map(must_move, cluster.pods_by_node[name].values()))
             since = cluster.ebbing.nodes.get(name) or None
-            yield EbbingNode(name, since, pods, holds_on(scope, gate, node), said.get(name))
+            yield EbbingNode(name, since, pods, holds_on(view, node), said.get(name))
 
 
 def _moves(cluster: Cluster, now: float) -> Iterator[MoveInFlight]:

@@ -7,8 +7,7 @@ from ebb.model.objects import Node, Pod
 from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code, Reason, counted
 from ebb.model.refs import Ref
-from ebb.moves.eviction.checks import EvictionChecks
-from ebb.moves.scope import Scope
+from ebb.moves.view import ClusterView
 
 # What blocks the node outright comes before all of these.
 _LASTING_FIRST = (
@@ -21,40 +20,40 @@ _LASTING_FIRST = (
 )
 
 
-def holds_on(scope: Scope, gate: EvictionChecks, node: Node) -> list[Reason]:
+def holds_on(view: ClusterView, node: Node) -> list[Reason]:
     """One for each workload, with the least likely to end by itself first."""
     by_workload: dict[Ref, list[Pod]] = {}
-    for _, pod in sorted(scope.cluster.pods_by_node[node.name].items()):
+    for _, pod in sorted(view.cluster.pods_by_node[node.name].items()):
         if not pod.terminating:
-            by_workload.setdefault(workload_of(scope.cluster, pod), []).append(pod)
-    found = list(gate.node_blockers(node))
+            by_workload.setdefault(workload_of(view.cluster, pod), []).append(pod)
+    found = list(view.checks.node_blockers(node))
     for ref, pods in by_workload.items():
-        found += _holds_of(scope, gate, ref, pods)
+        found += _holds_of(view, ref, pods)
     if not found:
         return [Reason(Code.AWAITS_REMOVAL, "it is empty, and waits for the node autoscaler")]
     rank: dict[str, int] = {code: index for index, code in enumerate(_LASTING_FIRST)}
     return sorted(found, key=lambda reason: rank.get(reason.code, -1))
 
 
-def _holds_of(scope: Scope, gate: EvictionChecks, ref: Ref, pods: list[Pod]) -> Iterator[Reason]:
-    code, outlook = _outlook(scope, ref, pods[0])
+def _holds_of(view: ClusterView, ref: Ref, pods: list[Pod]) -> Iterator[Reason]:
+    code, outlook = _outlook(view, ref, pods[0])
     may_leave = code in (Code.JOB_RUNNING, Code.AWAITS_SCALE_DOWN)
     if blocker := next(
-        (why for pod in pods for why in gate.lasting_blockers(pod, may_leave)), None
+        (why for pod in pods for why in view.checks.lasting_blockers(pod, may_leave)), None
     ):
         yield blocker
     elif count := sum(map(must_move, pods)):
         yield Reason(code, f"{counted(count, 'pod')} of {ref}, {outlook}", (str(ref),))
 
 
-def _outlook(scope: Scope, ref: Ref, pod: Pod) -> tuple[Code, str]:
-    cluster = scope.cluster
+def _outlook(view: ClusterView, ref: Ref, pod: Pod) -> tuple[Code, str]:
+    cluster = view.cluster
     owner, workload = cluster.owner_of(pod), cluster.workloads.get(ref)
-    if ref.kind in ("Job", "CronJob"):
+    if ref.traits.is_batch:
         return Code.JOB_RUNNING, "until it finishes"
-    if owner is None or owner.ref.kind != "ReplicaSet":
+    if owner is None or not owner.ref.traits.honours_deletion_costs:
         return Code.NOT_STEERED, "a kind that is not steered"
-    if not scope.includes(owner):
+    if not view.run.scope.steers(cluster, owner):
         return Code.NOT_OPTED_IN, "which has not opted in"
     minimums = [hpa.min_replicas for hpa in cluster.hpas_by_target[ref].values()]
     if not minimums:

@@ -130,13 +130,13 @@ async def _probe(client: Client, install: Install) -> None:
         install.why_not_probed = "this version of ebb cannot be asked"
         return
     left_out = install.left_out
-    scope = Scope(install.cluster, False, left_out)
+    scope = Scope.of_controller(False, left_out)
     candidates = [
         workload
         for ref, workload in install.cluster.workloads.items()
-        if ref.kind == "ReplicaSet" and workload.replicas and ref.namespace not in left_out
+        if ref.traits.honours_deletion_costs and workload.replicas and ref.namespace not in left_out
     ]
-    candidates.sort(key=lambda replica_set: not scope.includes(replica_set))
+    candidates.sort(key=lambda replica_set: not scope.steers(install.cluster, replica_set))
     try:
         install.answer = await probe(client, candidates[:_MOST_PROBED])
     except CannotProbe as error:

@@ -5,21 +5,19 @@ from collections.abc import Iterator
 
 from ebb.autoscalers import karpenter
 from ebb.autoscalers.kept_nodes import no_removal_warnings
-from ebb.autoscalers.registry import NodeAutoscalers
 from ebb.model.cluster import Cluster
 from ebb.model.deletion_cost import has_foreign_cost
 from ebb.model.markers import ENABLED
 from ebb.model.objects import Namespace, Workload
-from ebb.model.ownership import NOT_STEERED, why_not_steered, workload_of
+from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code, Reason, counted, listed
-from ebb.model.settings import AutoscalerSettings
+from ebb.model.workload_kinds import why_not_steered
 from ebb.moves.scope import Scope
+from ebb.moves.view import ClusterView
 
 
-def node_pool_warnings(
-    cluster: Cluster, now: float, settings: AutoscalerSettings
-) -> Iterator[Reason]:
-    autoscalers = NodeAutoscalers(cluster, now, settings)
+def node_pool_warnings(view: ClusterView) -> Iterator[Reason]:
+    cluster, autoscalers = view.cluster, view.autoscalers
     kept: Counter[Reason] = Counter()
     repacking: dict[bool, set[str]] = {False: set(), True: set()}
     for node in filter(karpenter.manages, cluster.nodes.values()):
@@ -49,11 +47,10 @@ def node_pool_warnings(
     # `ebb status` reads no volumes, but it reads all that shows who removes a node.
     whole = cluster.frozen()
     whole.is_whole = True
-    yield from no_removal_warnings(whole, NodeAutoscalers(whole, now, settings))
+    yield from no_removal_warnings(whole, view.of(whole).autoscalers)
 
 
-def opt_in_warnings(scope: Scope) -> Iterator[Reason]:
-    cluster = scope.cluster
+def opt_in_warnings(cluster: Cluster, scope: Scope) -> Iterator[Reason]:
     found: dict[str, list[str]] = {}
     tops = (workload for workload in cluster.workloads.values() if not workload.owner)
     items: list[Namespace | Workload] = [*cluster.namespaces.values(), *tops]
@@ -66,7 +63,7 @@ def opt_in_warnings(scope: Scope) -> Iterator[Reason]:
             why = f'{ENABLED} must be "true" or "false".'
         elif said == {"true"} and (ref.namespace or ref.name) in scope.left_out:
             why = "kube-system and ebb's own namespace are never steered."
-        elif said == {"true"} and ref.kind in NOT_STEERED:
+        elif said == {"true"} and ref.traits.why_not_steered:
             why = why_not_steered(ref.kind)
         else:
             continue
@@ -78,7 +75,7 @@ def opt_in_warnings(scope: Scope) -> Iterator[Reason]:
         str(workload_of(cluster, pod))
         for pod in filter(has_foreign_cost, cluster.pods.values())
         if pod.active and (owner := cluster.owner_of(pod))
-        if owner.ref.kind == "ReplicaSet" and scope.includes(owner)
+        if owner.ref.traits.honours_deletion_costs and scope.steers(cluster, owner)
     }
     if refs := sorted(overruled):
         message = f"someone else sets deletion costs on {listed(refs, 3)}, and those outrank ebb's"

@@ -21,7 +21,9 @@ def spread_neighbours(cluster: Cluster, replica_set: Workload) -> list[Workload]
         for pod in cluster.pods_by_shape[shape].values()
         if pod.owner
     }
-    found = (cluster.workloads.get(ref) for ref in sorted(owners) if ref.kind == "ReplicaSet")
+    found = (
+        cluster.workloads.get(ref) for ref in sorted(owners) if ref.traits.honours_deletion_costs
+    )
     return [other for other in found if other and workload_ref(other) != workload_ref(replica_set)]
 
 

@@ -5,9 +5,10 @@ import difflib
 from ebb.errors import InputError
 from ebb.model.cluster import Cluster
 from ebb.model.objects import Workload
-from ebb.model.ownership import NOT_STEERED, newest_revision, why_not_steered
+from ebb.model.ownership import newest_revision
 from ebb.model.reasons import counted
 from ebb.model.refs import Ref
+from ebb.model.workload_kinds import traits_of, why_not_steered
 
 
 def not_found(cluster: Cluster, ref: Ref) -> InputError:
@@ -23,9 +24,9 @@ def not_found(cluster: Cluster, ref: Ref) -> InputError:
 
 
 def check_steerable(kind: str) -> None:
-    if kind in NOT_STEERED:
+    if traits_of(kind).why_not_steered:
         raise InputError(why_not_steered(kind))
-    if kind not in ("Deployment", "ReplicaSet", "Rollout"):
+    if not traits_of(kind).is_steered:
         raise InputError(f"{why_not_steered(kind)} Name a Deployment or a ReplicaSet (rs/NAME).")
 
 

@@ -37,7 +37,7 @@ class BusyPods:
         return await self._among([pod for ref in owners for pod in by_owner[ref].values()])
 
     async def _among(self, pods: list[Pod]) -> dict[str, int]:
-        """As `EvictionScope.busy`."""
+        """As `RunState.busy`."""
         if not self._gatherer.is_needed:
             return {}
         since = self._clock.monotonic() - _FRESH_SECONDS
@@ -46,7 +46,9 @@ class BusyPods:
         for pod in pods:
             if pod.active and pod.owner and pod.key not in self._known:
                 due.setdefault(pod.owner.ref, []).append(pod)
-        await all_of(self._ask(*item) for item in due.items() if item[0].kind == "ReplicaSet")
+        await all_of(
+            self._ask(*item) for item in due.items() if item[0].traits.honours_deletion_costs
+        )
         return {key: busyness for key, (_, busyness) in self._known.items() if busyness}
 
     async def _ask(self, ref: Ref, pods: list[Pod]) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from dataclasses import replace
 from functools import partial
 
 from ebb.actions.disruption.executor import STATUS_SECONDS, Executor
@@ -16,8 +15,8 @@ from ebb.model.moves import MoveKind
 from ebb.model.node_removal import is_empty, removal_evidence
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.moves.commands import Command, Move
-from ebb.moves.consolidation.batch import DrainBatch, DrainOptions, RemainingDrain, replan_drain
-from ebb.moves.eviction.checks import EvictionChecks
+from ebb.moves.consolidation.batch import DrainBatch, RemainingDrain, replan_drain
+from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.leftover_taints import (
     NEEDED_BACK,
     needed_back,
@@ -25,17 +24,23 @@ from ebb.moves.leftover_taints import (
     without_taints,
 )
 
+# Playing the rest through before every move would be quadratic. It is done before each of the last
+# few moves, and otherwise once the commands have shrunk to this share.
+_FEW_COMMANDS, _LOOK_AHEAD_SHARE = 16, 0.75
+
 
 class ConsolidationMethod:
-    """Plans the rest of the drain afresh before each command."""
+    """Plans each command on the cluster as it is by then, and often plays the rest through too."""
 
-    def __init__(self, options: DrainOptions, batch: DrainBatch, is_loop: bool = False) -> None:
+    def __init__(self, options: PlanOptions, batch: DrainBatch, is_loop: bool = False) -> None:
         """Only the loop stays to lift a hard taint, so a command leaves a soft one."""
         self._is_loop = is_loop
         self._options = options
         self._batch = batch
         self._remaining = [removal.node for removal in batch.plan.remove]
         self._commands: list[Command] = []
+        self._looked_ahead_at = 0
+        """How many commands were left when the rest was last played through."""
 
     async def commands(self, executor: Executor) -> AsyncGenerator[Command, None]:
         cluster, remaining = executor.cluster, self._remaining
@@ -72,8 +77,8 @@ class ConsolidationMethod:
             executor.say(f"Still stopping, and not waited for any longer: {pods}")
         await executor.taints.shorten_soft(nodes)
 
-    def is_still_wanted(self, executor: Executor, gate: EvictionChecks, move: Move) -> bool:
-        return executor.has_place(gate, move)
+    def is_still_wanted(self, executor: Executor, move: Move) -> bool:
+        return executor.has_place(move)
 
     async def completed(self, executor: Executor, evictions: list[Eviction]) -> None:
         left = counted(sum(len(command.moves) for command in self._commands[1:]), "pod")
@@ -124,7 +129,7 @@ class ConsolidationMethod:
 
     async def _give_way(self, executor: Executor) -> None:
         """An empty node waits for the rest of its batch, unless a Pending pod needs it."""
-        cluster, schedulers = executor.cluster, self._options.plan.schedulers
+        cluster, schedulers = executor.cluster, executor.live_view().schedulers
         nodes = filter(None, map(cluster.nodes.get, self._remaining))
         empty = [node for node in nodes if is_empty(cluster, node)]
         if node := needed_back(cluster, empty, unschedulable_pods(cluster), schedulers):
@@ -140,19 +145,26 @@ class ConsolidationMethod:
     async def _replan(self, executor: Executor) -> RemainingDrain:
         executor.waiter.check()
         await executor.until_collected(self._remaining)
-        scope = await executor.scope_on(self._remaining)
+        busy = await executor.busy_on(self._remaining)
         remaining = list(self._still_ours(executor))
         if not remaining:
             return RemainingDrain([], {}, [])
-        view, now = executor.view(remaining), executor.clock.now()
+        view = executor.view(remaining, busy)
+        nodes = view.cluster.pods_by_node
+        earlier = [
+            command
+            for command in self._commands
+            if all(move.pod.key in nodes[move.pod.node_name] for move in command.moves)
+        ]
         # A workload that must wait holds up no other.
-        waiting = executor.held_up([move for command in self._commands for move in command.moves])
-        earlier = sorted(
-            self._commands,
-            key=lambda command: any(move.pod.key in waiting for move in command.moves),
-        )
-        asked = replace(self._options, scope=scope), self._batch, remaining, earlier
-        return await in_worker(partial(replan_drain, view, now, *asked, yield_to_event_loop))
+        waiting = executor.held_up([move for command in earlier for move in command.moves])
+        earlier.sort(key=lambda command: any(move.pod.key in waiting for move in command.moves))
+        looks_ahead = len(earlier) <= max(_FEW_COMMANDS, _LOOK_AHEAD_SHARE * self._looked_ahead_at)
+        plan_rest = partial(replan_drain, view, self._options, self._batch, remaining, earlier)
+        rest = await in_worker(partial(plan_rest, yield_to_event_loop, looks_ahead))
+        if looks_ahead:
+            self._looked_ahead_at = len(rest.commands)
+        return rest
 
     async def _hand_over(self, executor: Executor, name: str) -> None:
         if executor.deletes_nodes:

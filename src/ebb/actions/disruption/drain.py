@@ -1,6 +1,6 @@
 """A drain of nodes that must go: cordon them, and move every pod that can be moved."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -16,8 +16,8 @@ from ebb.model.node_removal import is_empty
 from ebb.model.objects import Node, Pod
 from ebb.model.reasons import Code, Reason, listed
 from ebb.moves.commands import Command, Move
-from ebb.moves.drain import DrainPlan, DrainRequest, Stuck, plan_drain
-from ebb.moves.eviction.checks import EvictionChecks
+from ebb.moves.drain import DrainPlan, DrainRequest, Stuck, plan_drain, pods_to_move
+from ebb.moves.view import ClusterView
 
 _MAX_MISPLACED = 2
 
@@ -27,13 +27,22 @@ def _uncordoned(node: Node) -> Stopped:
     return Stopped(Code.TAINT_REMOVED, f"someone uncordoned {node.name}")
 
 
+def _is_as_good(move: Move, expected: Move) -> bool:
+    codes, foreseen = ({warning.code for warning in each.warnings} for each in (move, expected))
+    return move.how is expected.how and bool(move.to) == bool(expected.to) and codes <= foreseen
+
+
 class DrainMethod:
-    """Plans afresh before each command. Each workload sets its own pace."""
+    """Follows its plan, and checks each move against the cluster as it is by then.
+
+    It plans the rest again only when a move no longer holds. Each workload sets its own pace.
+    """
 
     def __init__(self, request: DrainRequest) -> None:
         self._request = request
         self._nodes: list[Node] = []
         self._plan = DrainPlan([], [])
+        self._planned_busy: Mapping[str, int] = {}
         self._returned: dict[str, Stuck] = {}
 
     @property
@@ -48,9 +57,8 @@ class DrainMethod:
         executor.say(f"Cordoned {listed(list(names))}")
         while True:
             was_idle = not executor.in_flight
-            await self._replan(executor)
-            if self._plan.commands:
-                yield self._plan.commands[0]
+            if command := await self._next_command(executor):
+                yield command
             elif was_idle:
                 break
             else:
@@ -61,9 +69,9 @@ class DrainMethod:
         nodes = still_there(cluster, self._nodes)
         executor.result.emptied += (node.name for node in nodes if is_empty(cluster, node))
 
-    def is_still_wanted(self, executor: Executor, gate: EvictionChecks, move: Move) -> bool:
-        """The plan has just weighed the gate's blockers against --force."""
-        return move.how in gate.moves.options(move.pod).allowed()
+    def is_still_wanted(self, executor: Executor, move: Move) -> bool:
+        """The plan has just weighed the pod's blockers against --force."""
+        return move.how in executor.live_view().checks.moves.options(move.pod).allowed()
 
     async def completed(self, executor: Executor, evictions: list[Eviction]) -> None:
         [eviction] = evictions
@@ -89,30 +97,51 @@ class DrainMethod:
 
         await executor.waiter.until("the cordon to show", shows, look_again)
 
-    async def _replan(self, executor: Executor) -> None:
+    async def _next_command(self, executor: Executor) -> Command | None:
+        view, request = await self._look(executor)
+        pods = {
+            pod.uid: pod
+            for pod in pods_to_move(view.cluster, request)
+            if pod.key not in self._returned
+        }
+        planned = [move for move in self._plan.moves if move.pod.uid in pods]
+        busy = view.run.busy
+        if all(busy.get(pod.key) == self._planned_busy.get(pod.key) for pod in pods.values()):
+            expected = executor.first_free(planned) or next(iter(planned), None)
+            if expected:
+                alone = await in_worker(
+                    partial(plan_drain, view, request, [pods[expected.pod.uid]])
+                )
+                if alone.commands and _is_as_good(alone.moves[0], expected):
+                    return alone.commands[0]
+
+        later = executor.held_up(planned)
+        self._plan = await in_worker(partial(plan_drain, view, request, pods.values(), later))
+        self._planned_busy = busy
+        # The last plan's moves may not have been waiting yet.
+        moves = self._plan.moves
+        waiting = executor.must_wait(moves)
+        if moves and moves[0].pod.key in waiting - later and len(waiting) < len(moves):
+            return await self._next_command(executor)
+        return next(iter(self._plan.commands), None)
+
+    async def _look(self, executor: Executor) -> tuple[ClusterView, DrainRequest]:
+        """The cluster as it is now, and the request for the nodes that are still there."""
         executor.waiter.check()
         await executor.until_collected(self._request.nodes)
         for key, count in executor.surges.misplaced.items():
             if count >= _MAX_MISPLACED and (pod := executor.cluster.pods.get(key)):
                 message = f"the replacement for {key} keeps landing where it should not"
                 self._leave(pod, f"{message}. Run the controller with --land")
-        scope = await executor.scope_on(self._request.nodes)
+        busy = await executor.busy_on(self._request.nodes)
         nodes = still_there(executor.cluster, self._nodes)
         for node in nodes:
             if not node.cordoned:
                 raise _uncordoned(node)
         names = tuple(node.name for node in nodes)
-        request = replace(self._request, nodes=names, scope=scope)
-        view, now = executor.view(names), executor.clock.now()
-        later = executor.held_up(self._plan.moves)
-        self._plan = await in_worker(
-            partial(plan_drain, view, now, request, True, later, set(self._returned))
-        )
-        # The last plan's moves may not have been waiting yet.
-        waiting = executor.must_wait(self._plan.moves)
-        moves = self._plan.moves
-        if moves and moves[0].pod.key in waiting - later and len(waiting) < len(moves):
-            await self._replan(executor)
+        view = executor.view(names, busy)
+        view = view.with_run(replace(view.run, is_under_way=True))
+        return view, replace(self._request, nodes=names)
 
     def _leave(self, pod: Pod, message: str) -> None:
         self._returned[pod.key] = Stuck(

@@ -2,7 +2,7 @@
 
 import asyncio
 import dataclasses
-from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import aclosing
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -21,7 +21,6 @@ from ebb.inputs.files.config import Config
 from ebb.kube.cache import Cache
 from ebb.kube.client import ApiError, Client, is_outage, on_outage
 from ebb.kube.tasks import all_of, in_background
-from ebb.model.cluster import Cluster
 from ebb.model.markers import DRAINING_TAINT, KEEP_OFF_TAINT
 from ebb.model.moves import MoveKind
 from ebb.model.node_removal import is_empty, was_emptied
@@ -30,10 +29,10 @@ from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
 from ebb.moves.commands import Command, Move
-from ebb.moves.eviction.checks import EvictionChecks
-from ebb.moves.eviction_scope import EvictionScope
 from ebb.moves.leftover_taints import overdue_taints, without_taints
+from ebb.moves.run_state import RunState
 from ebb.moves.surge.steps import Action, Asker, Situation
+from ebb.moves.view import ClusterView
 from ebb.scheduling.fit import Fit
 from ebb.scheduling.incoming_pod import incoming_pod_for
 from ebb.scheduling.layout import Layout
@@ -52,7 +51,7 @@ class Method(Protocol):
     def commands(self, executor: "Executor") -> AsyncGenerator[Command, None]:
         """Each is decided on what the last one left. One that was refused may come again."""
 
-    def is_still_wanted(self, executor: "Executor", gate: EvictionChecks, move: Move) -> bool:
+    def is_still_wanted(self, executor: "Executor", move: Move) -> bool:
         """The last look at the live cluster, since a decision takes its time."""
 
     async def completed(self, executor: "Executor", evictions: list[Eviction]) -> None:
@@ -89,7 +88,7 @@ class Executor:
         cache: Cache,
         config: Config,
         hooks: Hooks,
-        scope: EvictionScope,
+        run: RunState,
         deletes_nodes: bool = False,
         grace_seconds: int | None = None,
         busy: BusyPods | None = None,
@@ -111,7 +110,7 @@ class Executor:
         self._pod_retry_at: dict[str, float] = {}
         self._failing_since: dict[str, float] = {}
         self._replacements = Replacements(cache.cluster)
-        self._scope = scope
+        self._run = run
         self._grace_seconds = grace_seconds
         self._owner_uids = {workload.uid for workload in cache.cluster.workloads.values()}
         self._mover = mover = Mover(client, cache, grace_seconds)
@@ -144,15 +143,10 @@ class Executor:
             on_outage.reset(patience)
 
     @property
-    def scope(self) -> EvictionScope:
+    def state(self) -> RunState:
         """What the run may still do, for its method to plan with."""
         has_surges, failed = bool(self.surges.pods()), dict(self.surges.failed)
-        return dataclasses.replace(self._scope, has_surges=has_surges, failed=failed)
-
-    async def scope_on(self, nodes: Iterable[str]) -> EvictionScope:
-        """The `scope`, with how busy the pods on these nodes are now."""
-        busy = await self.busy.on(nodes) if self.busy else {}
-        return dataclasses.replace(self.scope, busy=busy)
+        return dataclasses.replace(self._run, has_surges=has_surges, failed=failed)
 
     @property
     def in_flight(self) -> int:
@@ -160,7 +154,7 @@ class Executor:
 
     def must_wait(self, moves: Iterable[Move]) -> set[str]:
         """The keys of the pods whose moves cannot start just now."""
-        rules = self._gate().moves
+        rules = self.live_view().checks.moves
         return {move.pod.key for move in moves if move.how not in rules.options(move.pod).allowed()}
 
     def held_up(self, moves: Collection[Move]) -> set[str]:
@@ -168,18 +162,37 @@ class Executor:
         refused = {move.pod.key for move in moves if move.pod.uid in self._pod_retry_at}
         return self.must_wait(moves) | refused
 
-    def view(self, ignoring: Collection[str] = ()) -> Cluster:
-        """A frozen cluster without this run's taints, nor the pods that it has evicted or lent."""
-        view = self.cluster.frozen()
-        self.taints.hide_in(view)
+    def first_free(self, moves: Iterable[Move]) -> Move | None:
+        """The first that is not `held_up`. It does not look at those after it."""
+        rules = self.live_view().checks.moves
+        for move in moves:
+            was_refused = move.pod.uid in self._pod_retry_at
+            if not was_refused and move.how in rules.options(move.pod).allowed():
+                return move
+        return None
+
+    def live_view(self) -> ClusterView:
+        """For a last look. It must not outlast an `await`."""
+        return self._config.view(self.cluster, self.clock.now(), self._run)
+
+    def view(self, nodes: Collection[str] = (), busy: Mapping[str, int] = {}) -> ClusterView:
+        """A frozen copy to plan on, without this run's taints and the pods that it is moving.
+
+        Nor has it the terminating pods of the `nodes`.
+        """
+        cluster, now = self.cluster.frozen(), self.clock.now()
+        self.taints.hide_in(cluster)
         # The controller may lift such a taint before a replacement has found its node.
-        soon = self.clock.now() + self.settings.pending_seconds + _DECIDING_SECONDS
-        for node in [node for node in view.nodes.values() if was_emptied(view, node)]:
+        soon = now + self.settings.pending_seconds + _DECIDING_SECONDS
+        for node in [node for node in cluster.nodes.values() if was_emptied(cluster, node)]:
             if DRAINING_TAINT in overdue_taints(node, soon):
-                view.put(without_taints(node, DRAINING_TAINT))
-        for pod in (*self.terminating(ignoring), *self.surges.pods()):
-            view.remove(pod.ref)
-        return view
+                cluster.put(without_taints(node, DRAINING_TAINT))
+        for pod in (*self.terminating(nodes), *self.surges.pods()):
+            cluster.remove(pod.ref)
+        return self._config.view(cluster, now, dataclasses.replace(self.state, busy=busy))
+
+    async def busy_on(self, nodes: Iterable[str]) -> Mapping[str, int]:
+        return await self.busy.on(nodes) if self.busy else {}
 
     def terminating(self, nodes: Collection[str] = ()) -> list[Pod]:
         """The terminating pods that this run has evicted, or that are on these nodes."""
@@ -237,12 +250,14 @@ class Executor:
             self.result.deleted.append(name)
             self.say(f"Deleted the Node {name}")
 
-    def has_place(self, gate: EvictionChecks, move: Move) -> bool:
-        """The usual last look: the gate lets the pod go, and some node accepts its replacement."""
+    def has_place(self, move: Move) -> bool:
+        """The usual last look: the pod may be evicted, and some node accepts its replacement."""
         cluster, pod = self.cluster, move.pod
-        if not gate.may_start(pod, move.how):
+        if not self.live_view().checks.may_start(pod, move.how):
             return False
-        gone = [pod] * (move.how is MoveKind.EVICT_FIRST) + self.terminating([pod.node_name])
+        gone = self.terminating([pod.node_name])
+        if move.how is MoveKind.EVICT_FIRST:
+            gone.append(pod)
         fit = Fit(Layout(cluster), incoming_pod_for(cluster, pod), gone, self._config.schedulers)
         return not move.to or not fit.rejected.all()
 
@@ -264,19 +279,19 @@ class Executor:
 
     async def _start(self, method: Method, command: Command) -> Eviction | None:
         [move] = command.moves
-        for obstacle in self._gate().moves.options(move.pod).against[move.how]:
+        for obstacle in self.live_view().checks.moves.options(move.pod).against[move.how]:
             self.waiter.note_refusal(f"{move.pod.key}, which {obstacle.said.partition('. ')[0]}")
             return None
         await self.keep_off(command.keep_off)
         live = self._mover.live(move.pod)
-        if not live or not method.is_still_wanted(self, self._gate(), move._replace(pod=live)):
+        if not live or not method.is_still_wanted(self, move._replace(pod=live)):
             return None
         if move.how is MoveKind.EVICT_FIRST:
             return await self._evict_first(move)
         return await self._replace_first(move._replace(pod=live))
 
     async def _replace_first(self, move: Move) -> Eviction | None:
-        situation = Situation(Asker.RUN, run_seconds=self.waiter.seconds_left, scope=self._scope)
+        situation = Situation(Asker.RUN, run_seconds=self.waiter.seconds_left, run=self._run)
         step = self._mover.decide(move.pod, situation)
         if step.action is not Action.START:
             if step.why:
@@ -284,13 +299,13 @@ class Executor:
             return None
         await self._hooks.evicting(move.pod)
         try:
-            return await self.surges.start(move, step, self._scope.nominates)
+            return await self.surges.start(move, step, self._run.nominates)
         except ApiError as error:
             if error.status not in _REFUSALS or b"NamespaceTerminating" in error.body:
                 raise
             workload = workload_of(self.cluster, move.pod)
-            surge_refused = {*self._scope.surge_refused, workload}
-            self._scope = dataclasses.replace(self._scope, surge_refused=surge_refused)
+            surge_refused = {*self._run.surge_refused, workload}
+            self._run = dataclasses.replace(self._run, surge_refused=surge_refused)
             self.result.warnings.append(warning := cannot_surge_warning(str(error), workload))
             self.say(f"warning: {warning.message}")
             return None
@@ -303,10 +318,6 @@ class Executor:
         else:
             await asyncio.sleep(TICK_SECONDS)
         await self.waiter.until(API_SERVER, lambda: self._cache.has_caught_up)
-
-    def _gate(self) -> EvictionChecks:
-        manager = self._config.settings.nodes.manager
-        return EvictionChecks(self.cluster, self.clock.now(), manager, self._scope)
 
     def _may_retry(self, pod: Pod) -> bool:
         return self.clock.monotonic() >= max(self._retry_at, self._pod_retry_at.get(pod.uid, 0))

@@ -20,8 +20,8 @@ from ebb.model.objects import Pod
 from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code
 from ebb.model.times import format_time
-from ebb.moves.destinations import why_misplaced
 from ebb.moves.surge.in_flight import replacement_of, replica_set_by_name, true_owner
+from ebb.moves.surge.misplaced import why_misplaced
 from ebb.moves.surge.next_step import next_step
 from ebb.moves.surge.steps import Action, Situation, Step
 

@@ -10,25 +10,24 @@ from ebb.actions.disruption.executor import STATUS_SECONDS, Executor
 from ebb.actions.disruption.replacements import Eviction
 from ebb.actions.disruption.result import Stopped
 from ebb.kube.worker_threads import in_worker, yield_to_event_loop
-from ebb.model.cluster import Cluster
 from ebb.model.moves import MoveKind
 from ebb.model.reasons import Code
 from ebb.moves.commands import Command, Move
-from ebb.moves.eviction.checks import EvictionChecks
-from ebb.moves.rebalance import RebalanceOptions, RebalancePlan, plan_rebalance
+from ebb.moves.rebalance import RebalancePlan, plan_rebalance
+from ebb.moves.view import ClusterView
 
 _STATUS_TRIES = 4
 
 
 async def plan_with_idle_pods(
-    view: Cluster, now: float, options: RebalanceOptions, most: int | None, busy: BusyPods | None
+    view: ClusterView, with_preferences: bool, most: int | None, busy: BusyPods | None
 ) -> RebalancePlan:
     """Only a plan shows whose pods are worth asking, so it plans again with their answers."""
     known: dict[str, int] = {}
     while True:
-        options = replace(options, scope=replace(options.scope, busy=known))
+        view = view.with_run(replace(view.run, busy=known))
         plan = await in_worker(
-            partial(plan_rebalance, view, now, options, most, yield_to_event_loop)
+            partial(plan_rebalance, view, with_preferences, most, yield_to_event_loop)
         )
         found = await busy.beside(repair.move.pod for repair in plan.evictions) if busy else {}
         if found.keys() <= known.keys():
@@ -39,8 +38,8 @@ async def plan_with_idle_pods(
 class RebalanceMethod:
     """Moves pods until no move is sure to help, or `max_moves` have been made."""
 
-    def __init__(self, options: RebalanceOptions, max_moves: int | None = None) -> None:
-        self._options = options
+    def __init__(self, with_preferences: bool, max_moves: int | None = None) -> None:
+        self._with_preferences = with_preferences
         self._max_moves = max_moves
         self._tries_left = 0
         self.plan = RebalancePlan([], [])
@@ -49,9 +48,9 @@ class RebalanceMethod:
     async def commands(self, executor: Executor) -> AsyncGenerator[Command, None]:
         while len(executor.result.evictions) != self._max_moves:
             executor.waiter.check()
-            options = replace(self._options, scope=executor.scope)
-            view, now = executor.view(), executor.clock.now()
-            self.plan = await plan_with_idle_pods(view, now, options, 1, executor.busy)
+            self.plan = await plan_with_idle_pods(
+                executor.view(), self._with_preferences, 1, executor.busy
+            )
             codes = {reason.code for rule in self.plan.left for reason in rule.reasons}
             if self.plan.evictions:
                 [repair] = self.plan.evictions
@@ -62,8 +61,8 @@ class RebalanceMethod:
             else:
                 return
 
-    def is_still_wanted(self, executor: Executor, gate: EvictionChecks, move: Move) -> bool:
-        return executor.has_place(gate, move)
+    def is_still_wanted(self, executor: Executor, move: Move) -> bool:
+        return executor.has_place(move)
 
     async def completed(self, executor: Executor, evictions: list[Eviction]) -> None:
         [repair], [eviction] = self.plan.evictions, evictions

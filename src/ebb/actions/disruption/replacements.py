@@ -7,8 +7,6 @@ from ebb.model.cluster import Cluster
 from ebb.model.moves import MoveKind
 from ebb.model.objects import Pod
 
-_COUNTED = ("ReplicaSet", "StatefulSet", "ReplicationController", "CloneSet")
-
 
 @dataclass(eq=False)
 class Eviction:
@@ -85,5 +83,5 @@ class Replacements:
             eviction.replacement = None
         else:
             # A scale-down can make a replacement needless, and a Job's may finish at once.
-            is_whole = owner and owner.ref.kind in _COUNTED and len(pods) >= owner.replicas
+            is_whole = owner and owner.ref.traits.has_replicas and len(pods) >= owner.replicas
             eviction.is_done = bool(is_whole or (ended and ended.phase == "Succeeded"))

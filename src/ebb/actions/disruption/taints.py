@@ -18,6 +18,7 @@ from ebb.model.reasons import Code
 from ebb.model.settings import Settings
 from ebb.model.times import format_time
 from ebb.moves.leftover_taints import earlier_deadlines, taint_deadline, without_taints
+from ebb.moves.view import ClusterView
 
 UNDO_SECONDS = 20
 
@@ -36,7 +37,9 @@ async def shorten_taints(
     client: Client, cluster: Cluster, nodes: Iterable[Node], settings: Settings, is_soft: bool
 ) -> None:
     """Takes back the part of the grace period that the old pods of these nodes did not need."""
-    for node, deadline in earlier_deadlines(cluster, nodes, client.clock.now(), settings):
+    for node, deadline in earlier_deadlines(
+        ClusterView(cluster, client.clock.now(), settings), nodes
+    ):
         taint = {DRAINING_TAINT: str(deadline)}
         await change_node(client, node, taint, only_if_as_seen=True, is_soft=is_soft)
 
@@ -84,7 +87,8 @@ class RunTaints:
     async def leave_on_emptied(self, node: Node, is_soft: bool) -> None:
         """Marks the node as emptied, and keeps its taint until its autoscaler has had its turn."""
         now = self._client.clock.now()
-        taint = {DRAINING_TAINT: str(taint_deadline(self._cluster, node, now, self._settings))}
+        view = ClusterView(self._cluster, now, self._settings)
+        taint = {DRAINING_TAINT: str(taint_deadline(view, node))}
         mark = format_time(now)
         await uninterrupted(change_node(self._client, node, taint, mark, is_soft=is_soft))
 

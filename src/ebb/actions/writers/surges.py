@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ebb.actions.writers.deletion_costs import CostWriter, CostWrites
 from ebb.actions.writers.pod_metadata import Metadata, change_metadata
-from ebb.inputs.decoding.resources import POD
+from ebb.inputs.decoding.resources import BY_KIND, POD
 from ebb.kube.client import Client
 from ebb.model.cluster import Cluster
 from ebb.model.deletion_cost import CostMark
@@ -13,6 +13,7 @@ from ebb.model.moves import FailedMoves, Surge, surge_of
 from ebb.model.objects import Pod, Workload
 from ebb.model.settings import Settings
 from ebb.model.times import parse_time
+from ebb.model.workload_kinds import traits_of
 from ebb.moves.surge.in_flight import why_cannot_surge
 
 _VICTIM_COST, _VICTIM_SECONDS = -20_000, 30
@@ -37,7 +38,7 @@ async def detach(
             return None
         if "deletionTimestamp" in metadata or _controller(metadata).get("uid") != surge.uid:
             return None
-        owner = {"kind": "Deployment", "name": deployment.ref.name, "uid": deployment.uid}
+        owner = {"kind": deployment.ref.kind, "name": deployment.ref.name, "uid": deployment.uid}
         return {
             "ownerReferences": _owned_by(metadata, owner),
             "annotations": {SURGE: text, **marks},
@@ -72,7 +73,8 @@ async def roll_back(
             owner = {"name": surge.replica_set, "uid": surge.uid}
         else:
             owner = {"name": replica_set.ref.name, "uid": replica_set.uid} if replica_set else {}
-        if not owner or _controller(metadata).get("kind") not in (None, "Deployment"):
+        present_kind = _controller(metadata).get("kind")
+        if not owner or (present_kind and not traits_of(present_kind).can_surge):
             return {"annotations": notes}
         owners = _owned_by(metadata, {"kind": "ReplicaSet", **owner, "blockOwnerDeletion": True})
         return {"ownerReferences": owners, "annotations": notes}
@@ -93,4 +95,5 @@ def _controller(metadata: Metadata) -> Metadata:
 
 def _owned_by(metadata: Metadata, owner: Metadata) -> list[Metadata]:
     others = [other for other in metadata.get("ownerReferences", ()) if not other.get("controller")]
-    return [{"apiVersion": "apps/v1", **owner, "controller": True}, *others]
+    api_version = BY_KIND[owner["kind"]].api_version
+    return [{"apiVersion": api_version, **owner, "controller": True}, *others]

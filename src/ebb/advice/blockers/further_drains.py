@@ -9,7 +9,6 @@ from ebb.advice.blockers.patches import Fix
 from ebb.advice.blockers.trials import Trial
 from ebb.model.reasons import Reason
 from ebb.moves.consolidation.limits import PlanLimits
-from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.eviction.checks import EvictionChecks
 from ebb.scheduling.layout import NodeState
 
@@ -17,11 +16,9 @@ from ebb.scheduling.layout import NodeState
 class FurtherDrains:
     """It uses up the trial's layout."""
 
-    def __init__(self, trial: Trial, now: float, options: PlanOptions) -> None:
+    def __init__(self, trial: Trial) -> None:
         self._candidates = trial.candidates
-        self._fixed = trial.cluster.frozen()
-        self._now = now
-        self._options = options
+        self._fixed = trial.view.cluster.frozen()
         self._position = trial.candidates.layout.table.position
         gone = (self._position[removal.node] for removal in trial.plan.remove)
         self._limits = PlanLimits(trial.candidates.costs, gone)
@@ -32,7 +29,7 @@ class FurtherDrains:
         """Why each node stays even with these cures. Nothing, for one that has gone."""
         for fix in fixes:
             fix.apply(self._fixed)
-        gate = EvictionChecks(self._fixed, self._now, self._options.manager)
+        gate = self._candidates.view.of(self._fixed).checks
         return {name: self._drain(gate, name, in_turn) for name in nodes}
 
     def _drain(self, gate: EvictionChecks, name: str, in_turn: bool) -> list[Reason]:

@@ -48,16 +48,15 @@ class Ranking(NamedTuple):
 
 def rank_blockers(
     start: Trial,
-    now: float,
     options: PlanOptions,
     progress: Progress = no_progress,
     max_trials: int | None = None,
 ) -> Ranking:
     if max_trials is None:
-        size = len(start.cluster.pods) + len(start.cluster.nodes)
+        size = len(start.view.cluster.pods) + len(start.view.cluster.nodes)
         max_trials = min(_MAX_TRIALS, _PODS_IN_ALL_TRIALS // max(size, 1))
     by_count = options.objective is Objective.NODES
-    return _Ranker(Trials(start, now, options), max_trials, by_count, progress).run()
+    return _Ranker(Trials(start, options), max_trials, by_count, progress).run()
 
 
 class _Ranker:
@@ -87,7 +86,7 @@ class _Ranker:
         if not is_complete:
             steps += self._further_steps()
         alone = dict(self._alone(steps))
-        left = blockers_of(self._current.cluster, self._current.plan.keep)
+        left = blockers_of(self._current.view.cluster, self._current.plan.keep)
         blockers, fixes = self._trials.blockers, self._trials.fixes
         return Ranking(steps, blockers, fixes, alone, [*left.values()], is_complete)
 
@@ -162,7 +161,7 @@ class _Ranker:
     def _further_steps(self) -> Iterator[Step]:
         """A relaxed rule changes where pods fit, which takes a new plan."""
         trials, plan = self._trials, self._current.plan
-        drains = FurtherDrains(self._current, trials.now, trials.options)
+        drains = FurtherDrains(self._current)
         keep = {kept.node: kept for kept in plan.keep}
         sets = {
             keys: nodes

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from ebb.advice.blockers.fixes import Fixes
 from ebb.advice.blockers.grouping import Blocker, Key, blockers_of
 from ebb.advice.blockers.patches import Fix
-from ebb.model.cluster import Cluster
 from ebb.model.progress import Progress, no_progress
 from ebb.moves.consolidation.candidates import Candidates
 from ebb.moves.consolidation.options import Objective, PlanOptions
 from ebb.moves.consolidation.plan import Plan, plan_for
+from ebb.moves.view import ClusterView
 
 # Places tried in the search for swaps: a few attempts, where a plan makes hundreds.
 _EFFORT = 400
@@ -19,24 +19,26 @@ _EFFORT = 400
 class Trial(NamedTuple):
     """A plan, and the changed copy of the cluster that it is for."""
 
-    cluster: Cluster
     plan: Plan
     candidates: Candidates
     """With the layout as the plan leaves it."""
 
+    @property
+    def view(self) -> ClusterView:
+        return self.candidates.view
+
 
 def make_trial(
-    cluster: Cluster,
-    now: float,
+    view: ClusterView,
     options: PlanOptions,
     progress: Progress = no_progress,
     *,
     start: Plan | None = None,
     effort: int | None = None,
 ) -> Trial:
-    candidates = Candidates(cluster, now, options, progress)
+    candidates = Candidates(view, options, progress)
     plan = plan_for(candidates, options, progress, start=start, effort=effort)
-    return Trial(cluster, plan, candidates)
+    return Trial(plan, candidates)
 
 
 class Gain(NamedTuple):
@@ -64,9 +66,8 @@ def gain_of(plan: Plan, over: Plan) -> Gain:
 class Trials:
     """Lifts blockers, and learns of those that stood behind them."""
 
-    def __init__(self, start: Trial, now: float, options: PlanOptions) -> None:
+    def __init__(self, start: Trial, options: PlanOptions) -> None:
         self.start = start
-        self.now = now
         self.options = options
         self.blockers: dict[Key, Blocker] = {}
         self.fixes: dict[Key, Fix] = {}
@@ -75,7 +76,7 @@ class Trials:
     def learn(self, trial: Trial, nodes: Set[str] | None = None) -> dict[Key, Blocker]:
         """What keeps these nodes in the trial."""
         keep = (kept for kept in trial.plan.keep if nodes is None or kept.node in nodes)
-        found, fixes = blockers_of(trial.cluster, keep), Fixes(trial.cluster)
+        found, fixes = blockers_of(trial.view.cluster, keep), Fixes(trial.view.cluster)
         for key, blocker in found.items():
             if key in self.blockers:
                 self.blockers[key].nodes |= blocker.nodes
@@ -87,14 +88,13 @@ class Trials:
 
     def extend(self, keys: Set[Key]) -> Trial:
         """It only adds nodes to the first plan."""
-        cluster = self._fixed(keys)
-        return make_trial(cluster, self.now, self.options, start=self.start.plan, effort=0)
+        return make_trial(self._fixed(keys), self.options, start=self.start.plan, effort=0)
 
     def replan(self, keys: Set[Key], is_thorough: bool = False) -> Trial:
         """Also plans anew, since a freed node may be worth more than one that can go now."""
-        cluster, now, options = self._fixed(keys), self.now, self.options
-        anew = make_trial(cluster, now, options, effort=None if is_thorough else 0)
-        onward = make_trial(cluster, now, options, start=self.start.plan, effort=_EFFORT)
+        view, options = self._fixed(keys), self.options
+        anew = make_trial(view, options, effort=None if is_thorough else 0)
+        onward = make_trial(view, options, start=self.start.plan, effort=_EFFORT)
         return max(anew, onward, key=lambda trial: self._worth(trial.plan.prices))
 
     def _worth(self, prices: Iterable[float]) -> tuple[float, float]:
@@ -103,9 +103,9 @@ class Trials:
         pair = round(sum(every), 6), len(every)
         return pair[::-1] if self.options.objective is Objective.NODES else pair
 
-    def _fixed(self, keys: Set[Key]) -> Cluster:
-        cluster = self.start.cluster.frozen()
+    def _fixed(self, keys: Set[Key]) -> ClusterView:
+        cluster = self.start.view.cluster.frozen()
         for key, fix in self.fixes.items():
             if key in keys:
                 fix.apply(cluster)
-        return cluster
+        return self.start.view.of(cluster)

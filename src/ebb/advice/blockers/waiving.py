@@ -45,13 +45,12 @@ def cause_waiver(word: str) -> Waiver:
 
 def waive(
     start: Trial,
-    now: float,
     options: PlanOptions,
     waivers: Sequence[Waiver],
     progress: Progress = no_progress,
 ) -> tuple[Trial, WhatIf]:
     """The changed copy of the cluster, and its plan."""
-    trials = Trials(start, now, options)
+    trials = Trials(start, options)
     trial = start
     lifted: list[Key] = []
     for done in range(_MAX_ROUNDS):

@@ -20,6 +20,7 @@ from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.refs import Ref
 from ebb.moves.consolidation.candidates import Candidates
 from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.view import ClusterView
 from ebb.scheduling.layout import Layout, NodeState
 from ebb.scheduling.rules.placement import PlacementRule, preferences, requirements
 from ebb.steering.factory import ChooserFactory
@@ -68,14 +69,13 @@ CODES = (
 
 
 def check(
-    cluster: Cluster,
-    now: float,
+    view: ClusterView,
     namespace: str | None,
     choosers: ChooserFactory,
-    options: PlanOptions,
     progress: Progress = no_progress,
 ) -> list[Finding]:
     """For one namespace's workloads, or for all. The most severe stand first."""
+    cluster = view.cluster
     layout = Layout(cluster)
     pods_of: dict[Ref, dict[PodShape, list[Pod]]] = {}
     for key in sorted(cluster.pods):
@@ -87,7 +87,7 @@ def check(
     for done, (ref, pods) in enumerate(pods_of.items()):
         progress("Checking workloads", done, len(pods_of))
         findings += _broken_now(layout, ref, pods)
-        findings += _at_risk(cluster, now, choosers, ref, minimums.get(ref))
+        findings += _at_risk(cluster, view.now, choosers, ref, minimums.get(ref))
         findings += _ineffective(layout, ref, pods)
     for ref, workload in cluster.workloads.items():
         if (
@@ -98,7 +98,7 @@ def check(
         ):
             findings += _ineffective(layout, ref, [workload.template])
     findings += _bad_loads(cluster, namespace)
-    findings += _node_blockers(cluster, now, namespace, options, progress)
+    findings += _node_blockers(view, namespace, progress)
     return sorted(
         findings,
         key=lambda finding: (
@@ -197,17 +197,17 @@ def _at_risk(
 
 
 def _node_blockers(
-    cluster: Cluster, now: float, namespace: str | None, options: PlanOptions, progress: Progress
+    view: ClusterView, namespace: str | None, progress: Progress
 ) -> Iterator[Finding]:
     """One for each cause and workload, over the nodes that could each go but for their pods."""
-    candidates = Candidates(cluster, now, options, progress, despite_pods=True)
+    candidates = Candidates(view, PlanOptions(), progress, despite_pods=True)
     table = candidates.layout.table
     reasons: list[tuple[str, Reason]] = []
     for node in sorted(candidates.nodes, key=lambda position: table.nodes[position].name):
-        found = list(candidates.gate.blockers_on(table.nodes[node]))
+        found = list(view.checks.blockers_on(table.nodes[node]))
         if found and not candidates.simulator.extend(node, NodeState.DRAINED, keeps=False):
             reasons += ((table.nodes[node].name, reason) for reason in found)
-    blockers = grouped(cluster, reasons)
+    blockers = grouped(view.cluster, reasons)
     on_node: dict[str, list[Key]] = {}
     for key, blocker in blockers.items():
         for name in blocker.nodes:

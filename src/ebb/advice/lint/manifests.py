@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ebb.autoscalers.provisioning.daemon_pods import waiting_pod
+from ebb.autoscalers.daemon_pods import waiting_pod
 from ebb.model.cluster import Cluster
 from ebb.model.location import Field, Location
 from ebb.model.objects import PodShape, Workload
@@ -14,14 +14,6 @@ from ebb.model.spec.selectors import Labels, Selector
 from ebb.scheduling.layout import Layout
 
 POD_SPEC = ("spec", "template", "spec")
-REPLICATED = (
-    "Deployment",
-    "StatefulSet",
-    "ReplicaSet",
-    "ReplicationController",
-    "Rollout",
-    "CloneSet",
-)
 # Controllers put these on pods, so no template shows them.
 _ADDED_LABELS = {
     "pod-template-hash",

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ebb.advice.check.findings import Finding, Severity
 from ebb.advice.lint.codes import LintCode
-from ebb.advice.lint.manifests import REPLICATED, Manifests, without_added_labels
+from ebb.advice.lint.manifests import Manifests, without_added_labels
 from ebb.advice.lint.pod_rules import mismatch
 from ebb.advice.lint.topology_keys import likeness
 from ebb.model.location import Field
@@ -33,7 +33,7 @@ def pdb_findings(manifests: Manifests) -> Iterator[Finding]:
     for shape in manifests.applied.pods_by_shape:
         if len(pdbs := covering.get(shape, [])) > 1:
             # Drains leave DaemonSets alone, and a chart's hooks soon end.
-            owners = (ref for ref in manifests.owners([shape]) if ref.kind in REPLICATED)
+            owners = (ref for ref in manifests.owners([shape]) if ref.traits.has_replicas)
             overlaps |= dict.fromkeys(owners, pdbs)
     for ref, pdbs in overlaps.items():
         message = (
@@ -96,7 +96,7 @@ def _is_spare(manifests: Manifests, pdb: Pdb, selector: Selector) -> bool:
     siblings = [
         shape.labels
         for ref, (_, shape) in manifests.workloads.items()
-        if (ref.namespace, ref.kind in REPLICATED) == (pdb.ref.namespace, True)
+        if (ref.namespace, ref.traits.has_replicas) == (pdb.ref.namespace, True)
         and len(selector.requirements) > 1
         and sum(not rule.matches(shape.labels) for rule in selector.requirements) == 1
     ]
@@ -110,7 +110,7 @@ def _hint(manifests: Manifests, pdb: Pdb, selector: Selector) -> str:
     for ref, (_, shape) in manifests.workloads.items():
         if selector.matches(shape.labels) and ref in manifests.new:
             return f" in namespace {pdb.ref.namespace}. {ref} is in another"
-        if ref.namespace == pdb.ref.namespace and ref.kind in REPLICATED:
+        if ref.namespace == pdb.ref.namespace and ref.traits.has_replicas:
             near[ref] = shape.labels
     ref = max(near, key=lambda ref: likeness(ref.name, pdb.ref.name), default=pdb.ref)
     if ref not in near or likeness(ref.name, pdb.ref.name) < 0.6:
@@ -127,8 +127,8 @@ def _allows_eviction(pdb: Pdb, replicas: int) -> bool:
 
 def _blocks(manifests: Manifests, pdb: Pdb, covered: list[Ref]) -> Iterator[Finding]:
     # A chart's hooks and tests often have its labels, and soon end.
-    covered = [ref for ref in covered if ref.kind not in ("Job", "CronJob", "Pod")]
-    if not all(ref.kind in REPLICATED and ref in manifests.workloads for ref in covered):
+    covered = [ref for ref in covered if not ref.traits.is_batch and ref.kind != "Pod"]
+    if not all(ref.traits.has_replicas and ref in manifests.workloads for ref in covered):
         return
     counts = [manifests.replicas(manifests.workloads[ref][0]) for ref in covered]
     least, most = sum(count.least for count in counts), sum(count.most for count in counts)

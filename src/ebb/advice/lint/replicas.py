@@ -14,7 +14,7 @@ from msgspec.structs import replace as changed
 from ebb.advice.check.findings import Finding, Severity
 from ebb.advice.check.ineffective_rules import stated_rules
 from ebb.advice.lint.codes import LintCode
-from ebb.advice.lint.manifests import POD_SPEC, REPLICATED, Manifests
+from ebb.advice.lint.manifests import POD_SPEC, Manifests
 from ebb.autoscalers.catalogue import may_add_nodes, taints_when_new
 from ebb.model.cluster import Cluster
 from ebb.model.location import Field
@@ -26,6 +26,7 @@ from ebb.model.spec.rules import PodTerm
 from ebb.scheduling.fit import PodFilters
 from ebb.scheduling.incoming_pod import one_more
 from ebb.scheduling.layout import Layout
+from ebb.scheduling.no_place import nearest_miss
 from ebb.scheduling.node_table import Mask, Numbers
 from ebb.scheduling.profile import Schedulers
 from ebb.scheduling.spread import SpreadGroup, spread_group
@@ -55,7 +56,7 @@ class ReplicaLimits:
     def findings(self, workload: Workload) -> Iterator[Finding]:
         manifests, ref = self._manifests, workload.ref
         least, most, is_autoscaled = manifests.replicas(workload)
-        if ref.kind not in REPLICATED or workload.template_node or not most:
+        if not ref.traits.has_replicas or workload.template_node or not most:
             return
         shape = manifests.workloads[ref][1]
         is_new = ref in manifests.new
@@ -143,8 +144,8 @@ class ReplicaLimits:
             return None
         usable: Mask = ~filters.rejects()
         if not usable.any():
-            fewest = min((filters.objections(node) for node in range(len(table))), key=len)
-            return _Limit(0, POD_SPEC, "; ".join(reason.message for reason in fewest))
+            _, why = nearest_miss(filters, table.every())
+            return _Limit(0, POD_SPEC, why)
         room = np.where(usable, table.allocatable("pods"), 0)
         for resource, amount in shape.requests.items():
             # A scheduler may ignore an extended resource that no node has.

@@ -11,9 +11,9 @@ from ebb.model.objects import Node
 from ebb.model.ownership import workload_of
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, counted
-from ebb.model.settings import NodeSettings
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import Keep, Plan, Removal, make_plan
+from ebb.moves.view import ClusterView
 
 DAEMONS = "DaemonSets"
 _MAX_REASONS = 5
@@ -69,17 +69,15 @@ Zones = dict[str, list[Tile]]
 
 
 def node_map(
-    cluster: Cluster,
-    now: float,
-    options: PlanOptions,
-    settings: NodeSettings,
+    view: ClusterView,
     progress: Progress = no_progress,
     plan: Plan | None = None,
 ) -> Zones:
-    plan = plan or make_plan(cluster, now, options, progress)
+    cluster = view.cluster
+    plan = plan or make_plan(view, PlanOptions(), progress)
     verdicts: dict[str, Keep | Removal] = {kept.node: kept for kept in plan.keep}
     verdicts |= {removal.node: removal for removal in plan.remove}
-    would_ebb = next_ebbing(cluster, now, settings).nodes
+    would_ebb = next_ebbing(view).nodes
     zones: Zones = {}
     for node in sorted(cluster.nodes.values(), key=lambda node: (node.zone or "~", node.name)):
         ebbing = "ebbing" if is_ebbing(cluster, node) else "would ebb" * (node.name in would_ebb)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ebb import __version__
 from ebb.advice.check.findings import Finding
-from ebb.capacity.provisioning import Advice
+from ebb.capacity.provisioning.advice import Advice
 from ebb.cli.commands.plan import provisioning_report as provisioning
 from ebb.cli.commands.plan.blockers_report import Answer
 from ebb.cli.commands.simulate import figures

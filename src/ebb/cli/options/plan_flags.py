@@ -1,13 +1,11 @@
 """The flags that say what a plan may do."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 if TYPE_CHECKING:
-    from ebb.inputs.files.config import Config
     from ebb.model.spec import selectors
     from ebb.moves.consolidation.options import PlanOptions
 
@@ -69,10 +67,7 @@ def plan_options(
     pool_label: str | None,
     allow_pending: bool,
     minimize: Minimize,
-    node_types: Path | None,
-    config: "Config",
 ) -> "PlanOptions":
-    from ebb.inputs.files.node_types import load_node_types
     from ebb.model.markers import POOL_LABELS
     from ebb.moves.consolidation import options
     from ebb.moves.consolidation.options import PlanOptions, parse_share
@@ -87,8 +82,5 @@ def plan_options(
         min_per_zone=min_per_zone,
         pool_labels=(pool_label,) if pool_label else POOL_LABELS,
         allow_pending=allow_pending,
-        schedulers=config.schedulers,
-        manager=config.settings.nodes.manager,
         objective=options.Objective(minimize),
-        node_types=load_node_types(node_types),
     )

@@ -26,8 +26,9 @@ from ebb.model.objects import Pod
 from ebb.model.ownership import has_pause_switch, workload_of
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
-from ebb.moves.eviction_scope import EvictionScope
-from ebb.moves.rebalance import RebalanceOptions, plan_rebalance
+from ebb.moves.rebalance import plan_rebalance
+from ebb.moves.run_state import RunState
+from ebb.moves.view import ClusterView
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class DisruptionLoops:
         self._cluster = context.cache.cluster
         self._settings = settings = context.options.config.settings
         self._lease = Lease(context.client, DRAIN_LEASE, settings.lease_seconds)
-        self._pacer = Pacer(settings.loops, settings.nodes, context.options.config.schedulers)
+        self._pacer = Pacer(settings.loops)
         self._reasons = DrainReasons(context.cache, context.events, context.metrics)
         self._broken: HeldFor[Ref] = HeldFor(settings.loops.broken_seconds)
         self._evicted: dict[Ref, float] = {}
@@ -65,8 +66,11 @@ class DisruptionLoops:
 
     async def _run_passes(self) -> None:
         context, loops = self._context, self._settings.loops
-        passes = [self._rebalance] * context.options.rebalances
-        passes += [self._consolidate] * context.options.consolidates
+        passes = []
+        if context.options.rebalances:
+            passes.append(self._rebalance)
+        if context.options.consolidates:
+            passes.append(self._consolidate)
         was_paused = False
         while True:
             await asyncio.sleep(loops.interval_seconds)
@@ -100,19 +104,16 @@ class DisruptionLoops:
 
     async def _consolidate(self) -> DisruptionResult | None:
         context, pacer = self._context, self._pacer
-        view, now = self._cluster.frozen(), context.clock.now()
-        due = await in_worker(partial(pacer.due, view, now))
+        view = self._view()
+        due = await in_worker(partial(pacer.due, view))
         if not due:
             self._reasons.report(pacer.reasons)
             return None
-        scope = replace(self._scope(), busy=await self._busy().on(due))
-        options = pacer.options(scope, self._settings.evictions.max_fenced_nodes)
+        view = view.with_run(replace(view.run, busy=await self._busy().on(due)))
         # What the other loop would evict for, this one must not undo.
         is_strict = context.options.rebalances and self._settings.loops.preferences
         with collecting_once():
-            batch = await in_worker(
-                partial(pacer.batch, view, now, options, due, is_strict, yield_to_event_loop)
-            )
+            batch = await in_worker(partial(pacer.batch, view, due, is_strict, yield_to_event_loop))
         del view
         self._reasons.report(pacer.reasons)
         if not (nodes := [removal.node for removal in batch.plan.remove if removal.moves]):
@@ -122,29 +123,17 @@ class DisruptionLoops:
             reasons = [reason.message for reason in why.values()]
             log.info("dry run: would drain", extra={"nodes": nodes, "reasons": reasons})
             return None
-        result = await self._act("consolidate", ConsolidationMethod(options, batch, is_loop=True))
+        method = ConsolidationMethod(pacer.options, batch, is_loop=True)
+        result = await self._act("consolidate", method, self._run_state())
         if result:
             self._reasons.report_drain(why, result)
         return result
 
     async def _rebalance(self) -> DisruptionResult | None:
-        context, evictions = self._context, self._settings.evictions
-        options = RebalanceOptions(
-            self._settings.loops.preferences,
-            self._scope(),
-            evictions.max_fenced_nodes,
-            context.options.config.schedulers,
-            self._settings.nodes.manager,
-        )
+        context, with_preferences = self._context, self._settings.loops.preferences
+        most = _MAX_FORESEEN_EVICTIONS
         plan = await in_worker(
-            partial(
-                plan_rebalance,
-                self._cluster.frozen(),
-                self._context.clock.now(),
-                options,
-                _MAX_FORESEEN_EVICTIONS,
-                yield_to_event_loop,
-            )
+            partial(plan_rebalance, self._view(), with_preferences, most, yield_to_event_loop)
         )
         broken = (repair.workload for repair in plan.evictions)
         if not (due := self._broken.due(broken, context.clock.monotonic())):
@@ -153,25 +142,25 @@ class DisruptionLoops:
             pods = [repair.move.pod.key for repair in plan.evictions if repair.workload in due]
             log.info("dry run: would evict", extra={"pods": pods})
             return None
-        options = replace(options, scope=replace(options.scope, workloads=due))
-        return await self._act("rebalance", RebalanceMethod(options, evictions.at_once))
+        run = replace(self._run_state(), scope=replace(context.scope, workloads=due))
+        method = RebalanceMethod(with_preferences, self._settings.evictions.at_once)
+        return await self._act("rebalance", method, run)
 
-    async def _act(self, loop: str, method: Method) -> DisruptionResult | None:
+    async def _act(self, loop: str, method: Method, run: RunState) -> DisruptionResult | None:
         context = self._context
         if not await self._lease.try_to_take():
             log.info("another ebb is evicting", extra={"holder": self._lease.holder})
             return None
-        scope = self._scope()
         hooks = Hooks(log.info, self._start_cool_down, self._why_stop)
         executor = Executor(
-            context.client, context.cache, context.options.config, hooks, scope, busy=self._busy()
+            context.client, context.cache, context.options.config, hooks, run, busy=self._busy()
         )
         try:
             async with self._lease.held():
                 await executor.run(method)
         finally:
             until = context.clock.monotonic() + _SURGE_AGAIN_SECONDS
-            refused = {*executor.scope.surge_refused} - {*scope.surge_refused}
+            refused = {*executor.state.surge_refused} - {*run.surge_refused}
             self._surge_refused_until |= dict.fromkeys(refused, until)
             self._report_pods(loop, executor.result)
         return executor.result
@@ -180,13 +169,17 @@ class DisruptionLoops:
         context = self._context
         return BusyPods(context.gatherer, context.cache, context.options.config, log.info)
 
-    def _scope(self) -> EvictionScope:
+    def _view(self) -> ClusterView:
+        config, now = self._context.options.config, self._context.clock.now()
+        return config.view(self._cluster.frozen(), now, self._run_state())
+
+    def _run_state(self) -> RunState:
         context, now = self._context, self._context.clock.monotonic()
         self._surge_refused_until = {
             ref: until for ref, until in self._surge_refused_until.items() if until > now
         }
         return replace(
-            EvictionScope.of_loops(context.scope, frozenset(self._cooling())),
+            RunState.of_loops(context.scope, frozenset(self._cooling())),
             surge_refused=frozenset(self._surge_refused_until),
             nominates=context.options.nominates,
         )

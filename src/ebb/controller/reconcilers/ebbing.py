@@ -61,13 +61,13 @@ class EbbingReconciler:
         """Returns the seconds that deciding took."""
         cluster, started = self._cluster, self._context.clock.monotonic()
         before, now = cluster.ebbing, int(self._context.clock.now())
-        drains = self._context.options.consolidates
+        drains, config = self._context.options.consolidates, self._context.options.config
         if len(cluster.pods) < _PODS_FOR_A_WORKER:
-            after = next_ebbing(cluster, now, self._settings, consolidates=drains)
+            after = next_ebbing(config.view(cluster, now), consolidates=drains)
         else:
             after = await in_worker(
                 partial(
-                    next_ebbing, cluster.frozen(), now, self._settings, yield_to_event_loop, drains
+                    next_ebbing, config.view(cluster.frozen(), now), yield_to_event_loop, drains
                 )
             )
         spent = self._context.clock.monotonic() - started

@@ -19,13 +19,13 @@ _REST_PER_WORK = 500
 
 async def keep_shelters(context: ControllerContext) -> None:
     cache, options = context.cache, context.options
-    shelters = Shelters(cache.cluster, options.config.settings.nodes, context.scope.includes)
+    shelters = Shelters(context.steers)
     foreseen: set[str] = set()
     while True:
         started = context.clock.cpu()
         changes: list[ShelterChange] = []
         if cache.current and options.shelters:
-            changes = shelters.changes(int(context.clock.now()))
+            changes = shelters.changes(options.config.view(cache.cluster, int(context.clock.now())))
         elif cache.current and not options.dry_run:
             changes = [(pod, None) for pod in carriers(cache.cluster.pods.values())]
         rest = (context.clock.cpu() - started) * _REST_PER_WORK

@@ -81,7 +81,7 @@ class StandingReconciler:
         pods = self._cluster.active_pods(replica_set)
         if yield_seconds := context.conflicts.seconds_left(replica_set):
             self._queue.revisit(ref, yield_seconds)
-        if yield_seconds or not pods or not context.scope.includes(replica_set):
+        if yield_seconds or not pods or not context.steers(replica_set):
             self._kept.pop(ref, None)
             marks = ((pod, own_mark(pod)) for pod in pods)
             changes: Changes = [(pod, None) for pod, mark in marks if mark and not mark.until]

@@ -30,7 +30,9 @@ class StandingFacts:
         context = self._context
         try:
             while context.gatherer.is_needed:
-                refs = [ref for ref in self._cluster.pods_by_owner if ref.kind == "ReplicaSet"]
+                refs = [
+                    ref for ref in self._cluster.pods_by_owner if ref.traits.honours_deletion_costs
+                ]
                 self._facts = {ref: self._facts[ref] for ref in refs if ref in self._facts}
                 waiting = iter(refs)
                 await all_of(self._refresh_each(waiting) for _ in range(_WORKLOADS_AT_ONCE))
@@ -46,7 +48,7 @@ class StandingFacts:
             if not (replica_set and context.cache.current):
                 continue
             try:
-                if context.scope.includes(replica_set):
+                if context.steers(replica_set):
                     facts = await context.gatherer.gather(self._cluster, replica_set)
                 if facts != self.of(ref):
                     self._facts[ref] = facts

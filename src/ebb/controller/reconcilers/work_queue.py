@@ -73,7 +73,7 @@ class WorkQueue:
 
         cluster = self._cluster
         if everything or len(shapes) > _MAX_SHAPES_TO_TRACE:
-            return [ref for ref in cluster.pods_by_owner if ref.kind == "ReplicaSet"]
+            return [ref for ref in cluster.pods_by_owner if ref.traits.honours_deletion_costs]
         for shape in {other for own in shapes for other in related_shapes(cluster, own)}:
             workloads |= {
                 pod.owner.ref for pod in cluster.pods_by_shape[shape].values() if pod.owner
@@ -84,7 +84,7 @@ class WorkQueue:
         }
         for owner in owners | workloads:
             workloads |= {child.ref for child in cluster.replica_sets_of(owner)}
-        return sorted(ref for ref in workloads if ref.kind == "ReplicaSet")
+        return sorted(ref for ref in workloads if ref.traits.honours_deletion_costs)
 
     def _note_expiry(self) -> None:
         """The one thing that changes the order with no event."""

@@ -17,7 +17,7 @@ from ebb.kube.client import Client
 from ebb.kube.events import Events
 from ebb.kube.lease import new_identity
 from ebb.kube.state_namespace import release_namespace
-from ebb.model.markers import SYSTEM_NAMESPACE
+from ebb.model.objects import Workload
 from ebb.moves.scope import Scope
 
 
@@ -42,9 +42,12 @@ class ControllerContext:
     def clock(self) -> Clock:
         return self.client.clock
 
+    def steers(self, workload: Workload) -> bool:
+        return self.scope.steers(self.cache.cluster, workload)
+
     @classmethod
     def assemble(cls, client: Client, options: ControllerOptions) -> Self:
-        left_out = {SYSTEM_NAMESPACE, release_namespace()} - {""}
+        left_out = {release_namespace()} - {""}
         if client.connection.in_cluster:
             left_out.add(client.connection.namespace)
         if options.webhook and options.webhook.address.namespace:
@@ -56,7 +59,7 @@ class ControllerContext:
             cache.cluster.is_whole = True
         else:
             cache = Cache(client, NEEDED_TO_STEER, HELPS_TO_STEER, all_annotations=all_annotations)
-        scope = Scope(cache.cluster, options.all_workloads, frozenset(left_out))
+        scope = Scope.of_controller(options.all_workloads, left_out)
         writer = CostWriter(client, settings)
         events = Events(client, enabled=not options.dry_run)
         metrics = Metrics(cache, writer, scope, options)

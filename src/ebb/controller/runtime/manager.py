@@ -108,9 +108,9 @@ class Controller:
             steered = (
                 workload
                 for workload in cluster.workloads.values()
-                if workload.ref.kind == "ReplicaSet"
+                if workload.ref.traits.honours_deletion_costs
             )
-            sizes["opted_in"] = len(set(map(workload_ref, filter(context.scope.includes, steered))))
+            sizes["opted_in"] = len(set(map(workload_ref, filter(context.steers, steered))))
             log.info("ready", extra={"mode": options.mode, "dry_run": options.dry_run, **sizes})
             try:
                 yield
@@ -138,6 +138,7 @@ class Controller:
         context = self.context
         warn = partial(
             warn_of_ineffective_opt_in,
+            context.cache.cluster,
             context.scope,
             context.reporter,
             has_loops=self._options.evicts,

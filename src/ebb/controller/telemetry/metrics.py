@@ -135,7 +135,11 @@ class Metrics(Collector):
         worst: dict[tuple[str, ...], tuple[int, int, int]] = {}
         for ref in list(cluster.pods_by_owner):
             replica_set = cluster.workloads.get(ref)
-            if ref.kind != "ReplicaSet" or not replica_set or not self._scope.includes(replica_set):
+            if (
+                not ref.traits.honours_deletion_costs
+                or not replica_set
+                or not self._scope.steers(self._cache.cluster, replica_set)
+            ):
                 continue
             kind, namespace, name = workload_ref(replica_set)
             shapes = {pod.shape for pod in cluster.active_pods(replica_set)}

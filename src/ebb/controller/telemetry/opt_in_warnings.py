@@ -3,21 +3,23 @@
 import logging
 
 from ebb.controller.telemetry.reporter import Reporter
+from ebb.model.cluster import Cluster
 from ebb.model.load_source import parse_load_source
 from ebb.model.markers import ENABLED, LOAD
 from ebb.model.objects import ClusterObject, Namespace, Workload
-from ebb.model.ownership import NOT_STEERED, why_not_steered
 from ebb.model.reasons import Reason
+from ebb.model.workload_kinds import why_not_steered
 from ebb.moves.scope import Scope
 
 log = logging.getLogger(__name__)
 
-# Nobody who opts in a whole namespace expects these to be steered.
-_NEVER_SCALED_DOWN = ("Job", "CronJob", "DaemonSet")
-
 
 def warn_of_ineffective_opt_in(
-    scope: Scope, reporter: Reporter, changed: ClusterObject | None, has_loops: bool
+    cluster: Cluster,
+    scope: Scope,
+    reporter: Reporter,
+    changed: ClusterObject | None,
+    has_loops: bool,
 ) -> None:
     if not isinstance(changed, Namespace | Workload):
         return
@@ -30,19 +32,20 @@ def warn_of_ineffective_opt_in(
     if isinstance(changed, Namespace):
         for typo in typos:
             log.warning(typo, extra={"namespace": changed.name})
-        for workload in scope.cluster.workloads.values():
+        for workload in cluster.workloads.values():
             if workload.ref.namespace == changed.name:
-                warn_of_ineffective_opt_in(scope, reporter, workload, has_loops)
+                warn_of_ineffective_opt_in(cluster, scope, reporter, workload, has_loops)
         return
     for typo in typos:
         reporter.warn_once(changed, "BadOptIn", typo)
     # A ReplicaSet has only a copy of its owner's annotation.
-    if LOAD in changed.annotations and not changed.owner and scope.includes(changed):
+    if LOAD in changed.annotations and not changed.owner and scope.steers(cluster, changed):
         source = parse_load_source(changed.annotations[LOAD])
         reporter.note_problems(changed, [source] if isinstance(source, Reason) else [])
-    kind = changed.ref.kind
+    traits = changed.ref.traits
     # Its own opt-in lets the loops move it, so that is no mistake.
-    if said and has_loops and kind != "DaemonSet":
+    if said and has_loops and not traits.runs_on_every_node:
         return
-    if kind in NOT_STEERED and (said or kind not in _NEVER_SCALED_DOWN) and scope.includes(changed):
-        reporter.warn_once(changed, "NotSteered", why_not_steered(kind))
+    # Nobody who opts in a whole namespace expects its Jobs and DaemonSets to be steered.
+    if traits.why_not_steered and (said or traits.has_replicas) and scope.steers(cluster, changed):
+        reporter.warn_once(changed, "NotSteered", why_not_steered(changed.ref.kind))

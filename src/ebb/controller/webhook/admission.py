@@ -145,7 +145,7 @@ class Admission:
             return "not-synced"
         if replica_set is None or replica_set.uid != decrease.uid:
             return "unknown-replica-set"
-        if not context.scope.includes(replica_set):
+        if not context.steers(replica_set):
             return "not-opted-in"
         if context.conflicts.has_yielded(replica_set):
             return "yielded"
@@ -191,7 +191,7 @@ class Admission:
     async def _steer(self, replica_set: Workload, replicas: int, deadline: Deadline) -> str:
         context = self._context
         neighbours = list(
-            filter(context.scope.includes, spread_neighbours(context.cache.cluster, replica_set))
+            filter(context.steers, spread_neighbours(context.cache.cluster, replica_set))
         )
         pods = context.cache.cluster.active_pods(replica_set)
         if (

@@ -19,8 +19,8 @@ from ebb.kube.worker_threads import in_worker
 from ebb.model.moves import detached_pods, hold_of, surge_of
 from ebb.model.objects import Pod
 from ebb.model.ownership import workload_of
-from ebb.moves.drain import DrainRequest, place_for_second_copy
-from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.drain import place_for_second_copy
+from ebb.moves.run_state import RunState
 from ebb.moves.surge.in_flight import replacement_of
 from ebb.moves.surge.steps import Action, Asker, Situation, Step, Verdict
 
@@ -80,7 +80,7 @@ class Evacuations:
         if pod is None or asked.uid not in (None, pod.uid):
             return Verdict.NOT_NEEDED
         owner = self._cluster.owner_of(pod)
-        if not owner or not context.scope.includes(owner) or is_paused(context):
+        if not owner or not context.steers(owner) or is_paused(context):
             return Verdict.NOT_ASKED
         workload = workload_of(self._cluster, pod)
         situation = dataclasses.replace(self._situation, blind_since=self._blind.since(workload))
@@ -137,17 +137,12 @@ class Evacuations:
         return step if step.action is Action.START else None
 
     async def _plan(self, pod: Pod) -> str | None:
-        config, view = self._context.options.config, self._cluster.frozen()
-        for detached in detached_pods(view):
-            view.remove(detached.ref)
-        request = DrainRequest(
-            (pod.node_name,),
-            scope=EvictionScope(nominates=True),
-            manager=config.settings.nodes.manager,
-            schedulers=config.schedulers,
-        )
-        now = self._context.clock.now()
-        return await in_worker(partial(place_for_second_copy, view, now, request, pod))
+        cluster = self._cluster.frozen()
+        for detached in detached_pods(cluster):
+            cluster.remove(detached.ref)
+        run = RunState(is_under_way=True, nominates=True)
+        view = self._context.options.config.view(cluster, self._context.clock.now(), run)
+        return await in_worker(partial(place_for_second_copy, view, pod))
 
     async def _start_surge(self, pod: Pod, step: Step, to: str) -> None:
         assert step.surge is not None

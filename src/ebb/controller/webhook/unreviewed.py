@@ -33,10 +33,10 @@ class UnreviewedScaleDowns:
     def _note_change(self, old: ClusterObject | None, new: ClusterObject | None) -> None:
         if not (isinstance(old, Workload) and isinstance(new, Workload) and old.uid == new.uid):
             return
-        if new.ref.kind != "ReplicaSet" or new.replicas >= old.replicas:
+        if not new.ref.traits.honours_deletion_costs or new.replicas >= old.replicas:
             return
         was_asked = self._asked.pop((new.ref, new.replicas), None) is not None
-        if not was_asked and self._context.scope.includes(new) and not self._may_be_anothers(new):
+        if not was_asked and self._context.steers(new) and not self._may_be_anothers(new):
             self._context.metrics.unreviewed.inc()
             self._context.reporter.warn_once(
                 new,

@@ -171,7 +171,7 @@ def _workload(resource: Resource, workload: wire.Workload | wire.ReplicationCont
         template_node=spec.template.spec.node_name if spec.template.spec else "",
         is_out_of_retries=job is not None and job.action != "Ignore" and job.left < 1,
         job=job,
-        strategy=_strategy(spec) if ref.kind == "Deployment" else None,
+        strategy=_strategy(spec) if ref.traits.can_surge else None,
         members=stateful_sets.member_rules(workload)
         if isinstance(workload, stateful_sets.StatefulSet)
         else None,

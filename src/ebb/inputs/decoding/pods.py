@@ -25,7 +25,7 @@ def to_pod(_: Resource, pod: wire.Pod) -> Pod:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     namespace = metadata.namespace or "default"
     owner = meta.owner(metadata, namespace)
-    is_daemon = owner is not None and owner.ref.kind == "DaemonSet"
+    is_daemon = owner is not None and owner.ref.traits.runs_on_every_node
     shape = shape_of(namespace, metadata.labels or {}, spec, is_daemon=is_daemon)
 
     if status.extended_resource_claim_status:

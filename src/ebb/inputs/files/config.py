@@ -1,14 +1,19 @@
 """The config file, and the installed plugins that it may name."""
 
+from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import NamedTuple
 
+from ebb.autoscalers.catalogue import NodeType
 from ebb.errors import InputError
 from ebb.inputs.decoding.yaml_reader import yaml_documents
 from ebb.inputs.files.sources import read_file
+from ebb.model.cluster import Cluster
 from ebb.model.settings import Settings, parse_settings
+from ebb.moves.run_state import RunState
+from ebb.moves.view import ClusterView
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS, Schedulers
 from ebb.steering.factory import ChooserFactory
 from ebb.steering.framework import Plugin
@@ -27,6 +32,16 @@ class Config(NamedTuple):
     def all_annotations(self) -> bool:
         """Other people's annotations take memory, so they are kept only for a plugin to read."""
         return self.choosers.has_installed_plugins
+
+    def view(
+        self,
+        cluster: Cluster,
+        now: float,
+        run: RunState | None = None,
+        node_types: Sequence[NodeType] | None = None,
+    ) -> ClusterView:
+        run = run or RunState()
+        return ClusterView(cluster, now, self.settings, self.schedulers, node_types, run)
 
 
 def load_config(path: Path | None, schedulers: Schedulers = DEFAULT_SCHEDULERS) -> Config:

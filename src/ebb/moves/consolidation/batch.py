@@ -1,10 +1,9 @@
 """From a plan to a batch of nodes that can really be drained, and then each next step of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
-from ebb.model.cluster import Cluster
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason
 from ebb.moves.commands import Command
@@ -24,26 +23,13 @@ from ebb.moves.consolidation.plan import (
     make_plan,
     planned_move,
 )
-from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.view import ClusterView
 
-# The rest of a batch is played through again before each eviction, so its cost is quadratic.
+# The search for an order plays a batch through many times.
 MAX_PODS = 300
 DRAWS = 3
 _MAX_ALTERNATIVES = 3
 _LATER = Reason(Code.NEXT_BATCH, "it can go too, but this batch is full. Run again for it")
-
-
-@dataclass(frozen=True)
-class DrainOptions:
-    """What a plan may do when it is to be carried out."""
-
-    plan: PlanOptions = field(default_factory=PlanOptions)
-    scope: EvictionScope = field(default_factory=EvictionScope)
-    max_tainted: int = 30
-
-    @property
-    def for_planning(self) -> PlanOptions:
-        return replace(self.plan, scope=self.scope)
 
 
 class DrainBatch(NamedTuple):
@@ -66,31 +52,21 @@ class RemainingDrain(NamedTuple):
     """What has come to pin a node of the batch."""
 
 
-def drainable(
-    cluster: Cluster, now: float, options: DrainOptions, progress: Progress = no_progress
-) -> Plan:
-    return make_plan(cluster, now, options.for_planning, progress)
-
-
 def choose_batch(
-    cluster: Cluster,
-    now: float,
-    options: DrainOptions,
-    plan: Plan,
-    progress: Progress = no_progress,
+    view: ClusterView, options: PlanOptions, progress: Progress = no_progress
 ) -> DrainBatch:
+    options = replace(options, will_drain=True)
+    plan = make_plan(view, options, progress)
     if not plan.remove:
         return DrainBatch(plan, frozenset())
-    candidates = Candidates(cluster, now, options.for_planning, progress)
-    names, moving_pods = (
-        [node.name for node in candidates.layout.table.nodes],
-        candidates.simulator.moving_pods,
-    )
+    candidates = Candidates(view, options, progress)
+    names = [node.name for node in candidates.layout.table.nodes]
+    moving_pods = candidates.simulator.moving_pods
     planned = {removal.node: removal for removal in plan.remove}
     nodes, spared, pods = [], set(), 0
 
     def has_busy_pod(node: int) -> bool:
-        return any(options.scope.busy.get(moving.pod.key, 0) > 0 for moving in moving_pods[node])
+        return any(view.run.busy.get(moving.pod.key, 0) > 0 for moving in moving_pods[node])
 
     for node in sorted(
         (node for node in candidates.nodes if names[node] in planned), key=has_busy_pod
@@ -101,18 +77,16 @@ def choose_batch(
             nodes.append(node)
             pods += len(moving_pods[node])
 
-    order_search, most = (
-        EvictionOrderSearch(candidates, options.max_tainted, spared, progress),
-        len(nodes),
-    )
+    order_search = EvictionOrderSearch(candidates, spared, progress)
+    most = len(nodes)
     deletable = {node for node in nodes if planned[names[node]].needs_deletion}
     refusals = {kept.node: kept.reasons for kept in plan.keep} | {name: [_LATER] for name in spared}
     while isinstance(commands := order_search.find(nodes, deletable, draws=DRAWS), OrderFailure):
         refusals[names[commands.node]] = commands.reasons
         nodes.remove(commands.node)
     # Another node may do where a planned one would not.
-    for node in () if spared else candidates.nodes:
-        if len(nodes) >= most or order_search.moves_tried > MAX_MOVES_TRIED:
+    for node in candidates.nodes:
+        if spared or len(nodes) >= most or order_search.moves_tried > MAX_MOVES_TRIED:
             break
         if node not in nodes and not PlanLimits(candidates.costs, nodes).objection(node):
             wider = order_search.find([*nodes, node], deletable, _order(commands), DRAWS)
@@ -129,17 +103,21 @@ def choose_batch(
 
 
 def replan_drain(
-    cluster: Cluster,
-    now: float,
-    options: DrainOptions,
+    view: ClusterView,
+    options: PlanOptions,
     batch: DrainBatch,
     remaining: Sequence[str],
     earlier: Sequence[Command],
     progress: Progress = no_progress,
+    looks_ahead: bool = True,
 ) -> RemainingDrain:
-    """The rest of a drain. In `cluster` the `remaining` nodes must be without ebb's taints."""
-    asked = replace(options.for_planning, nodes=tuple(remaining), waits_for_pdbs=True)
-    candidates = Candidates(cluster, now, asked, progress)
+    """The rest of a drain. In the view, the `remaining` nodes must be without ebb's taints.
+
+    Unless it `looks_ahead`, it plans only the first of the `earlier` commands anew, if it can.
+    """
+    view = view.with_run(replace(view.run, is_under_way=True))
+    asked = replace(options, nodes=tuple(remaining), will_drain=True)
+    candidates = Candidates(view, asked, progress)
     if obstacles := [
         reason._replace(message=f"{name}: {reason.message}")
         for name, reasons in candidates.blockers.items()
@@ -159,13 +137,21 @@ def replan_drain(
             (m for removal in planned.values() for m in removal.moves), key=lambda m: m.step
         )
     ]
-    order_search = EvictionOrderSearch(candidates, options.max_tainted, batch.spared, progress)
+    order_search = EvictionOrderSearch(candidates, batch.spared, progress)
     nodes, given_up = list(candidates.nodes), {}
-    idle_first = sorted(order, key=lambda key: options.scope.busy.get(key, 0))
+    is_one_move = earlier and not earlier[0].deletes and not view.run.busy
+    if (
+        not looks_ahead
+        and is_one_move
+        and (first := order_search.first_move(nodes, deletable, order[0]))
+    ):
+        return RemainingDrain([first, *earlier[1:]], {}, [])
+    idle_first = sorted(order, key=lambda key: view.run.busy.get(key, 0))
     found = order_search.find(nodes, deletable, idle_first)
     if isinstance(found, OrderFailure) and idle_first != order:
         found = order_search.find(nodes, deletable, order)
-    while isinstance(failure := found, OrderFailure):
+    while isinstance(found, OrderFailure):
+        failure = found
         # Best to give up a node that has lost no pod yet, so that no eviction was in vain.
         untouched = [
             node for node in nodes[::-1] if 0 < len(planned[node].moves) <= len(moving_pods[node])
@@ -180,7 +166,7 @@ def replan_drain(
     expendable = {table.nodes[node].name: expendable_moves(candidates, node) for node in nodes}
     commands = [
         command._replace(moves=command.moves + expendable.pop(command.deletes or "", []))
-        for command in failure
+        for command in found
     ]
     commands += (Command([move]) for moves in expendable.values() for move in moves)
     return RemainingDrain(commands, given_up, [])

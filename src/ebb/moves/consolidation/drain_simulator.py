@@ -12,8 +12,8 @@ from typing import NamedTuple
 from ebb.model.reasons import Code, Reason
 from ebb.moves.consolidation.limits import no_room
 from ebb.scheduling.layout import Layout, NodeState
-from ebb.scheduling.moving_pods import MovingPod
-from ebb.scheduling.no_place import obstacles
+from ebb.scheduling.moving_pods import MovingPod, largest_first
+from ebb.scheduling.no_place import why_no_place
 from ebb.scheduling.placer import Placements, Placer
 from ebb.scheduling.rules.staying import StayingRule, StayingRules
 
@@ -66,7 +66,7 @@ class DrainSimulator:
         self, nodes: Sequence[int], deleted: Collection[int], hints: Placements | None = None
     ) -> DrainAttempt:
         """From the start. The layout is left as the attempt leaves it."""
-        moving_pods = _hardest_first([*self._empty(nodes, deleted), *self.waiting_places])
+        moving_pods = largest_first([*self._empty(nodes, deleted), *self.waiting_places])
         unplaced = self.placer.place_all(moving_pods, self.places, hints)
         self._index_arrivals()
         # A rule may only look broken while a pod has no place.
@@ -93,7 +93,7 @@ class DrainSimulator:
         """Why this node cannot go too. If it can, and `keeps`, it has gone."""
         layout, arrivals = self.layout, self._arrivals.get(node, [])
         checkpoint = layout.checkpoint()
-        moving_pods = [*_hardest_first(self.moving_pods[node]), *_hardest_first(arrivals)]
+        moving_pods = [*largest_first(self.moving_pods[node]), *largest_first(arrivals)]
         for moving in moving_pods:
             layout.remove_pod(moving.pod)
         layout.set_state(node, state)
@@ -131,7 +131,7 @@ class DrainSimulator:
     def why_unplaced(self, moving: MovingPod, node: int) -> list[Reason]:
         pod = moving.pod
         if moving.source == node:
-            return list(obstacles(self.layout, moving))[::-1] or [_no_order(moving)]
+            return why_no_place(moving, self.layout.is_open) or [_no_order(moving)]
         if moving in self.waiting_places:
             state = "is on a node that is going" if pod.node_name else "is Pending"
             message = f"{pod.key} {state}, and needs this room. Plan again once it has a place"
@@ -161,10 +161,6 @@ class DrainSimulator:
 def _no_order(moving: MovingPod) -> Reason:
     message = f"no packing was found with a place for {moving.pod.key} and for all the others"
     return Reason(Code.NO_PACKING, message, (str(moving.pod.ref),))
-
-
-def _hardest_first(moving_pods: Iterable[MovingPod]) -> list[MovingPod]:
-    return sorted(moving_pods, key=lambda moving: -moving.size - moving.trouble)
 
 
 def _breaches(rules: Iterable[StayingRule]) -> list[tuple[StayingRule, Reason]]:

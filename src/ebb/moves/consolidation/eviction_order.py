@@ -6,6 +6,7 @@ nodes is drained only if there is an order of evictions in which its own choices
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,19 +17,18 @@ from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason
 from ebb.moves.commands import Command, Move
 from ebb.moves.consolidation.candidates import Candidates
-from ebb.moves.destinations import Destinations, lasting_rules, sure_destinations
+from ebb.moves.planner import Acceptance, Destinations, Planner, any_of
 from ebb.scheduling.layout import NodeState
 from ebb.scheduling.moving_pods import MovingPod
+from ebb.scheduling.node_table import Mask
+from ebb.scheduling.rules.effects import MoveEffects
 from ebb.scheduling.rules.redundancy import REDUNDANCY_CODES
-from ebb.scheduling.rules.violations import Violation, Violations, node_signature
+from ebb.scheduling.rules.violations import Violations
 
 MAX_MOVES_TRIED = 12_000
 """Past this, looking for a larger batch is not worth the wait."""
 
 _MOVES_PER_SEARCH, _MAX_TRIES = 1200, 30
-
-
-_COUNTS_ARRIVALS = (Code.TOPOLOGY_SPREAD, Code.MAJORITY_ON_NODE)
 
 
 class OrderFailure(NamedTuple):
@@ -43,32 +43,22 @@ class EvictionOrderSearch:
     """Finds an order of evictions in which the scheduler leaves room for every pod."""
 
     def __init__(
-        self,
-        candidates: Candidates,
-        max_tainted: int,
-        spared: Collection[str] = (),
-        progress: Progress = no_progress,
+        self, candidates: Candidates, spared: Collection[str] = (), progress: Progress = no_progress
     ) -> None:
         """The `spared` nodes are to go later, so pods are kept off them where that is possible."""
         self._simulator, self._layout = candidates.simulator, candidates.layout
-        self._pdbs = candidates.gate.pdbs
-        self._gate = candidates.gate
-        options = candidates.costs.options
-        self._waits = options.waits_for_pdbs
-        self._nominates = options.scope is not None and options.scope.nominates
-        self._max_tainted = max_tainted
-        self._violations = Violations(candidates.layout, progress=progress)
-        self._progress = progress
-        self._spared = np.array(
-            [node.name in spared for node in candidates.layout.table.nodes], dtype=bool
-        )
-        # Filling an empty node in order to empty another would gain nothing.
-        self._barred = {
-            index
-            for index, node in enumerate(candidates.layout.table.nodes)
-            if node.name in spared and is_empty(candidates.layout.cluster, node)
-        }
+        self._view = view = candidates.view
         self._random = np.random.default_rng(0)
+        self._violations = Violations(candidates.layout, progress=progress)
+        self._planner = Planner(view, candidates.layout, self._violations, self._random.choice)
+        self._progress = progress
+        nodes = candidates.layout.table.nodes
+        is_spared = np.array([node.name in spared for node in nodes], dtype=bool)
+        self._wishes = [~is_spared] if is_spared.any() else []
+        # Filling an empty node in order to empty another would gain nothing.
+        self._barred = np.array(
+            [node.name in spared and is_empty(view.cluster, node) for node in nodes], dtype=bool
+        )
         self.moves_tried = 0
 
     def find(
@@ -98,6 +88,16 @@ class EvictionOrderSearch:
         [(culprit, _)] = Counter(failure.node for failure in failures).most_common(1)
         return next(failure for failure in failures if failure.node == culprit)
 
+    def first_move(
+        self, nodes: Sequence[int], deletable: Collection[int], key: str
+    ) -> Command | None:
+        """That pod's move, if it can be made now. It does not look ahead to the others."""
+        waiting = [moving for node in nodes for moving in self._simulator.moving_pods[node]]
+        moving = next((moving for moving in waiting if moving.pod.key == key), None)
+        if moving is None or self._simulator.taint(nodes):
+            return None
+        return self._evict(moving, waiting, moving.source in deletable)
+
     def _hardest_first(self, nodes: Sequence[int]) -> list[MovingPod]:
         """Partners before the pods that follow them; then the large, and those with few places."""
         self._simulator.taint(nodes)
@@ -109,7 +109,10 @@ class EvictionOrderSearch:
         }
         return sorted(
             moving_pods,
-            key=lambda moving: (not moving.kind.is_sought, choice[moving.kind] / 2 - moving.size),
+            key=lambda moving: (
+                not moving.kind.is_sought,
+                choice[moving.kind] / 2 - moving.kind.size,
+            ),
         )
 
     def _play(
@@ -145,85 +148,56 @@ class EvictionOrderSearch:
     def _evict(
         self, moving: MovingPod, waiting: list[MovingPod], is_deleted: bool
     ) -> Command | None:
-        layout, pod = self._layout, moving.pod
+        """The policy for a voluntary move: no rule gets worse, and no follower loses its place."""
         self.moves_tried += 1
         self._progress("Ordering the evictions", self.moves_tried, MAX_MOVES_TRIED)
-        checkpoint, violations = layout.checkpoint(), self._violations.touching(pod.shape)
-        if is_deleted:
-            violations = lasting_rules(layout, violations, layout.table.position[pod.node_name])
-        before = [violation.amount() for violation in violations]
-        layout.remove_pod(pod)
-        if (destinations := self._destinations(moving, waiting, violations, before)) is None:
-            layout.roll_back(checkpoint)
-            return None
-        target = int(self._random.choice(destinations.likeliest(moving.kind.filters)))
-        layout.add_pod(pod, target, moving.kind.requests)
-        nodes = layout.table.nodes
-        return Command(
-            [Move(pod, nodes[target].name, how=destinations.how)],
-            tuple(nodes[position].name for position in destinations.keep_off),
-        )
+        planner = self._planner
+        with planner.lifted(moving, may_skew=is_deleted) as effects:
+            accepts = any_of(effects.keeps() & ~self._barred)
+            if followers := self._followers(moving, waiting):
+                accepts = self._with_room_for(followers, moving, accepts)
+            found = planner.find(moving, accepts, planner.move_kinds(moving.pod), self._wishes)
+        return planner.move(moving, found) if found else None
 
-    def _destinations(
-        self,
-        moving: MovingPod,
-        waiting: list[MovingPod],
-        violations: list[Violation],
-        before: list[int],
-    ) -> Destinations | None:
-        layout, kind, shape = self._layout, moving.kind, moving.pod.shape
-        followers = [
+    def _followers(self, moving: MovingPod, waiting: list[MovingPod]) -> list[MovingPod]:
+        """The pods that have yet to move, and have a required affinity for this one."""
+        if not moving.kind.is_sought:
+            return []
+        partners_for = self._layout.rules.matching_all
+        return [
             other
-            for other in (waiting if kind.is_sought else ())
+            for other in waiting
             if other is not moving
             and other.pod.shape.affinity
-            and shape in layout.rules.matching_all(other.pod.shape.affinity)
+            and moving.pod.shape in partners_for(other.pod.shape.affinity)
         ]
-        feasible = ~kind.filters.rejects()
-        move_kinds = self._move_kinds(moving)
-        # The filters see to the rules that the pod states itself, unless its leaving hurts them.
-        is_plain = not followers and all(
-            (shape in violation.stated_by or violation.reason.code not in _COUNTS_ARRIVALS)
-            and violation.amount() <= was
-            for violation, was in zip(violations, before, strict=True)
-        )
-        # A second copy is placed while the old pod still counts.
-        is_plain &= move_kinds[0] is MoveKind.EVICT_FIRST or not (
-            kind.rule_checks or self._nominates
-        )
-        if is_plain and not (feasible & (self._spared | ~kind.allowed)).any():
-            return Destinations(feasible, [], move_kinds[0]) if feasible.any() else None
-        known: dict[object, bool] = {}
 
-        def is_harmless(node: int) -> bool:
-            if not kind.allowed[node] or node in self._barred:
-                return False
-            like = node if followers else node_signature(violations, node)
-            if like not in known:
-                with layout.what_if():
-                    layout.add_pod(moving.pod, node, kind.requests)
-                    pairs = zip(violations, before, strict=True)
-                    known[like] = all(violation.amount() <= was for violation, was in pairs)
-                    known[like] = known[like] and self._have_places(followers)
-            return known[like]
+    def _with_room_for(
+        self, followers: list[MovingPod], moving: MovingPod, accepts: Acceptance
+    ) -> Acceptance:
+        layout, placer = self._layout, self._simulator.placer
 
-        def is_ideal(node: int) -> bool:
-            return not self._spared[node] and is_harmless(node)
+        @cache
+        def has_room(node: int) -> bool:
+            with layout.what_if():
+                layout.add_pod(moving.pod, node, moving.kind.requests)
+                for follower in followers:
+                    layout.remove_pod(follower.pod)
+                return not placer.place_all(followers, stops_early=True)
 
-        for is_good in (is_ideal, is_harmless) if self._spared.any() else (is_harmless,):
-            if destinations := sure_destinations(
-                kind.filters, moving.pod, is_good, self._max_tainted, move_kinds, self._nominates
-            ):
-                return destinations
-        return None
+        def accepts_with_room(feasible: Mask) -> Mask:
+            good, refused = ~layout.table.every(), 0
+            for node in np.flatnonzero(accepts(feasible)).tolist():
+                good[node] = has_room(node)
+                refused += not good[node]
+                # Each try is slow. No taints would do now, and a nomination needs only one node.
+                if refused > self._planner.max_tainted and (
+                    good.any() or not self._view.run.nominates
+                ):
+                    break
+            return good
 
-    def _move_kinds(self, moving: MovingPod) -> list[MoveKind]:
-        return self._gate.moves.options(moving.pod).allowed(self._waits)
-
-    def _have_places(self, moving_pods: list[MovingPod]) -> bool:
-        for moving in moving_pods:
-            self._layout.remove_pod(moving.pod)
-        return not self._simulator.placer.place_all(moving_pods, {}, stops_early=True)
+        return accepts_with_room
 
     def _delete_one(self, deletable: Collection[int], waiting: list[MovingPod]) -> Command | None:
         layout = self._layout
@@ -233,11 +207,18 @@ class EvictionOrderSearch:
             if layout.states[node] is NodeState.DRAINED
         }
         for node, parked in sorted(left.items(), key=lambda item: len(item[1])):
-            if any(MoveKind.EVICT_FIRST not in self._move_kinds(moving) for moving in parked):
+            if any(
+                MoveKind.EVICT_FIRST not in self._planner.move_kinds(moving.pod)
+                for moving in parked
+            ):
                 continue
             # These wait together, so a budget must allow them all at once.
-            charged = Counter(filter(None, (self._pdbs.charged(moving.pod) for moving in parked)))
-            if any(count > self._pdbs.status(ref).allowed for ref, count in charged.items()):
+            charged = Counter(
+                filter(None, (self._view.checks.pdbs.charged(moving.pod) for moving in parked))
+            )
+            if any(
+                count > self._view.checks.pdbs.status(ref).allowed for ref, count in charged.items()
+            ):
                 continue
             checkpoint = layout.checkpoint()
             for moving in parked:
@@ -251,39 +232,25 @@ class EvictionOrderSearch:
 
     def _schedule(self, moving_pods: list[MovingPod]) -> list[Move] | None:
         """Pods that are Pending together are taken in an order that ebb does not choose."""
-        queue, moves = (
-            [moving_pods[index] for index in self._random.permutation(len(moving_pods))],
-            [],
-        )
+        queue = [moving_pods[index] for index in self._random.permutation(len(moving_pods))]
+        moves = []
         while queue:
-            moving = next(
-                (other for other in queue if not other.kind.filters.rejects().all()), None
-            )
+            moving = next((each for each in queue if not each.kind.filters.rejects().all()), None)
             if moving is None:
                 return None
-            destinations = Destinations(~moving.kind.filters.rejects(), [])
-            if self._risks_redundancy(moving, destinations):
+            feasible = ~moving.kind.filters.rejects()
+            if self._risks_redundancy(moving, feasible):
                 return None
-            target = int(self._random.choice(destinations.likeliest(moving.kind.filters)))
-            self._layout.add_pod(moving.pod, target, moving.kind.requests)
-            moves.append(Move(moving.pod, self._layout.table.nodes[target].name))
+            moves += self._planner.move(moving, Destinations(feasible)).moves
             queue.remove(moving)
         return moves
 
-    def _risks_redundancy(self, moving: MovingPod, destinations: Destinations) -> bool:
-        """No fence steers a pod that waits for a Node's deletion, so every place must do."""
+    def _risks_redundancy(self, moving: MovingPod, feasible: Mask) -> bool:
+        """No taint steers a pod that waits for a Node's deletion, so every place must do."""
         touching = self._violations.touching(moving.pod.shape)
         rules = [rule for rule in touching if rule.reason.code in REDUNDANCY_CODES]
-        alike = {
-            node_signature(rules, node): node
-            for node in np.flatnonzero(destinations.nodes).tolist()
-        }
-        for node in alike.values():
-            with self._layout.what_if():
-                self._layout.add_pod(moving.pod, node, moving.kind.requests)
-                if any(rule.amount() for rule in rules):
-                    return True
-        return False
+        effects = MoveEffects(self._layout, moving.pod, rules, feasible)
+        return any((rule.amount() + change[feasible]).any() for rule, change in effects.changes)
 
     def _failure(self, moving: MovingPod) -> OrderFailure:
         pod, node = moving.pod, self._layout.table.position[moving.pod.node_name]
@@ -296,4 +263,4 @@ class EvictionOrderSearch:
                 said = f"the scheduler's own choices would leave no place for {pod.key}"
                 reasons = [Reason(Code.SCHEDULER_SCATTERS, said, (str(pod.ref),))]
                 reasons += self._simulator.why_unplaced(moving, node)[:1]
-        return OrderFailure(node, [*reasons, *self._gate.why_not_evicted_first(pod)], moving)
+        return OrderFailure(node, [*reasons, *self._view.checks.why_not_evicted_first(pod)], moving)

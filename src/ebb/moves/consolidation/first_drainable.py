@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ebb.model.cluster import Cluster
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason
 from ebb.moves.commands import Command
-from ebb.moves.consolidation.batch import DRAWS, MAX_PODS, DrainBatch, DrainOptions, removals
+from ebb.moves.consolidation.batch import DRAWS, MAX_PODS, DrainBatch, removals
 from ebb.moves.consolidation.candidates import Candidates
 from ebb.moves.consolidation.eviction_order import EvictionOrderSearch, OrderFailure
 from ebb.moves.consolidation.limits import PlanLimits
+from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import (
     Keep,
     Plan,
@@ -18,15 +18,15 @@ from ebb.moves.consolidation.plan import (
     expendable_moves,
     gives_up_preferences,
 )
+from ebb.moves.view import ClusterView
 
 _MAX_SEARCHES_FAILED = 3
 _GIVES_UP = Reason(Code.GIVES_UP_PREFERENCE, "its pods would lose a preference that ebb restores")
 
 
 def first_drainable(
-    cluster: Cluster,
-    now: float,
-    options: DrainOptions,
+    view: ClusterView,
+    options: PlanOptions,
     wanted: Sequence[str],
     spared: frozenset[str],
     max_nodes: int,
@@ -34,10 +34,10 @@ def first_drainable(
     progress: Progress = no_progress,
 ) -> DrainBatch:
     """The plan keeps those that were tried and cannot go. Pods are kept off the `spared`."""
-    asked = replace(options.for_planning, nodes=tuple(wanted))
-    candidates = Candidates(cluster, now, asked, progress)
+    asked = replace(options, nodes=tuple(wanted), will_drain=True)
+    candidates = Candidates(view, asked, progress)
     simulator, position = candidates.simulator, candidates.layout.table.position
-    search = EvictionOrderSearch(candidates, options.max_tainted, spared, progress)
+    search = EvictionOrderSearch(candidates, spared, progress)
     nodes: list[int] = []
     remove: list[Removal] = []
     order: list[Command] = []

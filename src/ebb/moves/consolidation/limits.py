@@ -12,7 +12,7 @@ from ebb.model.reasons import Code, Reason, counted
 from ebb.model.refs import Ref
 from ebb.model.spec.quantity import format_amount
 from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.eviction.checks import EvictionChecks
+from ebb.moves.view import ClusterView
 
 
 class _RemovalCost(NamedTuple):
@@ -36,13 +36,13 @@ class RemovalCosts:
         takes_pods: Sequence[bool],
         waiting: Sequence[int],
         values: Mapping[str, float],
-        gate: EvictionChecks,
+        view: ClusterView,
         options: PlanOptions,
         asked: Container[str],
     ) -> None:
         """Budgets and caps are counted only for the `asked` nodes, since no other can go."""
         self.options = options
-        self.pdbs = pdbs = gate.pdbs
+        self.pdbs = pdbs = view.checks.pdbs
         self.slack = [-amount for amount in waiting]
         self.room = [0] * len(SIZED)
         self.members: Counter[tuple[str, str]] = Counter()
@@ -60,8 +60,8 @@ class RemovalCosts:
             # Under a spent budget, only pods that are replaced first get this far.
             evictions = Counter(ref for ref in charged if pdbs.status(ref).allowed)
             # A drain that is under way has had its turn in its NodePool's budget.
-            is_new_drain = bool(options.scope) and not options.waits_for_pdbs
-            caps = gate.caps(node, leaving, is_new_drain)
+            is_new_drain = options.will_drain and not view.run.is_under_way
+            caps = view.checks.caps(node, leaving, is_new_drain)
             slack = tuple(map(int.__add__, free, usage.moving))
             self.of_node.append(
                 _RemovalCost(slack, room, groups, evictions, caps, values[node.name])

@@ -1,16 +1,11 @@
 """What a plan may do."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from ebb.autoscalers.catalogue import NodeType
 from ebb.errors import InputError
 from ebb.model.markers import POOL_LABELS
-from ebb.model.settings import AutoscalerSettings
 from ebb.model.spec.selectors import Selector
-from ebb.moves.eviction_scope import EvictionScope
-from ebb.scheduling.profile import DEFAULT_SCHEDULERS, Schedulers
 
 
 class Objective(StrEnum):
@@ -34,15 +29,9 @@ class PlanOptions:
     min_per_zone: int = 0
     pool_labels: tuple[str, ...] = POOL_LABELS
     allow_pending: bool = False
-    schedulers: Schedulers = field(default_factory=lambda: DEFAULT_SCHEDULERS)
-    manager: AutoscalerSettings = field(default_factory=AutoscalerSettings)
     objective: Objective = Objective.COST
-    node_types: Sequence[NodeType] | None = None
-    """For prices. Without them, a node's size stands in."""
-    scope: EvictionScope | None = None
-    """Set if the plan is to be carried out. Nodes that ebb has emptied then take no pods."""
-    waits_for_pdbs: bool = False
-    """A spent budget is no obstacle to a drain that is under way."""
+    will_drain: bool = False
+    """The plan is to be carried out, so the run's scope and the NodePools' budgets count too."""
 
 
 def parse_share(text: str, flag: str) -> float:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ebb.model.cluster import Cluster
 from ebb.model.moves import MoveKind
-from ebb.model.objects import Pod
 from ebb.model.policies import Pdb
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason, counted, listed
@@ -18,6 +17,8 @@ from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.preferences import with_better_places
 from ebb.moves.consolidation.search import RemovalSearch
 from ebb.moves.missing_input import missing_input_warnings
+from ebb.moves.planner import described_move
+from ebb.moves.view import ClusterView
 from ebb.scheduling.layout import NodeState
 from ebb.scheduling.moving_pods import MovingPod, own_domains
 
@@ -64,10 +65,8 @@ class Plan(NamedTuple):
         return [removal.price for removal in self.remove]
 
 
-def make_plan(
-    cluster: Cluster, now: float, options: PlanOptions, progress: Progress = no_progress
-) -> Plan:
-    return plan_for(Candidates(cluster, now, options, progress), options, progress)
+def make_plan(view: ClusterView, options: PlanOptions, progress: Progress = no_progress) -> Plan:
+    return plan_for(Candidates(view, options, progress), options, progress)
 
 
 def plan_for(
@@ -176,7 +175,7 @@ def planned_move(
 ) -> Move:
     """Ask it with the pod on that node. Without `how`, it is the better kind that can go there."""
     pod, target = moving.pod, candidates.layout.table.nodes[node]
-    options = candidates.gate.moves.options(pod)
+    options = candidates.view.checks.moves.options(pod)
     if how is None:
         closed = own_domains(candidates.layout.cluster, pod) if pod.shape.anti_affinity else ()
         is_closed = any(target.labels.get(key) == value for key, value in closed)
@@ -185,8 +184,8 @@ def planned_move(
             if is_closed or options.against[MoveKind.REPLACE_FIRST]
             else MoveKind.REPLACE_FIRST
         )
-    warnings = (*_lost(moving, node), *cautions(pod), *options.warnings(how))
-    return Move(pod, target.name, step, warnings, how)
+    move = described_move(candidates.view, pod, target.name, how, _lost(moving, node))
+    return move._replace(step=step)
 
 
 def gives_up_preferences(removal: Removal) -> bool:
@@ -197,13 +196,6 @@ def gives_up_preferences(removal: Removal) -> bool:
 def _lost(moving: MovingPod, node: int) -> Iterator[Reason]:
     for placement in moving.lost(node):
         yield placement.reason._replace(message=f"the move gives up {placement.reason.message}")
-
-
-def cautions(pod: Pod) -> Iterator[Reason]:
-    if pod.owner is None:
-        yield Reason(Code.NOT_RECREATED, "it has no controller, so nothing will start it again")
-    elif pod.owner.ref.kind == "Job":
-        yield Reason(Code.JOB_RESTARTS, "its Job loses this work, and may spend a retry on it")
 
 
 def _ineffective_options(cluster: Cluster, options: PlanOptions) -> Iterator[Reason]:
@@ -222,13 +214,13 @@ def _ineffective_options(cluster: Cluster, options: PlanOptions) -> Iterator[Rea
 def _warnings(cluster: Cluster, candidates: Candidates, found: RemovalSet) -> Iterator[Reason]:
     spent = sum((candidates.costs.of_node[node].evictions for node in found.nodes), Counter())
     for ref, count in sorted(spent.items()):
-        if count > (allowed := candidates.gate.pdbs.status(ref).allowed):
+        if count > (allowed := candidates.view.checks.pdbs.status(ref).allowed):
             message = (
                 f"the budget {ref.name} lets {counted(count, 'pod')} leave only {allowed} at a time"
             )
             yield Reason(Code.BUDGET_PACES_DRAIN, message, (str(ref),))
     for node in (candidates.layout.table.nodes[position] for position in found.nodes):
-        if never := candidates.gate.autoscalers.why_never_removed(node):
+        if never := candidates.view.autoscalers.why_never_removed(node):
             yield never._replace(message=f"{node.name}: {never.message}")
     if stuck := [moving.pod for moving in candidates.simulator.stuck]:
         names = listed([pod.key for pod in stuck])

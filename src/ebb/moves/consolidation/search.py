@@ -155,7 +155,7 @@ class RemovalSearch:
                 best, current, shortfall = RemovalSet(nodes, attempt_result.places), nodes, math.inf
                 continue
             missing = (
-                sum(moving.size + 0.05 for moving in attempt_result.unplaced)
+                sum(moving.kind.size + 0.05 for moving in attempt_result.unplaced)
                 + len(attempt_result.breaches) / 4
             )
             self._learn(nodes, attempt_result)

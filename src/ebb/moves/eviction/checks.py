@@ -44,7 +44,7 @@ from ebb.moves.eviction.pod_rules import (
     system_pod_blocker,
 )
 from ebb.moves.eviction.quotas import Quotas
-from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.run_state import RunState
 from ebb.scheduling.layout import DRAIN
 
 _CORDONED = Reason(
@@ -67,13 +67,10 @@ class EvictionChecks:
         cluster: Cluster,
         now: float,
         manager: AutoscalerSettings,
-        scope: EvictionScope | None = None,
-        waits: bool = False,
+        run: RunState,
     ) -> None:
-        """A run that `waits` is under way, and can outlast a spent budget."""
-        self._waits = waits
         self.autoscalers = NodeAutoscalers(cluster, now, manager)
-        self._scope = scope or EvictionScope()
+        self._run = run
         self._in_scope: set[object] = set()
         self._cluster = cluster
         self._now = now
@@ -85,7 +82,7 @@ class EvictionChecks:
 
     @cached_property
     def moves(self) -> MoveRules:
-        return MoveRules(self._cluster, self._now, self._scope, self.pdbs, self.quotas)
+        return MoveRules(self._cluster, self._now, self._run, self.pdbs, self.quotas)
 
     @cached_property
     def quotas(self) -> Quotas:
@@ -135,7 +132,7 @@ class EvictionChecks:
         return Counter(filter(None, shared)) + self.job_caps(pods)
 
     def job_caps(self, pods: Iterable[Pod]) -> Counter[Cap]:
-        of_jobs = (pod for pod in pods if pod.owner and pod.owner.ref.kind == "Job")
+        of_jobs = (pod for pod in pods if pod.owner and pod.owner.ref.traits.is_batch)
         jobs = (self._cluster.owner_of(pod) for pod in of_jobs if not is_waived(pod.annotations))
         return Counter(filter(None, map(job_cap, filter(None, jobs))))
 
@@ -196,7 +193,7 @@ class EvictionChecks:
         for pod in filter(must_move, self._cluster.pods_by_node[node.name].values()):
             # One yes serves for all the pods that are alike.
             if (alike := (pod.owner or pod.key, pod.shape)) not in self._in_scope:
-                if objection := self._scope.objection(self._cluster, pod, self.pdbs):
+                if objection := self._run.objection(self._cluster, pod, self.pdbs):
                     blockers.append(objection)
                 else:
                     self._in_scope.add(alike)
@@ -205,7 +202,7 @@ class EvictionChecks:
     def move_blocker(self, pod: Pod) -> Reason | None:
         """Why the pod may not be moved off a node that stays."""
         cluster, about = self._cluster, (str(pod.ref),)
-        if objection := self._scope.objection(cluster, pod, self.pdbs):
+        if objection := self._run.objection(cluster, pod, self.pdbs):
             return objection
         if pod.owner is None:
             return Reason(Code.UNOWNED_POD, f"{pod.key} has no controller to replace it", about)
@@ -292,7 +289,7 @@ class EvictionChecks:
             names = " and ".join(pdb.ref.name for pdb in pdbs)
             said = f"is under the budgets {names}, and the Eviction API refuses that. Keep only one"
             yield blocker_for(pod, Code.SEVERAL_BUDGETS, said, *(str(pdb.ref) for pdb in pdbs))
-        elif not self.moves.options(pod).allowed(self._waits):
+        elif not self.moves.options(pod).allowed(self._run.is_under_way):
             yield from self.why_not_evicted_first(pod)
 
     def why_not_evicted_first(self, pod: Pod) -> Iterator[Reason]:
@@ -342,5 +339,5 @@ def _is_settled(cluster: Cluster, pod: Pod, workload: Ref) -> bool:
         return True
     pods = cluster.active_pods(owner)
     in_use = [workload for workload in cluster.replica_sets_of(workload) if workload.replicas]
-    is_counted = owner.ref.kind == "Job" or len(pods) == owner.replicas
+    is_counted = owner.ref.traits.is_batch or len(pods) == owner.replicas
     return len(in_use) <= 1 and is_counted and all(pod.node_name for pod in pods)

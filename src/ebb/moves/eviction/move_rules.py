@@ -21,7 +21,7 @@ from ebb.model.refs import Ref
 from ebb.model.storage import Claim
 from ebb.moves.eviction.pdbs import Pdbs
 from ebb.moves.eviction.quotas import Quotas
-from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.run_state import RunState
 from ebb.scheduling.spread import spread_groups
 
 _ONE_NODE_DISKS = ("azureDisk", "cinder")
@@ -68,11 +68,11 @@ class MoveRules:
     """Answers for one cluster at one moment."""
 
     def __init__(
-        self, cluster: Cluster, now: float, scope: EvictionScope, pdbs: Pdbs, quotas: Quotas
+        self, cluster: Cluster, now: float, run: RunState, pdbs: Pdbs, quotas: Quotas
     ) -> None:
         self._cluster = cluster
         self._now = now
-        self._scope = scope
+        self._run = run
         self._pdbs = pdbs
         self._quotas = quotas
         self._detached = detached_pods(cluster)
@@ -92,7 +92,7 @@ class MoveRules:
         like = pod.shape, pod.origin or pod.key, pod.phase, pod.ready, is_counted
         if (options := self._options.get(like)) is None:
             workload = self.availability(pod)
-            is_served = pod.owner is not None and workload.ref.kind not in ("Job", "CronJob")
+            is_served = pod.owner is not None and not workload.ref.traits.is_batch
             goes_down = is_served and pod.ready and workload.desired == 1
             against = {
                 MoveKind.REPLACE_FIRST: tuple(islice(self._against_replacing(pod, workload), 1)),
@@ -113,7 +113,7 @@ class MoveRules:
         if self._counts_a_detached_pod(pod):
             said = "must wait for a lent pod, which the scheduler still counts in its spread"
             yield Obstacle(Code.BEING_MOVED, said, True)
-        if pod.owner is None or workload.ref.kind in ("Job", "CronJob"):
+        if pod.owner is None or workload.ref.traits.is_batch:
             return
         counts = f"{workload.available} of {workload.desired} pods available"
         if pod.ready and workload.failed and workload.available <= workload.floor:
@@ -124,7 +124,7 @@ class MoveRules:
             )
             yield Obstacle(Code.REPLACEMENT_FAILED, said, False, (str(failed.ref),))
         elif (pod.ready and workload.starting and workload.available < workload.floor) or (
-            self._scope.is_unattended and workload.available < workload.desired
+            self._run.scope.is_unattended and workload.available < workload.desired
         ):
             said = f"belongs to a workload that has only {counts}. Wait for the others"
             yield Obstacle(Code.TOO_FEW_AVAILABLE, said, True)
@@ -161,9 +161,9 @@ class MoveRules:
             disk.shareable and disk.kind not in _ONE_NODE_DISKS for disk in pod.shape.volumes.disks
         ):
             yield cannot("has a disk that only one node can mount")
-        if not self._scope.may_surge:
+        if not self._run.may_surge:
             yield cannot("cannot be lent without the right to patch pods")
-        if workload.ref in self._scope.surge_refused:
+        if workload.ref in self._run.surge_refused:
             yield cannot("cannot be lent, since the API server has refused that")
         for pdb in self._pdbs.consulted(pod):
             yield from self._pdb_against_replacing(pdb, workload)
@@ -172,7 +172,7 @@ class MoveRules:
             is_held = any(
                 other.namespace == pod.namespace for other in cluster.terminating.values()
             )
-            yield cannot("has no quota for a second copy", is_held or self._scope.has_surges)
+            yield cannot("has no quota for a second copy", is_held or self._run.has_surges)
         if workload.is_rolling_out:
             yield cannot("is being rolled out", True)
         if len(workload.detached) >= workload.max_surge:
@@ -234,7 +234,7 @@ class MoveRules:
             said = "is needed while its Deployment is being rolled out. Wait for the rollout"
             yield Obstacle(Code.TOO_FEW_AVAILABLE, said, True)
         elif goes_down and not (
-            self._scope.may_take_down(workload.ref) or workload.asks_for == MoveKind.EVICT_FIRST
+            self._run.may_take_down(workload.ref) or workload.asks_for == MoveKind.EVICT_FIRST
         ):
             yield Obstacle(Code.GOES_DOWN, f"is its workload's only pod, and would go down. {fix}")
 

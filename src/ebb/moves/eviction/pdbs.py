@@ -11,8 +11,11 @@ from ebb.model.spec.selectors import Selector
 from ebb.model.whatif import WhatIf
 from ebb.scheduling.selector_index import SelectorIndex
 
-# These have no scale subresource, so the disruption controller cannot count their replicas.
-_UNSCALABLE = ("Job", "DaemonSet")
+
+def _has_no_scale(pod: Pod) -> bool:
+    """Without a scale subresource, the disruption controller cannot count its owner's replicas."""
+    traits = (pod.owner or pod).ref.traits
+    return traits.is_batch or traits.runs_on_every_node
 
 
 class Pdbs:
@@ -61,7 +64,7 @@ class Pdbs:
         else:
             desired = count_of(pdb.min_available or 0, expected)
         needs_scale = pdb.max_unavailable is not None or isinstance(pdb.min_available, str)
-        if needs_scale and any(pod.owner and pod.owner.ref.kind in _UNSCALABLE for pod in pods):
+        if needs_scale and any(map(_has_no_scale, pods)):
             return PdbStatus(0, healthy, desired, has_failed=True)
         return PdbStatus(max(0, healthy - desired), healthy, desired)
 

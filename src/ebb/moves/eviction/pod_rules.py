@@ -7,7 +7,6 @@ from ebb.model.opt_outs import SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT
 from ebb.model.policies import JobRetries
 from ebb.model.reasons import Code, Reason, counted
 from ebb.model.spec.selectors import as_int64
-from ebb.model.workload_kinds import NEVER_RECREATES, RECREATES
 
 _SYSTEM_POD_SECONDS = 3600
 
@@ -24,11 +23,11 @@ def _fix(rules: PodRules, switch: str) -> str:
 
 def owner_blocker(pod: Pod, rules: PodRules, is_owner_missing: bool) -> Reason | None:
     owner = pod.owner and pod.owner.ref
-    if owner is None or owner.kind in NEVER_RECREATES:
+    if owner is None or owner.traits.is_made_again is False:
         whose = f"belongs to a {owner.kind}, which does not" if owner else "has no controller to"
         said = f"{whose} replace it. Delete it, or {_fix(rules, 'skipNodesWithBarePods')}"
         blocks = rules.bare_pods
-    elif owner.kind not in RECREATES:
+    elif owner.traits.is_made_again is None:
         fix = _fix(rules, "skipNodesWithCustomControllerPods")
         said = f"belongs to a {owner.kind}, which may not replace it. If it does, {fix}"
         blocks = rules.custom_controller_pods

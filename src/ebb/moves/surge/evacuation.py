@@ -14,7 +14,7 @@ from ebb.model.times import format_micro_time, parse_time
 from ebb.moves.eviction.move_rules import MoveRules
 from ebb.moves.eviction.pdbs import Pdbs
 from ebb.moves.eviction.quotas import Quotas
-from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.run_state import RunState
 from ebb.moves.surge.autoscalers import longest_hold, marks_against_counting_twice
 from ebb.moves.surge.in_flight import may_finish, new_surge, replacement_of, why_cannot_surge
 from ebb.moves.surge.queue import Queue, hold_after_request, is_being_asked_for
@@ -23,7 +23,7 @@ from ebb.moves.surge.steps import Action, Situation, Step, Verdict
 # With the default deadline, a loan outlasts Cluster Autoscaler's pause of a quarter of an hour.
 _DEADLINES_IN_A_SURGE = 4
 _MOMENTS_PER_SECOND = 4
-_NO_DOWNTIME = EvictionScope(allows_downtime=False)
+_NO_DOWNTIME = RunState(allows_downtime=False)
 _HELD = (Verdict.START, Verdict.WAIT)
 
 
@@ -31,7 +31,7 @@ def answer_evictor(cluster: Cluster, pod: Pod, now: float, situation: Situation)
     node, seconds = cluster.nodes.get(pod.node_name), situation.hold_seconds
     if node is None or not pod.active:
         return _admit(pod, Verdict.NOT_NEEDED)
-    if workload_of(cluster, pod).kind != "Deployment":
+    if not workload_of(cluster, pod).traits.can_surge:
         return _admit(pod, Verdict.CANNOT_SURGE if pod.ready else Verdict.NOT_NEEDED)
     hold = hold_after_request(pod, now, seconds)
     since = min(parse_time(hold.since) or now, situation.blind_since or now)

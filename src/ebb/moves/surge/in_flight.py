@@ -80,9 +80,9 @@ def true_owner(pod: Pod, surge: Surge) -> Ref:
 
 def replica_set_by_name(cluster: Cluster, pod: Pod) -> Workload | None:
     """For a pod whose loan cannot be read. A Deployment names it after itself and the hash."""
-    if pod.owner is None or pod.owner.ref.kind != "Deployment":
+    if pod.owner is None or not pod.owner.ref.traits.can_surge:
         return None
-    name = f"{pod.owner.ref.name}-{pod.labels.get('pod-template-hash')}"
+    name = f"{pod.owner.ref.name}-{pod.labels.get(pod.owner.ref.traits.revision_label)}"
     return cluster.workloads.get(Ref("ReplicaSet", pod.namespace, name))
 
 
@@ -144,9 +144,13 @@ def detached_pod_warnings(cluster: Cluster) -> Iterator[Reason]:
 
 def stray_pod_warnings(cluster: Cluster) -> Iterator[Reason]:
     """Without its annotation ebb cannot be sure that it lent the pod, so it only says so."""
-    owners = (ref for ref in cluster.pods_by_owner if ref.kind == "Deployment")
-    pods = (pod for ref in owners for pod in cluster.pods_by_owner[ref].values() if pod.active)
-    stray = (pod for pod in pods if "pod-template-hash" in pod.labels and not surge_of(pod))
+    owners = (ref for ref in cluster.pods_by_owner if ref.traits.can_surge)
+    stray = [
+        pod
+        for ref in owners
+        for pod in cluster.pods_by_owner[ref].values()
+        if pod.active and ref.traits.revision_label in pod.labels and not surge_of(pod)
+    ]
     if keys := sorted(pod.key for pod in stray):
         message = (
             f"no ReplicaSet owns {listed(keys, 3)}, as after a loan whose annotation was lost. "

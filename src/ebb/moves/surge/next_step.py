@@ -63,7 +63,7 @@ def _start(cluster: Cluster, pod: Pod, now: float, situation: Situation) -> Step
     if situation.asker is not Asker.RUN or situation.blind_since is not None:
         return Step(Action.WAIT)
     pdbs, quotas = Pdbs(cluster, pod.namespace), Quotas(cluster, pod.namespace)
-    rules = MoveRules(cluster, now, situation.scope, pdbs, quotas)
+    rules = MoveRules(cluster, now, situation.run, pdbs, quotas)
     for obstacle in rules.options(pod).against[MoveKind.REPLACE_FIRST]:
         return Step(Action.WAIT, obstacle.said)
     if why := why_cannot_surge(cluster, pod, now):
@@ -125,7 +125,7 @@ def _why_pointless(cluster: Cluster, pod: Pod, surge: Surge) -> str | None:
     if not pod.active:
         # Its ReplicaSet may have deleted it, and must own it to see it go.
         return "someone else has deleted it"
-    if deployment is None or deployment.ref.kind != "Deployment":
+    if deployment is None or not deployment.ref.traits.can_surge:
         return "its Deployment no longer owns it"
     if replica_set is None or replica_set.uid != surge.uid:
         return "its ReplicaSet is gone"

@@ -8,7 +8,7 @@ from ebb.model.moves import Hold, Surge
 from ebb.model.objects import Pod
 from ebb.model.reasons import Code
 from ebb.model.settings import EvictionSettings
-from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.run_state import RunState
 
 
 class Action(Enum):
@@ -51,7 +51,7 @@ class Situation:
     hold_seconds: float = EvictionSettings().evacuation_seconds
     run_seconds: float = 0
     """How long the run that asks may still take."""
-    scope: EvictionScope = field(default_factory=EvictionScope)
+    run: RunState = field(default_factory=RunState)
     blind_since: float | None = None
     """Set while the cache is stale, or a hold cannot be stored."""
     misplaced: tuple[Pod, str] | None = None

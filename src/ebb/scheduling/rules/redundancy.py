@@ -17,9 +17,8 @@ from ebb.model.objects import Pod, PodShape
 from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
-from ebb.model.workload_kinds import may_hold_quorum
 from ebb.scheduling.layout import Layout
-from ebb.scheduling.node_table import Mask, Nodes
+from ebb.scheduling.node_table import ALL, Mask, Nodes
 
 REDUNDANCY_CODES = (Code.MAJORITY_ON_NODE, Code.EMPTIES_ZONE)
 """The graver one stands first."""
@@ -64,6 +63,9 @@ class KeepsZones:
         zones = self.column[nodes]
         return np.asarray((self._counts()[zones] > 0) | (zones < 0))
 
+    def arrivals(self) -> list[NDArray[Any]]:
+        return [self._counts()[self.column] > 0, self.column < 0]
+
     def _counts(self) -> NDArray[Any]:
         """A broken pod that has moved is a new pod, and counts again."""
         counts = self._counter.counts.copy() if self._broken else self._counter.counts
@@ -106,6 +108,9 @@ class KeepsQuorum:
         """For a pod that is on no node: those that it would give a majority."""
         return self._counter.at(nodes) >= self._most
 
+    def arrivals(self) -> list[NDArray[Any]]:
+        return [self._counter.at(ALL)]
+
 
 def redundancy_rules(layout: Layout) -> Iterator[KeepsZones | KeepsQuorum]:
     """Each compares with the layout as it is now."""
@@ -119,7 +124,7 @@ def redundancy_rules(layout: Layout) -> Iterator[KeepsZones | KeepsQuorum]:
         if pod.owner is None or pod.belongs_to_node:
             continue
         by_group[serving_group(cluster, pod)].append(pod)
-        if may_hold_quorum(pod.owner.ref):
+        if pod.owner.ref.traits.may_hold_quorum:
             # Some operators give each member a StatefulSet of its own.
             for owner in {pod.owner.ref, workload_of(cluster, pod)}:
                 by_quorum[owner].append(pod)

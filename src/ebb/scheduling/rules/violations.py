@@ -33,7 +33,9 @@ class Violation(NamedTuple):
     amount: Callable[[], int]
     """0 while the rule is met."""
     columns: list[NDArray[Any]]
-    """Nodes that agree in all of these are alike to it."""
+    """Each node's domains. Pods of one shape on nodes that agree in these are alike to it."""
+    arrivals: Callable[[], list[NDArray[Any]]]
+    """Where nodes agree in all of these, a pod's arrival changes the amount by as much."""
     crowd: Callable[[int], int] = lambda _: 0
     """The pods that it counts in a node's domain."""
 
@@ -87,7 +89,9 @@ def _violations(layout: Layout, with_preferences: bool) -> Iterator[Violation]:
 
     for kept in redundancy_rules(layout):
         # No pod states these, and they start out met. So they only ever forbid a move.
-        yield Violation(kept.rule, True, frozenset(), kept.shapes, kept.lost, [kept.column])
+        yield Violation(
+            kept.rule, True, frozenset(), kept.shapes, kept.lost, [kept.column], kept.arrivals
+        )
 
 
 def _force(weight: int) -> str:
@@ -109,18 +113,27 @@ def _missing_partner(
 ) -> Violation:
     placement = near(layout, shape, terms, weight or 1, _force(weight))
     own, columns = frozenset([shape]), [layout.domains(term.topology_key).of_node for term in terms]
-    shapes = own | layout.rules.matching_all(terms)
-    return Violation(
-        placement.reason, not weight, own, shapes, _unmet(layout, shape, placement), columns
-    )
+    partners = layout.rules.matching_all(terms)
+
+    def arrivals() -> list[NDArray[Any]]:
+        """Only a domain with a pod that states the rule needs a look of its own."""
+        found: list[NDArray[Any]] = []
+        for term in terms:
+            domains = layout.domains(term.topology_key)
+            has_dependent = layout.counter(own, domains, True).at(ALL) > 0
+            found += [np.where(has_dependent, domains.of_node, -1), domains.of_node < 0]
+            found.append(layout.counter(partners, domains, True).at(ALL) > 0)
+        return found
+
+    amount = _unmet(layout, shape, placement)
+    return Violation(placement.reason, not weight, own, own | partners, amount, columns, arrivals)
 
 
 def _wrong_node(layout: Layout, shape: PodShape, wanted: NodeFilter, weight: int) -> Violation:
     placement = on_nodes(layout, wanted, weight or 1, _force(weight))
     own, column = frozenset([shape]), layout.table.matching(wanted).view(np.int8)
-    return Violation(
-        placement.reason, not weight, own, own, _unmet(layout, shape, placement), [column]
-    )
+    amount = _unmet(layout, shape, placement)
+    return Violation(placement.reason, not weight, own, own, amount, [column], lambda: [column])
 
 
 def _conflicts(layout: Layout, weight: int, term: PodTerm, carriers: list[PodShape]) -> Violation:
@@ -134,7 +147,15 @@ def _conflicts(layout: Layout, weight: int, term: PodTerm, carriers: list[PodSha
         return (weight or 1) * (int(ours.counts.astype(np.int64) @ theirs.counts) - both.total)
 
     reason = apart(layout, carriers[0], term, avoided, weight, _force(weight)).reason
-    return Violation(reason, not weight, own, own | avoided, amount, [domains.of_node])
+    return Violation(
+        reason,
+        not weight,
+        own,
+        own | avoided,
+        amount,
+        [domains.of_node],
+        lambda: [ours.at(ALL), theirs.at(ALL)],
+    )
 
 
 def _excess(layout: Layout, group: SpreadGroup, carriers: list[PodShape]) -> Violation:
@@ -148,5 +169,6 @@ def _excess(layout: Layout, group: SpreadGroup, carriers: list[PodShape]) -> Vio
         counter.shapes,
         lambda: weight * spread.excess(),
         [counter.domains.codes],
+        lambda: [counter.at(ALL), counter.domains.codes < 0],
         lambda node: int(counter.at(node)),
     )

@@ -8,9 +8,11 @@ from msgspec.structs import replace
 from ebb.capacity.ranking import Ranking
 from ebb.model.objects import Pod, PodShape, Workload
 from ebb.model.refs import Ref
-from ebb.model.settings import Strategy
+from ebb.model.settings import Settings, Strategy
 from ebb.model.whatif import WhatIf
 from ebb.moves.eviction.checks import EvictionChecks
+from ebb.moves.view import ClusterView
+from ebb.scheduling.placer import Placer
 from ebb.scheduling.spread import SpreadGroup, spread_groups
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.policies.stock import Stock
@@ -19,7 +21,7 @@ from ebb.simulation.setup import Setup
 
 
 def _owner(pod: Pod) -> Ref | None:
-    return pod.owner.ref if pod.owner and pod.owner.ref.kind == "ReplicaSet" else None
+    return pod.owner.ref if pod.owner and pod.owner.ref.traits.honours_deletion_costs else None
 
 
 class ZoneCounter(Stock):
@@ -62,7 +64,9 @@ class NodeRanking(Stock):
 
     def react(self, arrivals: list[Pod]) -> None:
         cluster = self.simulated.cluster
-        order = Ranking(cluster, self.simulated.now, self._settings).in_order()
+        order = Ranking(
+            ClusterView(cluster, self.simulated.now, Settings(nodes=self._settings))
+        ).in_order()
         ranks = {node.name: rank for rank, node in enumerate(order)}
         moved = {node for node in cluster.nodes if ranks.get(node) != self._ranks.get(node)}
         self._ranks = ranks
@@ -91,9 +95,7 @@ class Descheduler(Stock):
         self._next_run = simulated.now + self.setup.step
         shapes, self._suspects = self._suspects, {}
         groups = {group: shape for shape in shapes for group in spread_groups(shape)}
-        gate = EvictionChecks(
-            simulated.cluster, simulated.now, self.setup.nodes.manager, EVICTS_FIRST
-        )
+        gate = self.setup.view(simulated.cluster, simulated.now, EVICTS_FIRST).checks
         for group, shape in groups.items():
             if not self._mend(group, gate):
                 self._suspects[shape] = None
@@ -116,8 +118,9 @@ class Descheduler(Stock):
             for pod in pods
             if pod.owner and all(why.code in EBBS_OWN_RULE for why in gate.pod_blockers(pod))
         ]
-        packer, evicted = self.simulated.packer, []
-        layout = packer.layout
+        maker, evicted = self.simulated.moving_pods, []
+        layout = maker.layout
+        placer = Placer(layout)
         domains = [domain_of.get(node.name) for node in layout.table.nodes]
         with layout.what_if():
             while max(counts.values()) - (least := min(counts.values())) > group.max_skew:
@@ -126,10 +129,10 @@ class Descheduler(Stock):
                 if pod is None:
                     break
                 layout.remove_pod(pod)
-                targets = np.array(
+                placer.targets = np.array(
                     [domain is not None and counts[domain] == least for domain in domains]
                 )
-                if not packer.place(pod, targets):
+                if placer.place_all(maker.of([pod])):
                     break
                 counts[fullest] -= 1
                 counts[domains[layout.node_of(pod) or 0] or ""] += 1

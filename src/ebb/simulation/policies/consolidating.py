@@ -13,17 +13,17 @@ from ebb.model.ownership import workload_of
 from ebb.model.refs import Ref
 from ebb.model.spec.rules import Taint
 from ebb.moves.commands import Command, Move
-from ebb.moves.consolidation.batch import DrainBatch, DrainOptions, replan_drain
-from ebb.moves.eviction_scope import EvictionScope
+from ebb.moves.consolidation.batch import DrainBatch, replan_drain
 from ebb.moves.leftover_taints import (
     needed_back,
     overdue_taints,
     taint_seconds_for,
     without_taints,
 )
-from ebb.moves.scope import Scope
+from ebb.moves.run_state import RunState
+from ebb.moves.view import ClusterView
 from ebb.simulation.cluster import SimulatedCluster
-from ebb.simulation.policies.steering import Admission
+from ebb.simulation.policies.steering import SCOPE, Admission
 from ebb.simulation.scheduler import best_node, schedule
 from ebb.simulation.setup import Setup
 
@@ -35,7 +35,7 @@ class Consolidating(Admission):
 
     def __init__(self, simulated: SimulatedCluster, setup: Setup) -> None:
         super().__init__(simulated, setup, taints=True)
-        self._pacer = Pacer(setup.loops, setup.nodes, setup.schedulers)
+        self._pacer = Pacer(setup.loops)
         self._next_pass = simulated.now + setup.loops.interval_seconds
         self._evicted: dict[Ref, float] = {}
         self._drained: list[str] = []
@@ -47,19 +47,22 @@ class Consolidating(Admission):
         if simulated.now < self._next_pass:
             return
         self._next_pass, self.next_event = simulated.now + loops.interval_seconds, math.inf
-        if due := self._pacer.due(simulated.cluster, simulated.now):
-            since = simulated.now - loops.cool_down_seconds
-            cooling = {ref for ref, when in self._evicted.items() if when > since}
-            scope = EvictionScope.of_loops(Scope(simulated.cluster, all_workloads=True), cooling)
-            options = self._pacer.options(scope, self.setup.evictions.max_fenced_nodes)
-            batch = self._pacer.batch(simulated.cluster, simulated.now, options, due)
+        view = self._view()
+        if due := self._pacer.due(view):
+            batch = self._pacer.batch(view, due)
             if batch.plan.remove:
-                self._drain(options, batch)
+                self._drain(view.run, batch)
                 # Other passes would find what this one found, until demand changes.
                 self.next_event = self._next_pass
         self.next_event = min(self.next_event, max(self._pacer.next_due, self._next_pass))
 
-    def _drain(self, options: DrainOptions, batch: DrainBatch) -> None:
+    def _view(self) -> ClusterView:
+        cluster, now = self.simulated.cluster, self.simulated.now
+        since = now - self.setup.loops.cool_down_seconds
+        cooling = {ref for ref, when in self._evicted.items() if when > since}
+        return self.setup.view(cluster, now, RunState.of_loops(SCOPE, cooling))
+
+    def _drain(self, run: RunState, batch: DrainBatch) -> None:
         simulated = self.simulated
         remaining = [removal.node for removal in batch.plan.remove]
         commands: Sequence[Command] = batch.commands
@@ -69,9 +72,8 @@ class Consolidating(Admission):
             self.writes += 2 * len(command.keep_off)
             if not all(self._move(move, closed) for move in command.moves):
                 # As the controller does after each move; here only if it did not go as planned.
-                rest = replan_drain(
-                    simulated.cluster, simulated.now, options, batch, remaining, commands
-                )
+                view = self.setup.view(simulated.cluster, simulated.now, run)
+                rest = replan_drain(view, self._pacer.options, batch, remaining, commands)
                 remaining = [name for name in remaining if name not in rest.given_up]
                 commands = rest.commands
         seconds = taint_seconds_for(self.setup.removal_delay, self.setup.evictions.taint_seconds)

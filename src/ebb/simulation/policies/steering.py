@@ -7,15 +7,16 @@ from ebb.capacity.shelter import Shelters
 from ebb.model.deletion_cost import effective_cost, has_foreign_cost
 from ebb.model.markers import EBBING_TAINT
 from ebb.model.objects import Pod, Workload
-from ebb.model.ownership import opt_in
 from ebb.model.refs import Ref
 from ebb.model.spec.rules import Taint
+from ebb.moves.scope import Scope
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.policies.stock import Stock
 from ebb.simulation.setup import Setup
 from ebb.steering.chooser import VictimChooser
 from ebb.steering.standing.costs import plan_standing
 
+SCOPE = Scope.of_controller(all_workloads=True)
 _SOFT_TAINT = Taint(EBBING_TAINT, "", "PreferNoSchedule")
 
 
@@ -40,7 +41,7 @@ class Admission(Stock):
         cluster = simulated.cluster
         before = cluster.ebbing
         ebbing = next_ebbing(
-            cluster, simulated.now, self.setup.nodes, consolidates=self.consolidates
+            self.setup.view(cluster, simulated.now), consolidates=self.consolidates
         )
         if ebbing == before:
             return
@@ -55,8 +56,7 @@ class Admission(Stock):
                 self.writes += 1
 
     def steers(self, replica_set: Workload) -> bool:
-        is_system = replica_set.ref.namespace == "kube-system"
-        return not is_system and opt_in(self.simulated.cluster, replica_set) is not False
+        return SCOPE.steers(self.simulated.cluster, replica_set)
 
     def chooser(self, replica_set: Workload) -> VictimChooser:
         return self.setup.choosers.create(self.simulated.cluster, replica_set, self.simulated.now)
@@ -67,11 +67,12 @@ class Sheltering(Admission):
 
     def __init__(self, simulated: SimulatedCluster, setup: Setup) -> None:
         super().__init__(simulated, setup, taints=True)
-        self._shelters = Shelters(simulated.cluster, setup.nodes, self.steers)
+        self._shelters = Shelters(self.steers)
 
     def react(self, arrivals: list[Pod]) -> None:
         super().react(arrivals)
-        for pod, until in self._shelters.changes(self.simulated.now):
+        view = self.setup.view(self.simulated.cluster, self.simulated.now)
+        for pod, until in self._shelters.changes(view):
             self.simulated.set_shelter(pod, until)
             self.writes += 1
 
@@ -104,7 +105,7 @@ class Standing(Admission):
         super().react(arrivals)
         for pod in arrivals:
             owner = self.simulated.cluster.owner_of(pod)
-            is_ours = owner and owner.ref.kind == "ReplicaSet" and self.steers(owner)
+            is_ours = owner and owner.ref.traits.honours_deletion_costs and self.steers(owner)
             if is_ours and not has_foreign_cost(pod):
                 self._paid.add(pod.key)
                 self.writes += 1

@@ -6,7 +6,8 @@ from ebb.capacity.ranking import NodeLoad, Ranking
 from ebb.model.objects import Pod
 from ebb.model.ownership import workload_ref
 from ebb.model.reasons import Code, Reason, counted
-from ebb.model.settings import NodeSettings, Strategy
+from ebb.model.settings import NodeSettings, Settings, Strategy
+from ebb.moves.view import ClusterView
 from ebb.steering.framework import MAX_SCORE, Plugin, ScaleDown, Scorer
 
 _Group = tuple[str, int, int] | None
@@ -19,7 +20,9 @@ class ByRank(Scorer[_Group]):
     def __init__(self, scale_down: ScaleDown, settings: NodeSettings) -> None:
         what_if, scaling = scale_down.what_if, workload_ref(scale_down.replica_set)
         self._strategy = settings.ranking
-        self._ranking = Ranking(what_if.cluster, scale_down.now, settings, scaling)
+        self._ranking = Ranking(
+            ClusterView(what_if.cluster, scale_down.now, Settings(nodes=settings)), scaling
+        )
         self._loads: dict[str, NodeLoad] = {}
         self._groups: dict[str, set[_Group]] = {}
         for name in {pod.node_name for pod in scale_down.candidates}:

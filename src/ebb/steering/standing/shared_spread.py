@@ -67,7 +67,7 @@ def shared_spread_scorers(
         sharing = {own} | {
             workload_of(cluster, pod)
             for pod in what_if.pods_of(others.difference(scale_down.shapes))
-            if pod.owner and pod.owner.ref.kind == "ReplicaSet"
+            if pod.owner and pod.owner.ref.traits.honours_deletion_costs
         }
         if len(sharing) > 1 and spread.is_zonal(cluster):
             yield RoundOfDomains(spread, scale_down, sorted(sharing).index(own) % 2 == 1)

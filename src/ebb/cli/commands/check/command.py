@@ -68,23 +68,18 @@ def check(
     from ebb.inputs.files.node_types import load_node_types
     from ebb.inputs.files.scheduler_config import load_schedulers
     from ebb.model.schema import did_you_mean
-    from ebb.moves.consolidation.options import PlanOptions
 
     failing = {"error", *(word for each in fail_on or () for word in each.split(","))}
     known = [*checking.Severity, "never", *dict.fromkeys([*checking.CODES, *LintCode, *LossCode])]
     for word in sorted(failing - {*known}):
         raise InputError(f"--fail-on: unknown {word!r}. {did_you_mean(word, known)}")
     failing |= {"warning"} if "info" in failing else set()
-    settings, choosers, schedulers = load_config(config, load_schedulers(scheduler_config))
-    options = PlanOptions(
-        schedulers=schedulers,
-        manager=settings.nodes.manager,
-        node_types=load_node_types(node_types),
-    )
+    loaded = load_config(config, load_schedulers(scheduler_config))
+    types = load_node_types(node_types)
     cluster_input, outline = check_input.read_with_outline(
-        files, kubeconfig, context, now, namespace, choosers.has_installed_plugins
+        files, kubeconfig, context, now, namespace, loaded.all_annotations
     )
-    cluster, moment = cluster_input.cluster, cluster_input.now
+    cluster, view = cluster_input.cluster, cluster_input.view(loaded, types)
     is_lint = cluster_input.from_files and not (cluster.nodes or cluster.is_whole or without)
     if not is_lint:
         cluster_input.require(pods=bool(without) or not cluster.workloads)
@@ -96,19 +91,15 @@ def check(
     loss = None
     if without:
         lost = check_input.lost_nodes(cluster, without)
-        loss = lose_nodes(cluster, moment, lost, scope, options)
+        loss = lose_nodes(view, lost, scope)
         findings, warnings = loss.findings, warnings + loss.advice.warnings
     else:
         with progress_bar() as progress:
-            found = (
-                []
-                if is_lint
-                else checking.check(cluster, moment, scope, choosers, options, progress)
-            )
+            found = [] if is_lint else checking.check(view, scope, loaded.choosers, progress)
         # The context's namespace hides none of the manifests that were given.
         findings = [
             finding
-            for finding in lint(cluster, outline, schedulers, found)
+            for finding in lint(cluster, outline, loaded.schedulers, found)
             if scope in (None, finding.workload.namespace) or (finding.location and not namespace)
         ]
     if html:
@@ -116,7 +107,7 @@ def check(
         from ebb.cli.html.page import write_page
 
         with progress_bar() as progress:
-            zones = node_map(cluster, moment, options, settings.nodes, progress)
+            zones = node_map(view, progress)
         write_page(html, "check", zones, warnings, findings=with_locations(findings))
     if output is CheckForm.SARIF:
         print_sarif(findings, warnings, files or [])

@@ -56,12 +56,13 @@ def consolidate(
     from ebb.errors import InputError
     from ebb.inputs.decoding.resources import NODE
     from ebb.inputs.files.config import load_config
+    from ebb.inputs.files.node_types import load_node_types
     from ebb.inputs.files.scheduler_config import load_schedulers
     from ebb.kube.kubeconfig import find_connection
     from ebb.kube.worker_threads import in_worker
-    from ebb.model.cluster import Cluster
-    from ebb.moves.consolidation.batch import DrainBatch, DrainOptions, choose_batch, drainable
-    from ebb.moves.eviction_scope import EvictionScope
+    from ebb.moves.consolidation.batch import DrainBatch, choose_batch
+    from ebb.moves.run_state import RunState
+    from ebb.moves.view import ClusterView
 
     evicting.check_usage("consolidate", files, yes or dry_run)
     if namespace:
@@ -72,7 +73,7 @@ def consolidate(
         pending_seconds=("--pending-timeout", pending_timeout),
         taint_seconds=("--taint-for", taint_for),
     )
-    asked = plan_flags.plan_options(
+    options = plan_flags.plan_options(
         nodes=nodes,
         selector=selector,
         threshold=threshold,
@@ -83,23 +84,20 @@ def consolidate(
         pool_label=pool_label,
         allow_pending=allow_pending,
         minimize=minimize,
-        node_types=node_types,
-        config=loaded,
     )
+    types = load_node_types(node_types)
     connection = find_connection(kubeconfig, context)
 
-    def choose(view: Cluster, now: float, options: DrainOptions) -> DrainBatch:
+    def choose(view: ClusterView) -> DrainBatch:
         with progress_bar() as progress:
-            plan = drainable(view, now, options, progress)
-            return choose_batch(view, now, options, plan, progress=progress)
+            return choose_batch(view, options, progress)
 
     async def act() -> None:
         needs = [("delete", NODE)] if delete_node else []
         async with evicting.live_cluster(connection, loaded, dry_run, needs) as (client, cache):
-            view, now = cache.cluster.frozen(), client.clock.now()
-            scope, warnings = await evicting.with_rights(client, EvictionScope())
-            options = DrainOptions(asked, scope, loaded.settings.evictions.max_fenced_nodes)
-            batch = await in_worker(lambda: choose(view, now, options))
+            run, warnings = await evicting.with_rights(client, RunState())
+            view = loaded.view(cache.cluster.frozen(), client.clock.now(), run, types)
+            batch = await in_worker(lambda: choose(view))
             batch.plan.warnings.extend(warnings)
             if dry_run or not batch.plan.remove:
                 report.print_consolidation(output, batch.plan, None, dry_run)
@@ -109,8 +107,8 @@ def consolidate(
                 await evicting.confirm(report.question(batch.plan, delete_node))
             busy = evicting.busy_pods(client, cache, loaded, ask_pods)
             moves = (move for removal in batch.plan.remove for move in removal.moves)
-            scope = evicting.as_agreed(scope, view, moves)
-            executor = Executor(client, cache, loaded, Hooks(say), scope, delete_node, busy=busy)
+            run = evicting.as_agreed(run, view.cluster, moves)
+            executor = Executor(client, cache, loaded, Hooks(say), run, delete_node, busy=busy)
             try:
                 with evicting.saying_what_was_undone(executor.result):
                     await executor.run(ConsolidationMethod(options, batch))

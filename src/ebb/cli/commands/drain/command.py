@@ -77,9 +77,6 @@ def drain(
         plan_flags.parse_labels(pod_selector, "--pod-selector"),
         force,
         delete_emptydir_data,
-        manager=loaded.settings.nodes.manager,
-        schedulers=loaded.schedulers,
-        max_tainted=loaded.settings.evictions.max_fenced_nodes,
     )
     run = drain_run.DrainRun(
         request, plan_flags.parse_labels(selector, "--selector"), output, ask_pods
@@ -87,7 +84,7 @@ def drain(
     if files or now:
         cluster_input = read(files, kubeconfig, context, now, namespace)
         cluster_input.require(pods=True)
-        run.foresee(cluster_input.cluster, cluster_input.now)
+        run.foresee(cluster_input.view(loaded))
     else:
         grace = None if grace_period < 0 else grace_period
         run_interruptibly(

@@ -17,8 +17,9 @@ from ebb.model.cluster import Cluster
 from ebb.model.reasons import Code, Reason, listed
 from ebb.model.spec.selectors import Selector
 from ebb.moves.drain import DrainPlan, DrainRequest, left_behind, plan_drain
-from ebb.moves.eviction_scope import EvictionScope
 from ebb.moves.missing_input import missing_input_warnings
+from ebb.moves.run_state import RunState
+from ebb.moves.view import ClusterView
 
 _LEFT = "left the cordons in place"
 
@@ -33,8 +34,8 @@ class DrainRun:
     asks_pods: bool = False
     warnings: list[Reason] = field(default_factory=list)
 
-    def foresee(self, cluster: Cluster, now: float) -> None:
-        plan = self._plan(cluster, now)
+    def foresee(self, view: ClusterView) -> None:
+        plan = self._plan(view)
         report.print_drain(self.output, plan, None, self.warnings)
         _raise_if_stuck(plan, "would be")
 
@@ -45,20 +46,19 @@ class DrainRun:
             client,
             cache,
         ):
-            scope, self.warnings = await evicting.with_rights(client, EvictionScope())
+            run, self.warnings = await evicting.with_rights(client, RunState())
             busy = evicting.busy_pods(client, cache, config, self.asks_pods)
-            scope = replace(scope, busy=await busy.on(self._nodes(cache.cluster)))
-            self.request = replace(self.request, scope=scope)
-            view, now = cache.cluster.frozen(), client.clock.now()
+            run = replace(run, busy=await busy.on(self._nodes(cache.cluster)))
+            view = config.view(cache.cluster.frozen(), client.clock.now(), run)
             if dry_run:
-                return self.foresee(view, now)
-            plan = await in_worker(lambda: self._plan(view, now))
+                return self.foresee(view)
+            plan = await in_worker(lambda: self._plan(view))
             show_beforehand(self.output, report.plan_lines(plan))
             if not yes:
                 await self._ask(plan)
-            scope = evicting.as_agreed(scope, view, plan.moves)
+            run = evicting.as_agreed(run, view.cluster, plan.moves)
             executor = Executor(
-                client, cache, config, Hooks(say), scope, grace_seconds=grace, busy=busy
+                client, cache, config, Hooks(say), run, grace_seconds=grace, busy=busy
             )
             method = DrainMethod(self.request)
             try:
@@ -84,11 +84,11 @@ class DrainRun:
                 raise InputError(f"there is no Node {name!r}")
         return names
 
-    def _plan(self, cluster: Cluster, now: float) -> DrainPlan:
-        self.request = replace(self.request, nodes=self._nodes(cluster))
-        self.warnings += missing_input_warnings(cluster)
-        self.warnings += left_behind(cluster, now, self.request)
-        return plan_drain(cluster, now, self.request)
+    def _plan(self, view: ClusterView) -> DrainPlan:
+        self.request = replace(self.request, nodes=self._nodes(view.cluster))
+        self.warnings += missing_input_warnings(view.cluster)
+        self.warnings += left_behind(view, self.request)
+        return plan_drain(view, self.request)
 
     async def _ask(self, plan: DrainPlan) -> None:
         """A script may leave --yes out, as with kubectl, as long as the drain does no harm."""

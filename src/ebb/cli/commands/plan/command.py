@@ -35,13 +35,13 @@ def plan(
     from ebb.advice.blockers import waiving
     from ebb.advice.blockers.ranking import rank_blockers
     from ebb.advice.blockers.trials import make_trial
-    from ebb.autoscalers.catalogue import Catalog
-    from ebb.capacity.provisioning import advise
+    from ebb.capacity.provisioning.advice import advise
     from ebb.cli.commands.plan.blockers_report import Answer
     from ebb.cli.commands.plan.report import print_plan
     from ebb.cli.output.progress import progress_bar
     from ebb.cli.read_cluster import read
     from ebb.inputs.files.config import load_config
+    from ebb.inputs.files.node_types import load_node_types
     from ebb.inputs.files.scheduler_config import load_schedulers
 
     loaded = load_config(config, load_schedulers(scheduler_config))
@@ -56,30 +56,28 @@ def plan(
         pool_label=pool_label,
         allow_pending=allow_pending,
         minimize=minimize,
-        node_types=node_types,
-        config=loaded,
     )
+    types = load_node_types(node_types)
     cluster_input = read(files, kubeconfig, context, now, namespace)
     # Without its pods, every node would look free to go.
     cluster_input.require(pods=True)
-    cluster, moment, what_if = cluster_input.cluster, cluster_input.now, None
-    waivers = waive_flag.waivers(waive, cluster, namespace) if waive else []
+    view, what_if = cluster_input.view(loaded, types), None
+    waivers = waive_flag.waivers(waive, view.cluster, namespace) if waive else []
     with progress_bar() as progress:
-        trial = make_trial(cluster, moment, options, progress)
+        trial = make_trial(view, options, progress)
         if waivers:
-            trial, what_if = waiving.waive(trial, moment, options, waivers, progress)
-        ranking = rank_blockers(trial, moment, options, progress)
-        cluster, result = trial.cluster, trial.plan
+            trial, what_if = waiving.waive(trial, options, waivers, progress)
+        ranking = rank_blockers(trial, options, progress)
+        view, result = trial.view, trial.plan
         # Its layout is as large as the one that the advice makes.
         del trial
-        catalog = Catalog(cluster.nodes.values(), options.node_types)
-        advice = advise(cluster, moment, result, options, catalog, progress)
-    answer = Answer(result, ranking, catalog.pricing, what_if)
+        advice = advise(view, result, options, progress)
+    answer = Answer(result, ranking, view.catalog.pricing, what_if)
     if html:
         from ebb.cli.html.node_map import node_map
         from ebb.cli.html.page import write_page
 
-        zones = node_map(cluster, moment, options, loaded.settings.nodes, plan=result)
+        zones = node_map(view, plan=result)
         warnings = result.warnings + advice.warnings
         write_page(html, "plan", zones, warnings, answer=answer, advice=advice)
     print_plan(output, answer, advice)

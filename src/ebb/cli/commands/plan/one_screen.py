@@ -5,7 +5,7 @@ from itertools import chain, takewhile
 from typing import NamedTuple
 
 from ebb.advice.blockers.grouping import Key
-from ebb.capacity.provisioning import Advice
+from ebb.capacity.provisioning.advice import Advice
 from ebb.cli.commands.plan import provisioning_report as provisioning
 from ebb.cli.commands.plan.blockers_report import Answer, Row
 from ebb.cli.output import screen

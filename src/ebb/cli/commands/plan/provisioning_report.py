@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from ebb.autoscalers.catalogue import CAPACITY_TYPE, Offering
-from ebb.capacity.provisioning import Advice, new_node_name
+from ebb.capacity.provisioning.advice import Advice, new_node_name
 from ebb.cli.output.console import reasons_data
 from ebb.model.moves import MoveKind
 from ebb.model.objects import Pod

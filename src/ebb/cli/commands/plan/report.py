@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ebb.capacity.provisioning import Advice
+from ebb.capacity.provisioning.advice import Advice
 from ebb.cli.commands.plan.blockers_report import Answer
 from ebb.cli.commands.plan.one_screen import move_lines, one_screen
 from ebb.cli.commands.plan.provisioning_report import advice_data, sections, summary

@@ -42,8 +42,8 @@ def rebalance(
     from ebb.inputs.files.scheduler_config import load_schedulers
     from ebb.kube.kubeconfig import find_connection
     from ebb.model.reasons import counted
-    from ebb.moves.eviction_scope import EvictionScope
-    from ebb.moves.rebalance import RebalanceOptions
+    from ebb.moves.run_state import RunState
+    from ebb.moves.scope import Scope
 
     evicting.check_usage("rebalance", files, yes or dry_run)
     loaded = evicting.with_durations(
@@ -56,24 +56,22 @@ def rebalance(
 
     async def act() -> None:
         async with evicting.live_cluster(connection, loaded, dry_run) as (client, cache):
-            view = cache.cluster.frozen()
-            if scope and scope not in view.namespaces:
+            if scope and scope not in cache.cluster.namespaces:
                 raise InputError(f"there is no namespace {scope!r}")
-            allowed, warnings = await evicting.with_rights(client, EvictionScope(namespace=scope))
-            settings = loaded.settings
-            kept_off, manager = settings.evictions.max_fenced_nodes, settings.nodes.manager
-            options = RebalanceOptions(preferences, allowed, kept_off, loaded.schedulers, manager)
+            run, warnings = await evicting.with_rights(client, RunState(Scope(namespace=scope)))
+            view = loaded.view(cache.cluster.frozen(), client.clock.now(), run)
             busy = evicting.busy_pods(client, cache, loaded, ask_pods)
-            plan = await plan_with_idle_pods(view, client.clock.now(), options, max_evictions, busy)
+            plan = await plan_with_idle_pods(view, preferences, max_evictions, busy)
             if dry_run or not plan.evictions:
                 report.print_rebalancing(output, plan, None, dry_run, scope, warnings)
                 return
             report.show_plan(output, plan)
             if not yes:
                 await evicting.confirm(f"Evict {counted(len(plan.evictions), 'pod')}?")
-            allowed = evicting.as_agreed(allowed, view, (repair.move for repair in plan.evictions))
-            executor = Executor(client, cache, loaded, Hooks(say), allowed, busy=busy)
-            method = RebalanceMethod(options, max_evictions)
+            moves = [repair.move for repair in plan.evictions]
+            run = evicting.as_agreed(run, view.cluster, moves)
+            executor = Executor(client, cache, loaded, Hooks(say), run, busy=busy)
+            method = RebalanceMethod(preferences, max_evictions)
             try:
                 with evicting.saying_what_was_undone(executor.result):
                     await executor.run(method)

@@ -57,7 +57,7 @@ def simulate(
     from ebb.inputs.files.node_types import load_node_types
     from ebb.inputs.files.scheduler_config import load_schedulers
     from ebb.inputs.prometheus.client import Prometheus
-    from ebb.moves.consolidation.options import PlanOptions, parse_share
+    from ebb.moves.consolidation.options import parse_share
     from ebb.simulation.comparison import Comparison
     from ebb.simulation.policies.registry import policies_named
     from ebb.simulation.recommendation.frontier import Frontier, Point
@@ -144,8 +144,7 @@ def simulate(
 
         cluster, moment = start.seen or start.subject.case(start.setup, seed)[:2]
         with progress_bar() as progress:
-            options = PlanOptions(schedulers=schedulers, manager=setup.nodes.manager)
-            zones = node_map(cluster, moment, options, setup.nodes, progress)
+            zones = node_map(setup.view(cluster, moment), progress)
         write_page(html, "simulate", zones, warnings, comparison=comparison, frontier=frontier)
     if frontier:
         print_recommendation(output, frontier, comparison, warnings)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ebb.autoscalers.catalogue import Catalog, NodeType
 from ebb.autoscalers.reported_prices import ReportedCatalog
-from ebb.capacity.provisioning import unpriced
+from ebb.capacity.provisioning.advice import unpriced
 from ebb.cli.output.progress import progress_bar
 from ebb.cli.read_cluster import ClusterInput
 from ebb.inputs.prometheus.client import Prometheus

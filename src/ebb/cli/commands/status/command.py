@@ -38,11 +38,11 @@ def status(
                 install.cluster = cache.cluster
             return install, client.clock.now()
 
-    manager = load_config(config).settings.nodes.manager
+    settings = load_config(config).settings
     with progress_bar() as progress:
         progress("Reading the cluster", 0, 0)
         install, now = run_interruptibly(read())
-    found = diagnose(install, now, manager)
+    found = diagnose(install, now, settings)
     print_status(output, found, now)
     if found.problems:
         raise Exit(1)

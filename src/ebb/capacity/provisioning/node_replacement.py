@@ -4,15 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ebb.autoscalers.catalogue import Offering
-from ebb.autoscalers.provisioning.template_nodes import (
+from ebb.capacity.provisioning.template_nodes import (
     NodeSupply,
     TemplateNodes,
     with_enough_template_nodes,
 )
-from ebb.model.cluster import Cluster
 from ebb.model.node_usage import usage_of
 from ebb.model.objects import Node, Pod, size_of
+from ebb.moves.view import ClusterView
 from ebb.scheduling.layout import NodeState
+from ebb.scheduling.moving_pods import MovingPod, largest_first
+from ebb.scheduling.placer import Placements
 from ebb.scheduling.rules.staying import StayingRules
 
 # Less than this is not worth the evictions.
@@ -41,8 +43,7 @@ def may_pay(supply: NodeSupply, nodes: Sequence[Node]) -> bool:
 
 
 def find_replacements(
-    cluster: Cluster,
-    now: float,
+    view: ClusterView,
     candidates: Sequence[Node],
     supply: NodeSupply,
     takes_pods: Callable[[Node], bool] = lambda _: True,
@@ -53,9 +54,9 @@ def find_replacements(
     if not may_pay(supply, candidates):
         return []
 
-    def work(spares: Mapping[Offering, int]) -> list[NodeReplacement]:
-        template_nodes = TemplateNodes(cluster, now, supply, spares)
-        template_nodes.targets &= [takes_pods(node) for node in template_nodes.layout.table.nodes]
+    def work(counts: Mapping[Offering, int]) -> list[NodeReplacement]:
+        template_nodes = TemplateNodes(view, supply, counts)
+        template_nodes.keep_to(takes_pods)
         return _ReplacementSearch(template_nodes, candidates, is_acceptable, keeps_redundancy).all()
 
     return with_enough_template_nodes(dict.fromkeys(supply.catalog.offerings, 2), work)
@@ -73,17 +74,15 @@ class _ReplacementSearch:
         self._is_acceptable = is_acceptable
         self._staying = StayingRules(template_nodes.layout, keeps_redundancy)
         self._staying.accept_as_it_is()
-        self._moving_pods = {
-            node.name: usage_of(template_nodes.layout.cluster, node).moving_pods
-            for node in candidates
-        }
-        template_nodes.expect(pod for pods in self._moving_pods.values() for pod in pods)
+        cluster = template_nodes.layout.cluster
+        self._moving_pods: dict[str, list[MovingPod]] = {node.name: [] for node in candidates}
+        pods = (pod for node in candidates for pod in usage_of(cluster, node).moving_pods)
+        for moving in template_nodes.expect(pods):
+            self._moving_pods[moving.pod.node_name].append(moving)
         self._left = [
             node
             for node in candidates
-            if not any(
-                template_nodes.packer.filters(pod).unknowns for pod in self._moving_pods[node.name]
-            )
+            if not any(moving.kind.filters.unknowns for moving in self._moving_pods[node.name])
         ]
 
     def all(self) -> list[NodeReplacement]:
@@ -102,18 +101,18 @@ class _ReplacementSearch:
                 continue
             if swap := self._cheapest(self._left[: len(best.nodes)]):
                 swaps.append(swap)
-                self._template_nodes.targets[self._template_nodes.opened()] = False
+                self._template_nodes.placer.targets[self._template_nodes.opened()] = False
             # A node that has taken pods stays, so that no pod moves twice.
             settled = {*best.nodes, *(to for _, to in best.moves)}
             self._left = [node for node in self._left if node.name not in settled]
         return swaps
 
-    def _least_left_over(self, nodes: list[Node], pods: list[Pod]) -> tuple[int, int, int]:
+    def _least_left_over(self, nodes: list[Node], pods: list[MovingPod]) -> tuple[int, int, int]:
         """What the other nodes cannot take, however the pods are packed. It saves most trials."""
-        layout, packer = self._template_nodes.layout, self._template_nodes.packer
-        others = self._template_nodes.targets & layout.is_open
+        layout = self._template_nodes.layout
+        others = self._template_nodes.placer.targets & layout.is_open
         others[[layout.table.position[node.name] for node in nodes]] = False
-        both = [(pod.requests, packer.filters(pod).context.pod.shape.requests) for pod in pods]
+        both = [(moving.pod.requests, moving.kind.requests) for moving in pods]
         needs = {
             name: [min(held.get(name, 0), asked.get(name, 0)) for held, asked in both]
             for name in ("cpu", "memory")
@@ -129,16 +128,13 @@ class _ReplacementSearch:
 
     def _cheapest(self, nodes: list[Node]) -> NodeReplacement | None:
         """It leaves the layout as the swap does, but if there is none, changed all the same."""
-        template_nodes, layout, packer = (
-            self._template_nodes,
-            self._template_nodes.layout,
-            self._template_nodes.packer,
-        )
+        template_nodes = self._template_nodes
+        layout, placer = template_nodes.layout, template_nodes.placer
         price = sum(map(template_nodes.supply.catalog.price_of, nodes))
         limit = price * (1 - _MIN_SAVING)
         if template_nodes.supply.catalog.offerings[0].type.price > limit:
             return None
-        pods = packer.largest_first(pod for node in nodes for pod in self._moving_pods[node.name])
+        pods = largest_first(moving for node in nodes for moving in self._moving_pods[node.name])
         least, supply = self._least_left_over(nodes, pods), template_nodes.supply
         affordable = [
             offering
@@ -147,29 +143,32 @@ class _ReplacementSearch:
         ]
         if not affordable:
             return None
-        for pod in pods:
-            layout.remove_pod(pod)
+        for moving in pods:
+            layout.remove_pod(moving.pod)
         for node in nodes:
             layout.set_state(layout.table.position[node.name], NodeState.DRAINED)
+        places: Placements = {}
         with layout.what_if():
-            unplaced = packer.place_all(pods, template_nodes.targets)
-            places = {pod.key: at for pod in pods if (at := layout.node_of(pod)) is not None}
+            unplaced = [moving.pod for moving in placer.place_all(pods, places)]
         size, zones = size_of(unplaced), {node.zone for node in nodes}
         offerings = [each for each in affordable if unplaced and supply.holds(each, size)]
         offerings.sort(key=lambda offering: (offering.type.price, offering.zone not in zones))
         for offering in offerings[:_OFFERINGS_TRIED]:
             checkpoint = layout.checkpoint()
             new = template_nodes.open(offering)
-            hints = {pod.key: places.get(pod.key, new) for pod in pods}
-            rules = self._staying.touching(pod.shape for pod in pods)
+            hints = {moving: places.get(moving, new) for moving in pods}
+            rules = self._staying.touching(moving.pod.shape for moving in pods)
+            placed: Placements = {}
             if (
-                not packer.place_all(pods, template_nodes.targets, hints)
+                not placer.place_all(pods, placed, hints)
                 and not any(rule.breach() for rule in rules)
                 and self._is_acceptable(template_nodes)
             ):
                 every = layout.table.nodes
-                placed = [(pod, layout.node_of(pod) or 0) for pod in pods]
-                moves = [(pod, None if to == new else every[to].name) for pod, to in placed]
+                moves = [
+                    (moving.pod, None if placed[moving] == new else every[placed[moving]].name)
+                    for moving in pods
+                ]
                 return NodeReplacement(
                     [node.name for node in nodes], offering, price - offering.type.price, moves
                 )

@@ -1,4 +1,4 @@
-"""A layout with spare nodes, which count for nothing until they are opened."""
+"""A layout with templates of new nodes, which count for nothing until they are opened."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,15 +7,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ebb.autoscalers.catalogue import Catalog, Offering
-from ebb.autoscalers.provisioning.daemon_pods import DaemonPods
-from ebb.model.cluster import Cluster
-from ebb.model.markers import RemovalState
-from ebb.model.node_kinds import is_virtual
-from ebb.model.node_removal import removal_evidence
+from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.model.objects import Node, Pod
-from ebb.scheduling.layout import Layout, NodeState
-from ebb.scheduling.packing import Packer
-from ebb.scheduling.profile import Schedulers
+from ebb.moves.view import ClusterView, NodeStanding
+from ebb.scheduling.layout import NodeState
+from ebb.scheduling.moving_pods import MovingPod, MovingPods
+from ebb.scheduling.placer import Placer
 
 T = TypeVar("T")
 
@@ -23,10 +20,9 @@ T = TypeVar("T")
 class NodeSupply:
     """Where new nodes come from, and what each brings."""
 
-    def __init__(self, catalog: Catalog, daemons: DaemonPods, schedulers: Schedulers) -> None:
+    def __init__(self, catalog: Catalog, daemons: DaemonPods) -> None:
         self.catalog = catalog
         self.daemons = daemons
-        self.schedulers = schedulers
         self.room = {
             offering: daemons.room_on(offering.node("new")) for offering in catalog.offerings
         }
@@ -44,7 +40,7 @@ class NewNode(NamedTuple):
 
 
 class OutOfTemplateNodes(Exception):
-    """A layout needs more spare nodes of an offering."""
+    """A layout needs more template nodes of an offering."""
 
     def __init__(self, offering: Offering) -> None:
         self.offering = offering
@@ -55,41 +51,44 @@ class TemplateNodes:
 
     def __init__(
         self,
-        cluster: Cluster,
-        now: float,
+        view: ClusterView,
         supply: NodeSupply,
-        spares: Mapping[Offering, int],
+        counts: Mapping[Offering, int],
         coming: Sequence[Node] = (),
     ) -> None:
         """`coming` nodes have been launched, and are not in the cluster yet."""
         self.supply = supply
-        nodes = [cluster.nodes[name] for name in sorted(cluster.nodes)]
-        going = [
-            removal_evidence(RemovalState.GOING, cluster, node, now) is not None for node in nodes
-        ]
+        nodes = [node for _, node in sorted(view.cluster.nodes.items())]
+        standings = view.standings(nodes)
+        going = [position for position, node in enumerate(nodes) if view.is_going(node)]
         self._coming = range(len(nodes), len(nodes) + len(coming))
         nodes += coming
         self.offering_of: dict[int, Offering] = {}
         self._slots: dict[Offering, range] = {}
-        for offering, count in spares.items():
+        for offering, count in counts.items():
             slots = self._slots[offering] = range(len(nodes), len(nodes) + count)
             self.offering_of |= dict.fromkeys(slots, offering)
             nodes += [offering.node(f"(new node {slot})") for slot in slots]
-        self.layout = layout = Layout(cluster, nodes)
-        self.packer = Packer(layout, supply.schedulers)
-        self.targets = np.array([node.ready and not is_virtual(node) for node in nodes], dtype=bool)
+        self.layout = layout = view.layout(nodes)
+        self.placer = Placer(layout)
+        self.placer.targets[: len(standings)] = standings <= NodeStanding.SHORT_LIVED
+        self._maker = MovingPods(layout, view.schedulers)
+        self._moving: dict[str, MovingPod] = {}
         self._in_zone = Counter(node.zone for node in nodes[: self._coming.stop])
         for node in self.offering_of:
             layout.set_state(node, NodeState.DELETED)
-        for node in np.flatnonzero(going).tolist():
+        for node in going:
             layout.set_state(node, NodeState.DRAINED)
 
-    def expect(self, pods: Iterable[Pod]) -> None:
+    def expect(self, pods: Iterable[Pod]) -> list[MovingPod]:
         """Call it before any pod moves: a count that is made later would miss the new daemons."""
-        for pod in pods:
-            self.packer.filters(pod)
+        self._moving = {moving.pod.key: moving for moving in self._maker.of(pods)}
         for node in self._coming:
             self._start_daemons(node)
+        return list(self._moving.values())
+
+    def keep_to(self, takes_pods: Callable[[Node], bool]) -> None:
+        self.placer.targets &= np.fromiter(map(takes_pods, self.layout.table.nodes), bool)
 
     def opened(self) -> list[int]:
         first = self._coming.stop
@@ -116,8 +115,8 @@ class TemplateNodes:
             self.layout.remove_pod(pod)
         self.layout.set_state(node, NodeState.DELETED)
 
-    def arrivals(self, node: int) -> list[Pod]:
-        return [pod for pod in self.layout.pods_on[node].values() if not pod.belongs_to_node]
+    def arrivals(self, node: int) -> list[MovingPod]:
+        return [self._moving[key] for key in self.layout.pods_on[node] if key in self._moving]
 
     def _start_daemons(self, node: int) -> None:
         for pod in self.supply.daemons.on(self.layout.table.nodes[node]):
@@ -125,13 +124,13 @@ class TemplateNodes:
 
 
 def with_enough_template_nodes(
-    spares: dict[Offering, int], work: Callable[[Mapping[Offering, int]], T]
+    counts: dict[Offering, int], work: Callable[[Mapping[Offering, int]], T]
 ) -> T:
     """A layout's nodes are fixed, so the work starts again with more if they run out."""
     while True:
         try:
-            return work(spares)
+            return work(counts)
         except OutOfTemplateNodes as error:
-            for offering in spares:
+            for offering in counts:
                 if offering.type is error.offering.type:
-                    spares[offering] *= 4
+                    counts[offering] *= 4

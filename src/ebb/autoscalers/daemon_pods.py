@@ -53,7 +53,7 @@ class DaemonPods:
                 examples.setdefault(pod.owner.ref, pod)
         for ref in sorted({*examples, *cluster.refs("DaemonSet")}):
             workload, prefix = cluster.workloads.get(ref), f"{ref.namespace}/{ref.name}"
-            if ref.kind == "DaemonSet" and workload and workload.template:
+            if ref.traits.runs_on_every_node and workload and workload.template:
                 rules = one_more(cluster, workload).shape
                 example = examples.get(ref) or waiting_pod(prefix, rules, Owner(ref, workload.uid))
                 self._kinds[ref] = prefix, example, rules

@@ -1,31 +1,28 @@
 """What to provision once a plan has been carried out. ebb launches nothing."""
 
 from collections import Counter
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ebb.autoscalers import cluster_autoscaler, karpenter
 from ebb.autoscalers.catalogue import Catalog
-from ebb.autoscalers.provisioning.daemon_pods import DaemonPods
-from ebb.autoscalers.provisioning.new_nodes import Provisioning, provision
-from ebb.autoscalers.provisioning.template_nodes import NodeSupply, TemplateNodes
-from ebb.autoscalers.registry import NodeAutoscalers
-from ebb.capacity.node_replacement import NodeReplacement, find_replacements, may_pay
+from ebb.autoscalers.daemon_pods import DaemonPods
+from ebb.capacity.provisioning.new_nodes import Provisioning, provision
+from ebb.capacity.provisioning.node_replacement import NodeReplacement, find_replacements, may_pay
+from ebb.capacity.provisioning.template_nodes import NodeSupply, TemplateNodes
 from ebb.model.cluster import Cluster
-from ebb.model.markers import RemovalState
 from ebb.model.moves import MoveKind
 from ebb.model.node_kinds import is_starting, is_virtual, once_started, pool_name
-from ebb.model.node_removal import removal_evidence
 from ebb.model.node_state import NodePool
-from ebb.model.node_usage import must_move, usage_of
-from ebb.model.objects import Node, Pod
+from ebb.model.node_usage import usage_of
+from ebb.model.objects import Node
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import Plan
-from ebb.moves.eviction.checks import EvictionChecks
+from ebb.moves.view import ClusterView, NodeStanding
 from ebb.scheduling.incoming_pod import incoming_pod_for
 
 _MAX_CANDIDATES = 100
@@ -51,30 +48,19 @@ class Advice(NamedTuple):
 
 
 def advise(
-    cluster: Cluster,
-    now: float,
-    plan: Plan,
-    options: PlanOptions,
-    catalog: Catalog,
-    progress: Progress = no_progress,
+    view: ClusterView, plan: Plan, options: PlanOptions, progress: Progress = no_progress
 ) -> Advice:
+    cluster, catalog = view.cluster, view.catalog
     warnings = unpriced(cluster, catalog)
-    autoscalers = NodeAutoscalers(cluster, now, options.manager)
-    if catalog.is_stated and not cluster_autoscaler.is_running(cluster):
-        catalog = catalog.only(lambda offering: karpenter.may_launch(cluster, offering.labels))
-    waiting = [
-        pod
-        for pod in _waiting(cluster, now)
-        if pod.key not in plan.waiting and not autoscalers.is_expendable(pod)
-    ]
+    waiting = [pod for pod in view.waiting_pods() if pod.key not in plan.waiting]
     kept = [cluster.nodes[kept.node] for kept in plan.keep]
-    supply = NodeSupply(catalog, DaemonPods(cluster), options.schedulers)
+    supply = NodeSupply(catalog, DaemonPods(cluster))
     if not waiting and not may_pay(supply, kept):
         return Advice(Provisioning([], [], []), [], catalog, warnings)
 
     progress("Looking at other nodes", 0, 0)
-    after = _after(cluster, now, plan)
-    provisioning = provision(after, now, waiting, supply)
+    after = _after(cluster, view.now, plan)
+    provisioning = provision(view.of(after), waiting, supply)
     places = {pod.key: node for pod, node in provisioning.others}
     for index, (offering, pods) in enumerate(provisioning.nodes):
         node = offering.node(new_node_name(index))
@@ -83,14 +69,13 @@ def advise(
             after.put(daemon)
         places |= {pod.key: node.name for pod in pods}
     _move(after, places)
-    candidates = _candidates(after, now, plan, catalog, options)
+    view = view.of(after)
     swaps = find_replacements(
-        after,
-        now,
-        candidates,
+        view,
+        _candidates(view, plan, catalog),
         supply,
-        takes_pods=lambda node: not autoscalers.why_replaced_soon(node),
-        is_acceptable=lambda spare: _is_within(spare, options),
+        takes_pods=lambda node: view.standing(node) <= NodeStanding.EBBING,
+        is_acceptable=partial(_is_within, options=options),
     )
     if options.max_nodes is not None:
         gone = accumulate(len(swap.nodes) for swap in swaps)
@@ -99,7 +84,7 @@ def advise(
     if limited and provisioning.nodes:
         message = f"the new nodes are not checked against spec.limits of NodePool {listed(limited)}"
         warnings.append(Reason(Code.MISSING_INPUT, message))
-    rules = EvictionChecks(after, now, options.manager).moves
+    rules = view.checks.moves
     moved = (pod for swap in swaps for pod, _ in swap.moves)
     surging = frozenset(
         pod.key for pod in moved if MoveKind.REPLACE_FIRST in rules.options(pod).allowed()
@@ -124,22 +109,6 @@ def unpriced(cluster: Cluster, catalog: Catalog) -> list[Reason]:
         "so ebb prices those by size. Add their types to the file"
     )
     return [Reason(Code.UNPRICED_NODES, message, tuple(f"Node/{name}" for name in names))]
-
-
-def _waiting(cluster: Cluster, now: float) -> list[Pod]:
-    going = [
-        node.name
-        for node in cluster.nodes.values()
-        if removal_evidence(RemovalState.GOING, cluster, node, now)
-    ]
-    return [
-        pod
-        for node in ("", *sorted(going))
-        for _, pod in sorted(cluster.pods_by_node[node].items())
-        if must_move(pod)
-        and pod.nominated_node not in cluster.nodes
-        and all(feature.code != Code.SCHEDULING_GATE for feature in pod.shape.unmodelled)
-    ]
 
 
 def _after(cluster: Cluster, now: float, plan: Plan) -> Cluster:
@@ -168,11 +137,9 @@ def _move(cluster: Cluster, places: dict[str, str]) -> None:
         cluster.put(replace(pod, node_name=node, requests=requests, nominated_node=""))
 
 
-def _candidates(
-    cluster: Cluster, now: float, plan: Plan, catalog: Catalog, options: PlanOptions
-) -> list[Node]:
+def _candidates(view: ClusterView, plan: Plan, catalog: Catalog) -> list[Node]:
     """Those that waste the most money first."""
-    gate = EvictionChecks(cluster, now, options.manager)
+    cluster, checks = view.cluster, view.checks
     kept = (
         kept for kept in plan.keep if all(why.code not in _KEPT_BY_OPTION for why in kept.reasons)
     )
@@ -182,13 +149,13 @@ def _candidates(
     }
     candidates = []
     # Any of them may be replaced, so together they must stay within what the plan has left.
-    taken = gate.job_caps(move.pod for removal in plan.remove for move in removal.moves)
+    taken = checks.job_caps(move.pod for removal in plan.remove for move in removal.moves)
     for name in sorted(waste, key=lambda name: (-waste[name], name)):
         node = cluster.nodes[name]
-        needed = taken + gate.job_caps(usage_of(cluster, node).moving_pods)
+        needed = taken + checks.job_caps(usage_of(cluster, node).moving_pods)
         if any(count > cap.allowed for cap, count in needed.items()):
             continue
-        if not any(gate.node_blockers(node)) and not any(gate.blockers_on(node)):
+        if not any(checks.node_blockers(node)) and not any(checks.blockers_on(node)):
             taken = needed
             candidates.append(node)
             if len(candidates) == _MAX_CANDIDATES:

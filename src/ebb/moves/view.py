@@ -1,0 +1,140 @@
+"""The cluster at one moment, with its settings, schedulers and prices. Every planner takes it."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from msgspec import structs
+
+from ebb.autoscalers import cluster_autoscaler, karpenter
+from ebb.autoscalers.catalogue import Catalog, NodeType
+from ebb.autoscalers.registry import NodeAutoscalers
+from ebb.model.cluster import Cluster
+from ebb.model.markers import RemovalState
+from ebb.model.node_kinds import is_starting, is_virtual
+from ebb.model.node_removal import is_ebbing, removal_evidence, was_emptied
+from ebb.model.node_usage import must_move
+from ebb.model.objects import Node, Pod
+from ebb.model.reasons import Code
+from ebb.model.settings import Settings
+from ebb.moves.eviction.checks import EvictionChecks
+from ebb.moves.run_state import RunState
+from ebb.scheduling.layout import Layout
+from ebb.scheduling.node_table import Numbers
+from ebb.scheduling.nominees import nominated_pods
+from ebb.scheduling.profile import DEFAULT_SCHEDULERS, Schedulers
+
+
+class NodeStanding(IntEnum):
+    """How good a node is as a place for a pod. A planner names the worst that it accepts."""
+
+    STAYING = auto()
+    EBBING = auto()
+    """ebb or its autoscaler would like to empty it."""
+    SHORT_LIVED = auto()
+    """It is about to be replaced or removed, so a pod that moved there would move again."""
+    FOR_PENDING_PODS = auto()
+    """It is starting or virtual. No running pod is moved there."""
+    CLOSED = auto()
+
+
+@dataclass(frozen=True)
+class ClusterView:
+    """Its answers are kept, so make a new one when the cluster or the time has changed."""
+
+    cluster: Cluster
+    now: float
+    settings: Settings = field(default_factory=Settings)
+    schedulers: Schedulers = field(default_factory=lambda: DEFAULT_SCHEDULERS)
+    node_types: Sequence[NodeType] | None = None
+    """For prices. Without them, a node's size stands in."""
+    run: RunState = field(default_factory=RunState)
+
+    @cached_property
+    def checks(self) -> EvictionChecks:
+        return EvictionChecks(self.cluster, self.now, self.settings.nodes.manager, self.run)
+
+    @property
+    def autoscalers(self) -> NodeAutoscalers:
+        return self.checks.autoscalers
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        cluster = self.cluster
+        catalog = Catalog(cluster.nodes.values(), self.node_types)
+        if catalog.is_stated and not cluster_autoscaler.is_running(cluster):
+            return catalog.only(lambda offering: karpenter.may_launch(cluster, offering.labels))
+        return catalog
+
+    def layout(self, nodes: Sequence[Node] | None = None) -> Layout:
+        """With each nominated pod on its node, so that no move takes that room."""
+        layout = Layout(self.cluster, nodes)
+        layout.nominees = nominated_pods(layout)
+        for pod in layout.nominees:
+            layout.add_pod(pod, layout.table.position[pod.nominated_node], pod.requests)
+        return layout
+
+    def of(self, cluster: Cluster) -> Self:
+        """The same moment, in a changed copy of the cluster."""
+        return dataclasses.replace(self, cluster=cluster)
+
+    def with_run(self, run: RunState) -> Self:
+        return dataclasses.replace(self, run=run)
+
+    def with_autoscaler_rules(self, **switches: bool) -> Self:
+        """The `switches` are settings of `nodes.manager`."""
+        nodes = self.settings.nodes
+        nodes = structs.replace(nodes, manager=structs.replace(nodes.manager, **switches))
+        return dataclasses.replace(self, settings=structs.replace(self.settings, nodes=nodes))
+
+    def is_going(self, node: Node) -> bool:
+        return removal_evidence(RemovalState.GOING, self.cluster, node, self.now) is not None
+
+    def standing(self, node: Node) -> NodeStanding:
+        cluster, now = self.cluster, self.now
+        if node.cordoned or self.is_going(node):
+            return NodeStanding.CLOSED
+        if is_starting(cluster, node, now):
+            return NodeStanding.FOR_PENDING_PODS
+        if not node.ready:
+            return NodeStanding.CLOSED
+        if is_virtual(node):
+            return NodeStanding.FOR_PENDING_PODS
+        if self.why_short_lived(node):
+            return NodeStanding.SHORT_LIVED
+        is_unwanted = any(removal_evidence(state, cluster, node, now) for state in RemovalState)
+        return (
+            NodeStanding.EBBING if is_unwanted or is_ebbing(cluster, node) else NodeStanding.STAYING
+        )
+
+    def waiting_pods(self) -> list[Pod]:
+        """Those that need a place already: Pending in queue order, then on nodes that are going."""
+        cluster = self.cluster
+        pending = [
+            pod
+            for _, pod in sorted(cluster.pods_by_node[""].items())
+            if pod.nominated_node not in cluster.nodes and not _is_gated(pod)
+        ]
+        pending.sort(key=lambda pod: -pod.shape.priority)
+        going = sorted(name for name, node in cluster.nodes.items() if self.is_going(node))
+        leaving = [pod for name in going for _, pod in sorted(cluster.pods_by_node[name].items())]
+        pods = filter(must_move, [*pending, *leaving])
+        return [pod for pod in pods if not self.autoscalers.is_expendable(pod)]
+
+    def why_short_lived(self, node: Node) -> str | None:
+        """As words that follow the node's name."""
+        if was_emptied(self.cluster, node):
+            return "ebb has emptied"
+        return self.autoscalers.why_replaced_soon(node)
+
+    def standings(self, nodes: Iterable[Node]) -> Numbers:
+        """Whether a certain pod fits on a node is for the scheduler's filters to say."""
+        return np.array([self.standing(node) for node in nodes], dtype=np.int64)
+
+
+def _is_gated(pod: Pod) -> bool:
+    return any(feature.code == Code.SCHEDULING_GATE for feature in pod.shape.unmodelled)
