@@ -11,7 +11,7 @@ from ebb.autoscalers import cluster_autoscaler
 from ebb.model import markers
 from ebb.model.cluster import Cluster
 from ebb.model.money import PriceSource, Pricing
-from ebb.model.node_kinds import is_control_plane, is_virtual, lasting_taints, pool_name
+from ebb.model.node_kinds import is_control_plane, is_spot, is_virtual, lasting_taints, pool_name
 from ebb.model.objects import Node
 from ebb.model.spec.quantity import format_amount
 from ebb.model.spec.resources import Resources
@@ -23,6 +23,8 @@ CAPACITY_TYPE = "karpenter.sh/capacity-type"
 
 # Near the large clouds' hourly list prices in dollars. Only their ratios decide anything.
 _PER_CPU, _PER_GIB, _PER_GPU = 0.032, 0.004, 0.8
+# A usual discount.
+_SPOT_SHARE = 0.3
 _ACCELERATOR = re.compile(r"/(gpu|tpu|neuron|gaudi)$")
 _ALIKE_BY = (
     INSTANCE_TYPE,
@@ -129,10 +131,19 @@ class Catalog:
         return None
 
     def price_of(self, node: Node) -> float:
+        """For an hour."""
         if is_virtual(node):
             return 0
         known = self.type_of(node)
-        return known.price if known else self._rate * price_by_size(node.allocatable)
+        return known.price if known else self.on_demand_estimate(node) * _discount(node)
+
+    def on_demand_estimate(self, node: Node) -> float:
+        """By its size, at the rate of the types whose prices are known."""
+        return self._rate * price_by_size(node.allocatable)
+
+
+def _discount(node: Node) -> float:
+    return _SPOT_SHARE if is_spot(node) else 1
 
 
 def price_by_size(room: Resources) -> float:
@@ -188,7 +199,7 @@ def _like(nodes: list[Node]) -> list[Offering]:
     groups: dict[object, list[Node]] = {}
     for node in nodes:
         offered = sorted(name for name, amount in node.allocatable.items() if amount)
-        key = size_name(node.allocatable), taints_when_new(node), *offered
+        key = size_name(node.allocatable), taints_when_new(node), is_spot(node), *offered
         groups.setdefault((key, *map(node.labels.get, _ALIKE_BY)), []).append(node)
     offerings = []
     for alike in groups.values():
@@ -199,7 +210,11 @@ def _like(nodes: list[Node]) -> list[Offering]:
         }
         name = first.labels.get(INSTANCE_TYPE) or size_name(room)
         node_type = NodeType(
-            name, price_by_size(room), room, taints=taints_when_new(first), pricing=Pricing()
+            name,
+            price_by_size(room) * _discount(first),
+            room,
+            taints=taints_when_new(first),
+            pricing=Pricing(),
         )
         offerings += [
             Offering(node_type, zone, _shared(there)) for zone, there in _by_zone(alike).items()

@@ -6,21 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ebb.autoscalers.catalogue import price_by_size
-from ebb.model.cluster import Cluster
-from ebb.model.markers import OWN_TAINTS, REMOVAL_TAINTS, RemovalState
-from ebb.model.node_kinds import is_spot, is_virtual, lasting_taints
-from ebb.model.node_removal import removal_evidence
+from ebb.model.markers import OWN_TAINTS, REMOVAL_TAINTS
+from ebb.model.node_kinds import is_virtual, lasting_taints
 from ebb.model.node_usage import SIZED
 from ebb.model.objects import Node, size_of
 from ebb.model.spec.rules import untolerated
+from ebb.moves.view import ClusterView
 
 Amounts = NDArray[np.float64]
 """Cpu, memory and pods."""
 
 _PLATFORM = ("kubernetes.io/os", "kubernetes.io/arch")
-# A usual discount. A move does the same harm on any node, and buys less on these.
-_SPOT_SHARE = 0.3
 
 
 class Occupied(NamedTuple):
@@ -32,37 +28,35 @@ class Occupied(NamedTuple):
     offers: Amounts
     """What its DaemonSets leave. Nothing, if it is cordoned."""
     price: float
-    """By its size, on demand."""
-
-    @property
-    def saving(self) -> float:
-        """For each hour without it."""
-        return self.price * (_SPOT_SHARE if is_spot(self.node) else 1)
+    """On demand. A move does the same harm on a spot node, and saves less there."""
+    saving: float
+    """For each hour without it."""
 
 
 class Capacity:
     """A *pool* here is the nodes of one platform that bar the same pods."""
 
-    def __init__(self, cluster: Cluster, now: float, may_go: Callable[[Node], object]) -> None:
+    def __init__(self, view: ClusterView, may_go: Callable[[Node], object]) -> None:
         self.occupied: list[Occupied] = []
         self.empty: list[str] = []
         self.demand: dict[Hashable, Amounts] = {}
         self.room: dict[Hashable, Amounts] = {}
         """Of the occupied nodes alone: the autoscaler is about to remove the others."""
-        nodes = cluster.memo_on_nodes(Capacity, lambda: _described(cluster, now))
+        cluster = view.cluster
+        nodes = cluster.memo_on_nodes(Capacity, lambda: _described(view))
         if not nodes:
             return
         names = [node.name for node, *_ in nodes]
         daemons = np.array([size_of(cluster.daemons_by_node[name].values()) for name in names])
         held = [(*cluster.requested.get(n, (0, 0)), len(cluster.pods_by_node[n])) for n in names]
         moving = np.array(held, dtype=float) - daemons
-        for (node, pool, room, price), load, taken in zip(nodes, moving, daemons, strict=True):
+        for (node, pool, room, prices), load, taken in zip(nodes, moving, daemons, strict=True):
             self.demand[pool] = self.demand.get(pool, 0) + load
             if not load[2] and may_go(node):
                 self.empty.append(node.name)
             elif room is not None:
                 offers = (room - taken).clip(0)
-                self.occupied.append(Occupied(node, pool, int(load[2]), offers, price))
+                self.occupied.append(Occupied(node, pool, int(load[2]), offers, *prices))
                 self.room[pool] = self.room.get(pool, 0) + offers
 
     @property
@@ -73,9 +67,11 @@ class Capacity:
         return sum(each.price for each in self.occupied) * filled / max(float(demand[2]), 1)
 
 
-def _described(cluster: Cluster, now: float) -> list[tuple[Node, Hashable, Amounts | None, float]]:
+def _described(
+    view: ClusterView,
+) -> list[tuple[Node, Hashable, Amounts | None, tuple[float, float]]]:
     """Each node with its pool, its room unless it is going or down, and its price."""
-    described = []
+    cluster, catalog, described = view.cluster, view.catalog, []
     for node in cluster.nodes.values():
         if is_virtual(node):
             continue
@@ -86,7 +82,8 @@ def _described(cluster: Cluster, now: float) -> list[tuple[Node, Hashable, Amoun
         )
         pool: Hashable = barring, *map(node.labels.get, _PLATFORM)
         room = np.array([node.allocatable.get(name, 0) for name in SIZED], dtype=float)
-        is_lost = not node.ready or removal_evidence(RemovalState.GOING, cluster, node, now)
+        is_lost = not node.ready or view.is_going(node)
         offered = None if is_lost else room * (not node.cordoned)
-        described.append((node, pool, offered, price_by_size(node.allocatable) or 1))
+        prices = catalog.on_demand_estimate(node) or 1, catalog.price_of(node) or 1
+        described.append((node, pool, offered, prices))
     return described

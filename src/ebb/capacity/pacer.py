@@ -49,7 +49,7 @@ class Pacer:
     def due(self, view: ClusterView) -> list[str]:
         """The nodes whose drain has paid for long enough, the best first."""
         cluster, now, ranking = view.cluster, view.now, Ranking(view)
-        capacity = Capacity(cluster, now, lambda node: ranking.node_load(node, ()))
+        capacity = Capacity(view, lambda node: ranking.node_load(node, ()))
         self._forecast.observe(cluster, now, capacity.demand)
         pods = {each.node.name: each.pods for each in capacity.occupied}
         self._forecast.stalls.advance(now, pods)
