@@ -9,11 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.support import traces
+from ebb.autoscalers.rules import Consolidation
 from ebb.cli.commands.simulate.runs import run_trials, usable_cores
 from ebb.inputs.files.scenario import built_in_scenarios, load_scenario
 from ebb.model.settings import LoopSettings, NodeSettings
 from ebb.simulation.recommendation.frontier import Point
-from ebb.simulation.setup import Consolidation, Setup, Trial
+from ebb.simulation.setup import Setup, Trial
 
 # The defaults were chosen on seed 0.
 FIRST_SEED = 1

@@ -5,13 +5,14 @@ Usage: python -m benchmarks.offline.simulation [--seeds N] [policies | draining 
 
 import argparse
 
+from ebb.autoscalers.rules import Consolidation
 from ebb.cli.commands.simulate.figures import BALANCE, DISRUPTION, NODES
 from ebb.cli.commands.simulate.runs import run_trials, usable_cores
 from ebb.inputs.files.scenario import load_scenario
 from ebb.model.settings import NodeSettings, Settings, Strategy
 from ebb.simulation.comparison import mean_figures
 from ebb.simulation.policies.registry import CONSOLIDATE, POLICIES, SHELTER, STOCK, TAINT
-from ebb.simulation.setup import Consolidation, Setup, Trial
+from ebb.simulation.setup import Setup, Trial
 from harness import builders as b
 
 EMPTY, UNDERUSED, POSSIBLE = Consolidation

@@ -13,6 +13,7 @@ import sys
 import time
 from dataclasses import replace
 
+from ebb.autoscalers.rules import Consolidation
 from ebb.cli.commands.simulate.recommendation_report import autoscaler_text, policy_text
 from ebb.cli.commands.simulate.runs import run_trials
 from ebb.inputs.files.scenario import load_scenario
@@ -20,7 +21,7 @@ from ebb.model.settings import NodeAutoscaler
 from ebb.simulation.observed import Observed
 from ebb.simulation.policies.registry import POLICIES
 from ebb.simulation.recommendation.trials import trials, usual_trials
-from ebb.simulation.setup import Consolidation, Setup, Trial
+from ebb.simulation.setup import Setup, Trial
 
 DAY = Setup(warm_up=0)
 CORES = 2

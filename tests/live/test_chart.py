@@ -13,10 +13,10 @@ import yaml
 
 from ebb import __version__
 from ebb.actions.writers.registration import rule
+from ebb.autoscalers.karpenter import DO_NOT_DISRUPT
 from ebb.kube.client import MERGE_PATCH
 from ebb.model.markers import DRAINING_TAINT, NOMINATION, SURGE
 from ebb.model.moves import Nomination, Surge
-from ebb.moves.surge.autoscalers import DO_NOT_DISRUPT
 from ebb.sandbox.kubelet import READY
 from ebb.sandbox.processes import free_ports
 from harness import builders as b

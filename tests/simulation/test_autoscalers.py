@@ -2,12 +2,11 @@
 
 import pytest
 
+from ebb.autoscalers.rules import Consolidation
 from ebb.inputs.files.scenario import load_scenario
-from ebb.model.settings import AutoscalerSettings
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import make_plan
-from ebb.simulation.removal_rules import own_consolidation
-from ebb.simulation.setup import Consolidation, Setup
+from ebb.simulation.setup import Setup
 from harness import builders as b
 from harness.simulated import play
 from harness.views import view
@@ -51,7 +50,7 @@ def test_which_nodes_the_autoscaler_removes(parts, mode, left):
     ],
 )
 def test_the_mode_is_that_of_the_clusters_own_autoscaler(parts, mode):
-    assert own_consolidation(b.cluster(parts), b.NOW, AutoscalerSettings()) == mode
+    assert view(parts).autoscalers.main_mode() == mode
 
 
 def test_on_the_karpenter_scenario_a_plan_frees_karpenters_nodes_and_no_fixed_one():

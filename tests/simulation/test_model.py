@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 
 from ebb.autoscalers.catalogue import NodeType
+from ebb.autoscalers.rules import Consolidation
 from ebb.scheduling.profile import SchedulerProfile
-from ebb.simulation.setup import HOUR, Consolidation
+from ebb.simulation.setup import HOUR
 from harness import builders as b
 from harness.simulated import at_hour, daemon_set, places, play
 

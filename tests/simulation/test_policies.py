@@ -2,12 +2,13 @@
 
 import pytest
 
+from ebb.autoscalers.rules import Consolidation
 from ebb.inputs.files.scenario import built_in_scenarios
 from ebb.model.markers import EBBING_TAINT
 from ebb.simulation.comparison import Comparison
 from ebb.simulation.policies.registry import POLICIES
 from ebb.simulation.run import Figures, RunResult, Simulation
-from ebb.simulation.setup import HOUR, Consolidation, Setup
+from ebb.simulation.setup import HOUR, Setup
 from harness import builders as b
 from harness.simulated import at_hour, places, play, shrunk
 

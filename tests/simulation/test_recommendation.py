@@ -5,15 +5,17 @@ from types import SimpleNamespace
 
 import pytest
 
+from ebb.autoscalers.rules import Consolidation
 from ebb.cli.commands.simulate.recommendation_report import settings_to_copy, summary
 from ebb.inputs.files.config import load_config
-from ebb.model.settings import AutoscalerSettings, NodeAutoscaler
+from ebb.model.settings import NodeAutoscaler
 from ebb.simulation.recommendation.frontier import Frontier, Point
 from ebb.simulation.recommendation.settings import autoscaler_settings, helm_values
-from ebb.simulation.recommendation.trials import main_autoscaler, trials
+from ebb.simulation.recommendation.trials import trials
 from ebb.simulation.run import Figures, RunResult
-from ebb.simulation.setup import Consolidation, Setup, Trial
+from ebb.simulation.setup import Setup, Trial
 from harness import builders as b
+from harness.views import view
 
 EMPTY, UNDERUSED, POSSIBLE = Consolidation
 NOTHING = Figures(*[0] * len(Figures._fields))
@@ -68,7 +70,7 @@ def test_only_what_the_autoscaler_can_be_set_to_is_tried(manager, today, modes):
 
 def test_the_manager_of_a_karpenter_cluster_is_not_its_fixed_group():
     cluster = b.cluster(b.nodes("n1 n2"), b.karpenter_node("k1"), b.node_pool())
-    assert main_autoscaler(cluster, b.NOW, AutoscalerSettings()) is NodeAutoscaler.KARPENTER
+    assert view(cluster).autoscalers.main() is NodeAutoscaler.KARPENTER
 
 
 def test_the_helm_values_give_the_controller_each_trials_payback(tmp_path):

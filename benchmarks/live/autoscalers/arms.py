@@ -7,11 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace as changed
 
 from benchmarks.live.autoscalers import timing
+from ebb.autoscalers.rules import Consolidation
 from ebb.inputs.files.scenario import load_scenario
 from ebb.model.node_state import NodePool
 from ebb.model.settings import AutoscalerSettings, LoopSettings, NodeAutoscaler, NodeSettings
 from ebb.simulation.run import Simulation
-from ebb.simulation.setup import Consolidation, Setup
+from ebb.simulation.setup import Setup
 
 POOL = "general"
 SCENARIO = load_scenario(str(Path(__file__).with_name("scenario.yaml")))

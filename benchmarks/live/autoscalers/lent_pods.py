@@ -15,8 +15,8 @@ from benchmarks.live.autoscalers.arms import Arm
 from benchmarks.live.autoscalers.providers import autoscaler
 from benchmarks.live.autoscalers.recording import Recording
 from benchmarks.live.autoscalers.timing import COMPRESSION
+from ebb.autoscalers.rules import Consolidation
 from ebb.model.settings import NodeAutoscaler
-from ebb.simulation.setup import Consolidation
 from harness import builders as b
 from harness.sandbox import live, moves
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ebb.advice.check.findings import Finding, Severity
 from ebb.autoscalers.catalogue import Catalog, may_add_nodes
 from ebb.autoscalers.daemon_pods import DaemonPods
-from ebb.capacity.provisioning.advice import Advice, unpriced
+from ebb.capacity.provisioning.advice import Advice
 from ebb.capacity.provisioning.new_nodes import provision
 from ebb.capacity.provisioning.template_nodes import NodeSupply, TemplateNodes
 from ebb.model.cluster import Cluster
@@ -88,7 +88,7 @@ def lose_nodes(view: ClusterView, selectors: list[Selector], namespace: str | No
         len(displaced),
         len(replaced) - len(stuck) - len(unknown),
         [finding for finding in findings if namespace in (None, finding.workload.namespace)],
-        Advice(provisioning, [], supply.catalog, unpriced(cluster, supply.catalog)),
+        Advice(provisioning, [], supply.catalog, supply.catalog.warnings(cluster)),
     )
 
 

@@ -1,4 +1,5 @@
-"""Who removes each node once it is empty, and which pods that manager will not evict.
+"""What each node autoscaler does, and what nodes cost.
 
-One file holds each manager's facts. `registry` says whose a node is.
+One file holds each autoscaler's facts, its simulated behaviour and the advice on its settings.
+`registry` says whose a node is.
 """

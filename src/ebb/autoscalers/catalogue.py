@@ -2,10 +2,12 @@
 
 import copy
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import median
+from statistics import fmean, median
+
+from msgspec.structs import replace
 
 from ebb.autoscalers import cluster_autoscaler
 from ebb.model import markers
@@ -13,6 +15,7 @@ from ebb.model.cluster import Cluster
 from ebb.model.money import PriceSource, Pricing
 from ebb.model.node_kinds import is_control_plane, is_spot, is_virtual, lasting_taints, pool_name
 from ebb.model.objects import Node
+from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.spec.quantity import format_amount
 from ebb.model.spec.resources import Resources
 from ebb.model.spec.rules import Taint
@@ -77,26 +80,37 @@ class Offering:
 
 
 class Catalog:
-    """The node types on offer, and the price of any node."""
+    """The node types on offer, and the price of any node.
+
+    A price is the stated type's, or else the one reported for such nodes, or else an estimate.
+    """
 
     def __init__(
         self,
         nodes: Iterable[Node],
         types: Sequence[NodeType] | None = None,
         not_on_offer: Sequence[NodeType] = (),
+        reported: Sequence[tuple[Node, float]] = (),
     ) -> None:
-        """Without `types`, the shapes of the nodes are on offer, priced by size."""
+        """Without `types`, the shapes of the `nodes` are on offer."""
         self._nodes = list(nodes)
         self._on_offer = types
         self._is_offered: list[Callable[[Offering], bool]] = []
         self.is_stated = types is not None
         self.pricing = types[0].pricing if types else Pricing()
+        if reported:
+            self.pricing = Pricing(PriceSource.PROMETHEUS)
         self._types = sorted(
             [*(types or ()), *not_on_offer], key=lambda node_type: -len(node_type.labels)
         )
+        by_kind: dict[Hashable, list[float]] = {}
+        for node, price in reported:
+            by_kind.setdefault(_kind(node), []).append(price)
+        self._reported = {kind: fmean(prices) for kind, prices in by_kind.items()}
+        stated = [(Offering(each, None, each.labels).node(""), each.price) for each in self._types]
         rates = [
-            node_type.price / max(price_by_size(node_type.allocatable), 1e-9)
-            for node_type in self._types
+            price / max(price_by_size(node.allocatable) * _discount(node), 1e-9)
+            for node, price in (*stated, *reported)
         ]
         self._rate = median(rates) if rates else 1.0
 
@@ -105,16 +119,15 @@ class Catalog:
         """Cheapest first."""
         workers = [node for node in self._nodes if not (is_control_plane(node) or is_virtual(node))]
         workers.sort(key=lambda node: node.name)
-        every = _like(workers) if self._on_offer is None else _stated(self._on_offer, workers)
+        every = self._like(workers) if self._on_offer is None else _stated(self._on_offer, workers)
         offered = [each for each in every if all(test(each) for test in self._is_offered)]
         return sorted(offered, key=lambda offering: offering.type.price)
 
     def only(self, is_offered: Callable[[Offering], bool]) -> "Catalog":
         """With fewer offerings, and the same prices."""
         narrowed = copy.copy(self)
+        vars(narrowed).pop("offerings", None)
         narrowed._is_offered = [*self._is_offered, is_offered]
-        if "offerings" in vars(self):
-            narrowed.offerings = list(filter(is_offered, self.offerings))
         return narrowed
 
     def type_of(self, node: Node) -> NodeType | None:
@@ -134,12 +147,61 @@ class Catalog:
         """For an hour."""
         if is_virtual(node):
             return 0
-        known = self.type_of(node)
-        return known.price if known else self.on_demand_estimate(node) * _discount(node)
+        if known := self.type_of(node):
+            return known.price
+        reported = self._reported and self._reported.get(_kind(node))
+        return reported or self.on_demand_estimate(node) * _discount(node)
 
     def on_demand_estimate(self, node: Node) -> float:
         """By its size, at the rate of the types whose prices are known."""
         return self._rate * price_by_size(node.allocatable)
+
+    def warnings(self, cluster: Cluster) -> list[Reason]:
+        """Names the nodes that the given prices do not cover."""
+        names = sorted(
+            name
+            for name, node in cluster.nodes.items()
+            if not (is_virtual(node) or self.type_of(node) or _kind(node) in self._reported)
+        )
+        if not names or not (self.is_stated or self._reported):
+            return []
+        nodes = f"{counted(len(names), 'node')} ({listed(names)})"
+        if self._reported:
+            said = f"Prometheus has no price for {nodes}, so ebb estimates those by size, at the "
+            said += "others' rate"
+        else:
+            said = f"the node types have no price for {nodes}, so ebb prices those by size. "
+            said += "Add their types to the file"
+        return [Reason(Code.UNPRICED_NODES, said, tuple(f"Node/{name}" for name in names))]
+
+    def _like(self, nodes: list[Node]) -> list[Offering]:
+        groups: dict[object, list[Node]] = {}
+        for node in nodes:
+            offered = sorted(name for name, amount in node.allocatable.items() if amount)
+            key = size_name(node.allocatable), taints_when_new(node), is_spot(node), *offered
+            groups.setdefault((key, *map(node.labels.get, _ALIKE_BY)), []).append(node)
+        offerings = []
+        for alike in groups.values():
+            first = alike[0]
+            room = {
+                resource: min(node.allocatable.get(resource, 0) for node in alike)
+                for resource in first.allocatable
+            }
+            name = first.labels.get(INSTANCE_TYPE) or size_name(room)
+            price = self.price_of(replace(first, allocatable=room))
+            node_type = NodeType(
+                name, price, room, taints=taints_when_new(first), pricing=self.pricing
+            )
+            offerings += [
+                Offering(node_type, zone, _shared(there)) for zone, there in _by_zone(alike).items()
+            ]
+        return offerings
+
+
+def _kind(node: Node) -> Hashable:
+    """Nodes of one type and capacity type cost the same."""
+    name = node.labels.get(INSTANCE_TYPE) or size_name(node.allocatable)
+    return name, is_spot(node), node.labels.get("kubernetes.io/os")
 
 
 def _discount(node: Node) -> float:
@@ -193,33 +255,6 @@ def _by_zone(nodes: Iterable[Node]) -> Mapping[str | None, list[Node]]:
     for node in sorted(nodes, key=lambda node: node.zone or ""):
         zones.setdefault(node.zone, []).append(node)
     return zones
-
-
-def _like(nodes: list[Node]) -> list[Offering]:
-    groups: dict[object, list[Node]] = {}
-    for node in nodes:
-        offered = sorted(name for name, amount in node.allocatable.items() if amount)
-        key = size_name(node.allocatable), taints_when_new(node), is_spot(node), *offered
-        groups.setdefault((key, *map(node.labels.get, _ALIKE_BY)), []).append(node)
-    offerings = []
-    for alike in groups.values():
-        first = alike[0]
-        room = {
-            resource: min(node.allocatable.get(resource, 0) for node in alike)
-            for resource in first.allocatable
-        }
-        name = first.labels.get(INSTANCE_TYPE) or size_name(room)
-        node_type = NodeType(
-            name,
-            price_by_size(room) * _discount(first),
-            room,
-            taints=taints_when_new(first),
-            pricing=Pricing(),
-        )
-        offerings += [
-            Offering(node_type, zone, _shared(there)) for zone, there in _by_zone(alike).items()
-        ]
-    return offerings
 
 
 def _stated(types: Sequence[NodeType], nodes: list[Node]) -> list[Offering]:

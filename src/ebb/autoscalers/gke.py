@@ -1,17 +1,20 @@
 """GKE's Cluster Autoscaler. Local storage keeps no node there."""
 
-from ebb.autoscalers.rules import PodRules
+from ebb.autoscalers import cluster_autoscaler
+from ebb.autoscalers.rules import AutoscalerFacts, PodRules
 from ebb.model.cluster import Cluster
 from ebb.model.markers import GKE_POOL
 from ebb.model.node_state import ComputeClass
 from ebb.model.objects import Node
 
-RULES = PodRules(
+_RULES = PodRules(
     empty_dir=False,
     read_only_host_path=False,
     static_pods=False,
     system_pods_lapse_from=(1, 32, 4, 1236000),
 )
+# It has no modes, since its threshold can be set only for the nodes of a custom ComputeClass.
+FACTS = AutoscalerFacts(_RULES, cluster_autoscaler.FACTS.opt_outs)
 
 
 def manages(node: Node) -> bool:

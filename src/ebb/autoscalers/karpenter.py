@@ -1,20 +1,31 @@
-"""Karpenter: which pods it evicts, and when its NodePools let a node go."""
+"""Karpenter: when its NodePools let a node go, how it packs pods, and how to set it up."""
 
 import math
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 
+import numpy as np
+
 from ebb.autoscalers.cron import Schedule
-from ebb.autoscalers.rules import Cap, PodRules
+from ebb.autoscalers.rules import AutoscalerFacts, Cap, Consolidation, PodRules, Tuning, opt_outs_of
 from ebb.model.cluster import Cluster
-from ebb.model.markers import NODE_POOL
+from ebb.model.markers import HOSTNAME, NODE_POOL, ZONE
 from ebb.model.node_removal import is_near_expiry
 from ebb.model.node_state import NodePool, PoolBudget
-from ebb.model.objects import Node
-from ebb.model.reasons import Code, Reason, counted
+from ebb.model.node_usage import must_move
+from ebb.model.objects import Node, Pod, PodShape
+from ebb.model.reasons import Code, Reason, counted, listed
+from ebb.model.spec.memo import per_shape
+from ebb.model.spec.rules import SpreadConstraint
 from ebb.model.spec.selectors import Labels, as_int64
+from ebb.scheduling.incoming_pod import IncomingPod
+from ebb.scheduling.moving_pods import MovingPod, MovingPods
+from ebb.scheduling.placer import Placer
 
 # Karpenter also evicts bare pods and writable hostPath data. ebb does not, unless it is told to.
-RULES = PodRules(
+_RULES = PodRules(
     empty_dir=False,
     read_only_host_path=False,
     system_pods=False,
@@ -24,7 +35,9 @@ RULES = PodRules(
     takes_waiver=False,
 )
 EMPTY, UNDERUTILIZED = "Empty", "Underutilized"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _DRIFTED = "Drifted"
+_BALANCED_FROM = 0.5
 BUILT_IN_ADVICE = (
     "EKS Auto Mode's built-in NodePools cannot be changed, so move the workloads to a NodePool of "
     "your own"
@@ -156,3 +169,110 @@ def _is_active(budget: PoolBudget, minute: float) -> bool | None:
         return None
     # For a day that never comes Karpenter gets the zero time, which is in the past.
     return hit is None or hit <= minute
+
+
+def mode_of(pool: NodePool | None) -> Consolidation:
+    is_calm = pool is not None and pool.policy == "WhenEmpty"
+    return Consolidation.WHEN_EMPTY if is_calm else Consolidation.WHEN_POSSIBLE
+
+
+def is_worth_draining(cluster: Cluster, node: Node, price_of: Callable[[Node], float]) -> bool:
+    """Under Balanced, it weighs a node's share of its pool's cost against its share of the pods."""
+    pool = pool_of(cluster, node)
+    if pool is None or pool.policy != "Balanced":
+        return True
+
+    def disruption(member: Node) -> int:
+        return 1 + sum(map(must_move, cluster.pods_by_node[member.name].values()))
+
+    peers = [peer for peer in cluster.nodes.values() if pool_of(cluster, peer) == pool]
+    saved = price_of(node) / (sum(map(price_of, peers)) or 1)
+    return saved >= _BALANCED_FROM * disruption(node) / sum(map(disruption, peers))
+
+
+class StrictPods(MovingPods):
+    """Karpenter packs pods by itself, and holds them even to their preferences."""
+
+    def incoming(self, pod: Pod) -> IncomingPod:
+        incoming_pod = super().incoming(pod)
+        return incoming_pod._replace(shape=strict(incoming_pod.shape))
+
+
+class FirstFit(Placer):
+    """Gives each pod the first node by name that accepts it."""
+
+    def find(self, moving: MovingPod) -> int | None:
+        nodes = np.flatnonzero(self.targets & moving.kind.allowed & ~moving.kind.filters.rejects())
+        return int(nodes[0]) if len(nodes) else None
+
+
+def most_cpu_first(moving: MovingPod) -> tuple[int, int, str]:
+    pod = moving.pod
+    return -pod.requests.get("cpu", 0), -pod.requests.get("memory", 0), pod.key
+
+
+@per_shape
+def strict(shape: PodShape) -> PodShape:
+    """Karpenter drops a preference only if a new node would not meet it either."""
+    apart = (term for _, term in shape.preferred_anti_affinity if term.topology_key == HOSTNAME)
+    return replace(
+        shape,
+        spread=tuple(map(_strict_spread, shape.spread)),
+        anti_affinity=(*shape.anti_affinity, *apart),
+    )
+
+
+def _strict_spread(rule: SpreadConstraint) -> SpreadConstraint:
+    if rule.topology_key == HOSTNAME:
+        # It could always launch an empty node, so the minimum counts as 0.
+        return rule._replace(hard=True, min_domains=sys.maxsize)
+    return rule._replace(hard=True) if rule.topology_key == ZONE else rule
+
+
+def marks_for_detached_pod(node: Node, pod: Pod, until: float) -> dict[str, str]:
+    """While it drains a node, it plans no room for a protected pod. This protection ends itself."""
+    if not manages(node) or pod.started is None:
+        return {}
+    return {DO_NOT_DISRUPT: f"{max(math.ceil(until - pod.started), 1)}s"}
+
+
+def missing_input(cluster: Cluster) -> Iterator[Reason]:
+    has_nodes = any(map(manages, cluster.nodes.values()))
+    if has_nodes and not cluster.every(NodePool) and "nodepools" not in cluster.forbidden:
+        message = (
+            "Karpenter manages some nodes, and no NodePool was found, so its budgets and freezes "
+            "are not known. Export them too: kubectl get nodepools -o json"
+        )
+        yield Reason(Code.MISSING_INPUT, message)
+
+
+def repacking_warnings(pools: Iterable[NodePool], now: float) -> Iterator[Reason]:
+    repacking = [
+        pool
+        for pool in pools
+        if mode_of(pool) is Consolidation.WHEN_POSSIBLE and not freeze(pool, UNDERUTILIZED, now)
+    ]
+    for is_built_in, fix in ((False, "Set"), (True, f"{BUILT_IN_ADVICE}, with")):
+        if names := sorted(
+            {pool.ref.name for pool in repacking if pool.is_built_in == is_built_in}
+        ):
+            message = (
+                f"Karpenter repacks NodePool {listed(names)} by evicting, so ebb saves neither "
+                f"nodes nor evictions there. {fix} consolidationPolicy: WhenEmpty"
+            )
+            yield Reason(Code.POOL_REPACKS, message, tuple(f"NodePool/{name}" for name in names))
+
+
+def _settings_for(tuning: Tuning) -> dict[str, object]:
+    policy = "WhenEmpty" if tuning.mode is Consolidation.WHEN_EMPTY else "WhenEmptyOrUnderutilized"
+    disruption = {"consolidationPolicy": policy, "consolidateAfter": tuning.delay}
+    return {"nodePool": {"spec": {"disruption": disruption}}}
+
+
+FACTS = AutoscalerFacts(
+    _RULES,
+    opt_outs_of("Karpenter"),
+    (Consolidation.WHEN_EMPTY, Consolidation.WHEN_POSSIBLE),
+    _settings_for,
+    bolder_than_ebb={"skip_nodes_with_bare_pods": False, "skip_nodes_with_host_path": False},
+)

@@ -1,24 +1,46 @@
 """Whose each node is, and what follows from that."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 from ebb.autoscalers import aks, cluster_autoscaler, gke, karpenter
-from ebb.autoscalers.autoscaler_flags import DEFAULT_DELAY, Flags, flags_of
-from ebb.autoscalers.rules import Cap, PodRules, with_switches
+from ebb.autoscalers.cluster_autoscaler import DEFAULT_DELAY, Flags, flags_of
+from ebb.autoscalers.rules import (
+    AutoscalerFacts,
+    Cap,
+    Consolidation,
+    PodRules,
+    Tuning,
+    with_switches,
+)
 from ebb.model.cluster import Cluster
 from ebb.model.node_state import AutoscalerStatus
 from ebb.model.objects import Node, Pod
-from ebb.model.reasons import Code, Reason
+from ebb.model.reasons import Code, Reason, counted
 from ebb.model.settings import AutoscalerSettings, NodeAutoscaler
 
-_RULES = {
-    NodeAutoscaler.KARPENTER: karpenter.RULES,
-    NodeAutoscaler.CLUSTER_AUTOSCALER: cluster_autoscaler.RULES,
-    NodeAutoscaler.GKE: gke.RULES,
-    NodeAutoscaler.AKS: aks.RULES,
-}
+
+def _settings_for_either(tuning: Tuning) -> dict[str, object]:
+    settings: dict[str, object] = {}
+    for facts in (karpenter.FACTS, cluster_autoscaler.FACTS):
+        if tuning.mode in facts.modes:
+            settings |= facts.settings_for(tuning)
+    return settings
+
+
 _CAREFUL = PodRules()
+FACTS = {
+    NodeAutoscaler.KARPENTER: karpenter.FACTS,
+    NodeAutoscaler.CLUSTER_AUTOSCALER: cluster_autoscaler.FACTS,
+    NodeAutoscaler.GKE: gke.FACTS,
+    NodeAutoscaler.AKS: aks.FACTS,
+    NodeAutoscaler.NONE: AutoscalerFacts(_CAREFUL),
+    NodeAutoscaler.UNKNOWN: AutoscalerFacts(
+        _CAREFUL, modes=tuple(Consolidation), settings_for=_settings_for_either
+    ),
+}
 _STATUS = "configmaps/cluster-autoscaler-status"
 _AUTOPILOT = Reason(
     Code.VIRTUAL_NODE,
@@ -74,8 +96,26 @@ class NodeAutoscalers:
         nodes = self._cluster.nodes.values()
         return bool(nodes) and all(self.of(node) is NodeAutoscaler.NONE for node in nodes)
 
+    def main(self) -> NodeAutoscaler:
+        """The one with the most nodes."""
+        if self.is_fixed_size:
+            return NodeAutoscaler.NONE
+        counts = Counter(map(self.of, self._cluster.nodes.values()))
+        known = counts.keys() - {NodeAutoscaler.NONE, NodeAutoscaler.UNKNOWN}
+        return max(sorted(known), key=counts.__getitem__, default=NodeAutoscaler.UNKNOWN)
+
+    def main_mode(self) -> Consolidation | None:
+        """The one in which the most nodes are, if that is known."""
+        modes: Counter[Consolidation] = Counter()
+        for node in self._cluster.nodes.values():
+            if self.of(node) is NodeAutoscaler.KARPENTER:
+                modes[karpenter.mode_of(karpenter.pool_of(self._cluster, node))] += 1
+            elif self.of(node) not in (NodeAutoscaler.NONE, NodeAutoscaler.UNKNOWN):
+                modes[Consolidation.WHEN_UNDERUSED] += 1
+        return max(modes, key=modes.__getitem__, default=None)
+
     def removal_delay(self, node: Node) -> float:
-        """The seconds that its manager may leave it standing once it is empty. 0 if not known."""
+        """The seconds that its autoscaler may keep it once it is empty. 0 if not known."""
         match self.of(node):
             case NodeAutoscaler.KARPENTER:
                 pool = karpenter.pool_of(self._cluster, node)
@@ -96,7 +136,7 @@ class NodeAutoscalers:
         """For the pods on that node."""
         if node_name not in self._rules:
             node = self._cluster.nodes.get(node_name)
-            rules = _RULES.get(self.of(node), _CAREFUL) if node else _CAREFUL
+            rules = FACTS[self.of(node)].rules if node else _CAREFUL
             if self._flags and node is None:
                 rules = replace(rules, expendable_below=self._flags.rules.expendable_below)
             elif self._flags and rules is cluster_autoscaler.RULES:
@@ -178,3 +218,25 @@ class NodeAutoscalers:
     @cached_property
     def _is_karpenter_alone(self) -> bool:
         return self.has_karpenter and not self._has_autoscaler
+
+
+def no_removal_warnings(cluster: Cluster, autoscalers: NodeAutoscalers) -> Iterator[Reason]:
+    """For settings under which emptying nodes saves nothing.
+
+    A fixed group beside nodes that do scale is usual, and gets no warning.
+    """
+    found = filter(None, map(autoscalers.why_never_removed, cluster.nodes.values()))
+    counts = Counter(why._replace(objects=()) for why in found)
+    is_fixed_size = autoscalers.is_fixed_size
+    for why, count in sorted(counts.items()):
+        if why.code == Code.SCALE_DOWN_DISABLED:
+            yield why._replace(message=f"{why.message}. That keeps {counted(count, 'node')}")
+        elif is_fixed_size:
+            said = f"ebb can save nothing on {counted(count, 'node')}. For each, {why.message}"
+            yield why._replace(message=said)
+
+
+def marks_against_counting_twice(node: Node, pod: Pod, until: float) -> dict[str, str]:
+    """Annotations for a detached pod, so that no autoscaler buys room for a second replacement."""
+    marks = karpenter.marks_for_detached_pod(node, pod, until)
+    return marks or cluster_autoscaler.marks_for_detached_pod(node)

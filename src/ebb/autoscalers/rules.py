@@ -1,9 +1,12 @@
-"""What every manager states."""
+"""What every node autoscaler's file states."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ebb.model.opt_outs import OPT_OUTS, OptOut
 from ebb.model.reasons import Reason
 from ebb.model.settings import AutoscalerSettings
 
@@ -32,7 +35,50 @@ class PodRules:
     expendable_below: int | None = -10
     """A pod of a lower priority neither keeps a node nor gets one."""
     takes_waiver: bool = True
-    """The manager reads `safe-to-evict`, so that is the cure to name."""
+    """The autoscaler reads `safe-to-evict`, so that is the fix to name."""
+
+
+class Consolidation(StrEnum):
+    """When an autoscaler removes a node."""
+
+    WHEN_EMPTY = "when-empty"
+    WHEN_UNDERUSED = "when-underused"
+    """As Cluster Autoscaler: once a node has been below the threshold for the delay."""
+    WHEN_POSSIBLE = "when-possible"
+    """As Karpenter: however full a node is, once no pod has come or gone for the delay."""
+
+
+class Tuning(NamedTuple):
+    """The settings of an autoscaler that decide when a node goes."""
+
+    mode: Consolidation
+    threshold: float
+    delay_seconds: float
+
+    @property
+    def delay(self) -> str:
+        """In minutes where it can be, since AKS takes nothing else."""
+        seconds = self.delay_seconds
+        return f"{seconds:.0f}s" if seconds % 60 else f"{seconds // 60:.0f}m"
+
+
+@dataclass(frozen=True)
+class AutoscalerFacts:
+    """What ebb and its simulator need to know of one autoscaler."""
+
+    rules: PodRules
+    opt_outs: tuple[OptOut, ...] = OPT_OUTS
+    """The annotations that it reads. ebb itself respects those of every tool."""
+    modes: tuple[Consolidation, ...] = ()
+    """Those that its users can choose for a whole cluster."""
+    settings_for: Callable[[Tuning], dict[str, object]] = lambda _: {}
+    """What its users must set, in its own words."""
+    bolder_than_ebb: Mapping[str, bool] = field(default_factory=dict)
+    """The settings of `nodes.manager` under which ebb would evict all that it evicts."""
+
+
+def opt_outs_of(tool: str) -> tuple[OptOut, ...]:
+    return tuple(opt_out for opt_out in OPT_OUTS if opt_out.tool == tool)
 
 
 @lru_cache(maxsize=64)

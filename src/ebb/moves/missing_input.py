@@ -2,10 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from ebb.autoscalers import cluster_autoscaler
+from ebb.autoscalers import cluster_autoscaler, karpenter
 from ebb.model.cluster import Cluster
-from ebb.model.markers import NODE_POOL
-from ebb.model.node_state import NodePool
 from ebb.model.reasons import Code, Reason, listed
 
 
@@ -20,20 +18,8 @@ def permission_warnings(forbidden: Collection[str]) -> Iterator[Reason]:
 
 def missing_input_warnings(cluster: Cluster) -> Iterator[Reason]:
     yield from permission_warnings(cluster.forbidden)
-    is_karpenter = any(NODE_POOL in node.labels for node in cluster.nodes.values())
-    if is_karpenter and not cluster.every(NodePool) and "nodepools" not in cluster.forbidden:
-        message = (
-            "Karpenter manages some nodes, and no NodePool was found, so its budgets and freezes "
-            "are not known. Export them too: kubectl get nodepools -o json"
-        )
-        yield Reason(Code.MISSING_INPUT, message)
-    has_groups = any(status.groups for status in cluster_autoscaler.statuses(cluster))
-    if not has_groups and not cluster.forbidden and cluster_autoscaler.is_running(cluster):
-        message = (
-            "Cluster Autoscaler runs here, and no readable status names its node groups, so their "
-            "minimums are not known. ebb reads the ConfigMap cluster-autoscaler-status"
-        )
-        yield Reason(Code.MISSING_INPUT, message)
+    yield from karpenter.missing_input(cluster)
+    yield from cluster_autoscaler.missing_input(cluster)
     if cluster.is_whole:
         return
     if unknown := sorted({*cluster.pods_by_node} - {"", *cluster.nodes}):

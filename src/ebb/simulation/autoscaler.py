@@ -9,7 +9,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from ebb.autoscalers.catalogue import Offering
-from ebb.autoscalers.rules import Cap
+from ebb.autoscalers.karpenter import FirstFit, StrictPods, is_worth_draining, most_cpu_first
+from ebb.autoscalers.rules import Cap, Consolidation
 from ebb.capacity.provisioning.new_nodes import provision
 from ebb.capacity.provisioning.node_replacement import find_replacements
 from ebb.capacity.provisioning.template_nodes import NodeSupply
@@ -22,10 +23,9 @@ from ebb.scheduling.layout import NodeState
 from ebb.scheduling.moving_pods import MovingPod, largest_first
 from ebb.scheduling.placer import Placer
 from ebb.simulation.cluster import SimulatedCluster
-from ebb.simulation.karpenter_packing import FirstFit, StrictPods, most_cpu_first
 from ebb.simulation.quick_fit import QuickFit
 from ebb.simulation.removal_rules import RemovalRules, is_karpenter
-from ebb.simulation.setup import Consolidation, Setup
+from ebb.simulation.setup import Setup
 
 _DISRUPTED_AT_ONCE = 0.1
 _MAX_FAILURES, _MAX_SWAP_CANDIDATES = 10, 4
@@ -41,7 +41,7 @@ class Launch(NamedTuple):
     replaces: tuple[str, ...] = ()
 
 
-class NodeAutoscaler:
+class SimulatedAutoscaler:
     """The model of Cluster Autoscaler or Karpenter."""
 
     def __init__(self, simulated: SimulatedCluster, supply: NodeSupply, setup: Setup) -> None:
@@ -197,7 +197,9 @@ class NodeAutoscaler:
                         any(pod.node_name != node.name for pod in pods)
                         or any(taken[cap] >= cap.allowed for cap in caps)
                         or rules.is_blocked(node)
-                        or not rules.is_worth_draining(node, self._supply.catalog.price_of)
+                        or not is_worth_draining(
+                            layout.cluster, node, self._supply.catalog.price_of
+                        )
                     ):
                         continue
                     if self._moves_all(pods, position, targets):

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebb.autoscalers.daemon_pods import room_beside
+from ebb.autoscalers.rules import Consolidation
 from ebb.capacity.provisioning.template_nodes import NodeSupply
 from ebb.model.node_kinds import is_virtual
 from ebb.model.objects import Pod, size_of
 from ebb.simulation.deployments import next_shape, scalable
-from ebb.simulation.setup import Case, Consolidation, Setup
+from ebb.simulation.setup import Case, Setup
 
 
 class Bound(NamedTuple):

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ebb.autoscalers.autoscaler_flags import (
+from ebb.autoscalers.catalogue import Catalog
+from ebb.autoscalers.cluster_autoscaler import (
     GPU_THRESHOLD,
     THRESHOLD,
 )
-from ebb.autoscalers.catalogue import Catalog
 from ebb.model.cluster import Cluster
 from ebb.model.deletion_cost import has_trace_of_ebb, own_mark
 from ebb.model.markers import (
@@ -119,5 +119,7 @@ def as_if_stock(observed: Cluster, now: float) -> Cluster:
 
 
 def _without_marks(pod: Pod) -> dict[str, str]:
-    ours = (MANAGED_COST, VICTIM_UNTIL, SHELTERED_UNTIL, *[DELETION_COST] * bool(own_mark(pod)))
+    ours = [MANAGED_COST, VICTIM_UNTIL, SHELTERED_UNTIL]
+    if own_mark(pod):
+        ours.append(DELETION_COST)
     return {key: value for key, value in pod.annotations.items() if key not in ours}

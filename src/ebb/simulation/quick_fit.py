@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebb.autoscalers.karpenter import strict
 from ebb.model.markers import ZONE
 from ebb.model.objects import Pod, PodShape
 from ebb.model.spec.memo import per_shape
 from ebb.scheduling.layout import Layout
 from ebb.scheduling.node_table import Mask
 from ebb.scheduling.spread import SpreadGroup, SpreadOnLayout, spread_groups
-from ebb.simulation.karpenter_packing import strict
 
 
 class _Zones(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.capacity.provisioning.template_nodes import NodeSupply
 from ebb.model.refs import Ref
-from ebb.simulation.autoscaler import NodeAutoscaler
+from ebb.simulation.autoscaler import SimulatedAutoscaler
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.deployments import Deployment, scalable
 from ebb.simulation.lower_bound import lower_bound
@@ -80,7 +80,7 @@ class Simulation:
             case.cluster.frozen(), case.now, setup.schedulers, random
         )
         self._supply = NodeSupply(case.catalog, DaemonPods(case.cluster))
-        self._autoscaler = NodeAutoscaler(simulated, self._supply, setup)
+        self._autoscaler = SimulatedAutoscaler(simulated, self._supply, setup)
         self._deployments = {ref: Deployment(simulated, ref) for ref in scalable(simulated.cluster)}
         self._policy = POLICIES[policy].start(simulated, setup)
         self._recorder = Recorder(simulated, case.catalog)

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum, StrEnum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ebb.autoscalers.catalogue import Catalog
+from ebb.autoscalers.rules import Consolidation
 from ebb.model.cluster import Cluster
 from ebb.model.refs import Ref
 from ebb.model.settings import EvictionSettings, LoopSettings, NodeSettings, Settings
@@ -30,16 +31,6 @@ class Stream(IntEnum):
 
     def of(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])
-
-
-class Consolidation(StrEnum):
-    """When the simulated autoscaler removes a node."""
-
-    WHEN_EMPTY = "when-empty"
-    WHEN_UNDERUSED = "when-underused"
-    """As Cluster Autoscaler: once a node has been below the threshold for the delay."""
-    WHEN_POSSIBLE = "when-possible"
-    """As Karpenter: however full a node is, once no pod has come or gone for the delay."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ebb.autoscalers import karpenter
-from ebb.autoscalers.kept_nodes import no_removal_warnings
+from ebb.autoscalers.registry import no_removal_warnings
 from ebb.model.cluster import Cluster
 from ebb.model.deletion_cost import has_foreign_cost
 from ebb.model.markers import ENABLED
@@ -19,31 +19,16 @@ from ebb.moves.view import ClusterView
 def node_pool_warnings(view: ClusterView) -> Iterator[Reason]:
     cluster, autoscalers = view.cluster, view.autoscalers
     kept: Counter[Reason] = Counter()
-    repacking: dict[bool, set[str]] = {False: set(), True: set()}
+    shrinking = []
     for node in filter(karpenter.manages, cluster.nodes.values()):
-        pool = karpenter.pool_of(cluster, node)
         if why := autoscalers.why_never_removed(node) or autoscalers.freeze(node, karpenter.EMPTY):
             kept[why] += 1
-        elif (
-            pool
-            and pool.policy != "WhenEmpty"
-            and not autoscalers.freeze(node, karpenter.UNDERUTILIZED)
-        ):
-            repacking[pool.is_built_in].add(pool.ref.name)
+        elif pool := karpenter.pool_of(cluster, node):
+            shrinking.append(pool)
     for why, count in sorted(kept.items()):
         said = why.message.removeprefix("its ")
         yield why._replace(message=f"{said}. It has {counted(count, 'node')}")
-    for is_built_in, pools in repacking.items():
-        if not pools:
-            continue
-        names = sorted(pools)
-        fix = f"{karpenter.BUILT_IN_ADVICE}, with" if is_built_in else "Set"
-        message = (
-            f"Karpenter repacks NodePool {listed(names)} by evicting, so ebb saves neither nodes "
-            f"nor evictions there. {fix} consolidationPolicy: WhenEmpty"
-        )
-        yield Reason(Code.POOL_REPACKS, message, tuple(f"NodePool/{name}" for name in names))
-
+    yield from karpenter.repacking_warnings(shrinking, view.now)
     # `ebb status` reads no volumes, but it reads all that shows who removes a node.
     whole = cluster.frozen()
     whole.is_whole = True

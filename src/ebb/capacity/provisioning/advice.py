@@ -19,7 +19,7 @@ from ebb.model.node_state import NodePool
 from ebb.model.node_usage import usage_of
 from ebb.model.objects import Node
 from ebb.model.progress import Progress, no_progress
-from ebb.model.reasons import Code, Reason, counted, listed
+from ebb.model.reasons import Code, Reason, listed
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import Plan
 from ebb.moves.view import ClusterView, NodeStanding
@@ -51,7 +51,7 @@ def advise(
     view: ClusterView, plan: Plan, options: PlanOptions, progress: Progress = no_progress
 ) -> Advice:
     cluster, catalog = view.cluster, view.catalog
-    warnings = unpriced(cluster, catalog)
+    warnings = catalog.warnings(cluster)
     waiting = [pod for pod in view.waiting_pods() if pod.key not in plan.waiting]
     kept = [cluster.nodes[kept.node] for kept in plan.keep]
     supply = NodeSupply(catalog, DaemonPods(cluster))
@@ -94,21 +94,6 @@ def advise(
 
 def new_node_name(index: int) -> str:
     return f"new-node-{index + 1}"
-
-
-def unpriced(cluster: Cluster, catalog: Catalog) -> list[Reason]:
-    names = sorted(
-        name
-        for name, node in cluster.nodes.items()
-        if not (catalog.type_of(node) or is_virtual(node))
-    )
-    if not catalog.is_stated or not names:
-        return []
-    message = (
-        f"the node types have no price for {counted(len(names), 'node')} ({listed(names)}), "
-        "so ebb prices those by size. Add their types to the file"
-    )
-    return [Reason(Code.UNPRICED_NODES, message, tuple(f"Node/{name}" for name in names))]
 
 
 def _after(cluster: Cluster, now: float, plan: Plan) -> Cluster:

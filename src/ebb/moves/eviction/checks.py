@@ -68,7 +68,9 @@ class EvictionChecks:
         now: float,
         manager: AutoscalerSettings,
         run: RunState,
+        opt_outs: Sequence[OptOut] = OPT_OUTS,
     ) -> None:
+        self._opt_outs = opt_outs
         self.autoscalers = NodeAutoscalers(cluster, now, manager)
         self._run = run
         self._in_scope: set[object] = set()
@@ -110,8 +112,12 @@ class EvictionChecks:
             yield freeze
         if is_starting(cluster, node, self._now) or is_uninitialized(node):
             yield Reason(Code.JOINING, "it is still joining the cluster", about)
-        for opt_out in OPT_OUTS if node.annotations else ():
-            if opt_out.on is On.NODE and opt_out.applies(node.annotations):
+        for opt_out in self._opt_outs:
+            if (
+                opt_out.key in node.annotations
+                and opt_out.on is On.NODE
+                and opt_out.applies(node.annotations)
+            ):
                 yield _opted_out("the node", opt_out, node.annotations, about)
         for pod in self._nominees.get(node.name, ()):
             message = f"its room is promised to {pod.key}, which is about to start there"
@@ -231,13 +237,9 @@ class EvictionChecks:
 
     def lasting_blockers(self, pod: Pod, may_be_scaled_away: bool = False) -> Iterator[Reason]:
         """Those that node autoscalers respect too, and that no waiting cures."""
-        stays = pod.belongs_to_node
-        for opt_out in OPT_OUTS if pod.annotations else ():
-            age = None if pod.started is None else self._now - pod.started
-            counts = opt_out.on is On.ANY_POD or (opt_out.on is On.POD and not stays)
-            if counts and opt_out.applies(pod.annotations, age):
-                yield _opted_out(pod.key, opt_out, pod.annotations, (str(pod.ref),))
-        if stays:
+        if pod.annotations:
+            yield from self._opt_outs_of(pod)
+        if pod.belongs_to_node:
             blocks = pod.is_static and self.autoscalers.rules(pod.node_name).static_pods
             if blocks and not is_part_of_each_node(self._cluster, pod):
                 yield blocker_for(
@@ -245,6 +247,13 @@ class EvictionChecks:
                 )
         elif not may_be_scaled_away and not is_waived(pod.annotations):
             yield from filter(None, self._by_autoscaler(pod))
+
+    def _opt_outs_of(self, pod: Pod) -> Iterator[Reason]:
+        age = None if pod.started is None else self._now - pod.started
+        for opt_out in self._opt_outs:
+            counts = opt_out.on is On.ANY_POD or (opt_out.on is On.POD and not pod.belongs_to_node)
+            if counts and opt_out.applies(pod.annotations, age):
+                yield _opted_out(pod.key, opt_out, pod.annotations, (str(pod.ref),))
 
     def _by_autoscaler(self, pod: Pod) -> Iterator[Reason | None]:
         cluster, rules = self._cluster, self.autoscalers.rules(pod.node_name)

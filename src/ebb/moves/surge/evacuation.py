@@ -4,6 +4,8 @@ import math
 
 from msgspec.structs import replace
 
+from ebb.autoscalers.registry import marks_against_counting_twice
+from ebb.autoscalers.spot import longest_hold
 from ebb.model.availability import is_available
 from ebb.model.cluster import Cluster
 from ebb.model.moves import Hold, MoveKind, hold_of, surge_of
@@ -15,7 +17,6 @@ from ebb.moves.eviction.move_rules import MoveRules
 from ebb.moves.eviction.pdbs import Pdbs
 from ebb.moves.eviction.quotas import Quotas
 from ebb.moves.run_state import RunState
-from ebb.moves.surge.autoscalers import longest_hold, marks_against_counting_twice
 from ebb.moves.surge.in_flight import may_finish, new_surge, replacement_of, why_cannot_surge
 from ebb.moves.surge.queue import Queue, hold_after_request, is_being_asked_for
 from ebb.moves.surge.steps import Action, Situation, Step, Verdict

@@ -44,6 +44,7 @@ def simulate(
     """
     from dataclasses import replace
 
+    from ebb.autoscalers.rules import Consolidation
     from ebb.cli.commands.simulate.recommendation_report import print_recommendation
     from ebb.cli.commands.simulate.records import Records, with_prometheus
     from ebb.cli.commands.simulate.report import print_comparison
@@ -62,7 +63,7 @@ def simulate(
     from ebb.simulation.policies.registry import policies_named
     from ebb.simulation.recommendation.frontier import Frontier, Point
     from ebb.simulation.recommendation.trials import trials, usual_trials
-    from ebb.simulation.setup import Consolidation, Setup, Trial
+    from ebb.simulation.setup import Setup, Trial
 
     wrong_threshold = InputError("--threshold goes with --consolidate when-underused")
     if threshold and consolidate not in (None, own.Consolidate.WHEN_UNDERUSED):

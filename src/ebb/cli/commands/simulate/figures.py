@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+from ebb.autoscalers.rules import Consolidation
 from ebb.model.money import HOURS_A_MONTH, PriceSource
 from ebb.model.reasons import counted
 from ebb.simulation.comparison import MIN_SHARE, Comparison, Range
 from ebb.simulation.policies.registry import STOCK
 from ebb.simulation.run import Figures
-from ebb.simulation.setup import Consolidation, Setup
+from ebb.simulation.setup import Setup
 
 
 class Column(NamedTuple):

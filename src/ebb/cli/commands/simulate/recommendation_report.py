@@ -6,6 +6,7 @@ import yaml
 from rich.console import RenderableType
 from rich.table import Table
 
+from ebb.autoscalers.rules import Consolidation
 from ebb.cli.commands.simulate.figures import (
     EVICTIONS,
     OVER_SKEW,
@@ -23,7 +24,7 @@ from ebb.simulation.comparison import MIN_SHARE, Comparison, changes
 from ebb.simulation.policies.registry import CONSOLIDATE, STOCK
 from ebb.simulation.recommendation.frontier import Frontier, Point
 from ebb.simulation.recommendation.settings import autoscaler_settings, helm_values
-from ebb.simulation.setup import Consolidation, Trial
+from ebb.simulation.setup import Trial
 
 _TITLES = {
     "nodePool": "In each Karpenter NodePool:",

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ebb.autoscalers.catalogue import Catalog, NodeType
-from ebb.autoscalers.reported_prices import ReportedCatalog
-from ebb.capacity.provisioning.advice import unpriced
 from ebb.cli.output.progress import progress_bar
 from ebb.cli.read_cluster import ClusterInput
 from ebb.inputs.prometheus.client import Prometheus
@@ -14,7 +12,7 @@ from ebb.inputs.prometheus.replica_counts import replica_counts
 from ebb.model.cluster import Cluster
 from ebb.model.objects import Node
 from ebb.model.policies import Hpa
-from ebb.model.reasons import Code, Reason, counted, listed
+from ebb.model.reasons import Code, Reason, listed
 from ebb.simulation.history import Recording
 from ebb.simulation.setup import Setup
 
@@ -29,17 +27,9 @@ class Records(NamedTuple):
     warnings: Sequence[Reason] = ()
 
     def catalog(self, offered: Iterable[Node], cluster: Cluster) -> tuple[Catalog, list[Reason]]:
-        if not self.prices:
-            catalog = Catalog(offered, self.types)
-            return catalog, unpriced(cluster, catalog)
-        reported = ReportedCatalog(offered, cluster.nodes, self.prices)
-        names = sorted(name for name, node in cluster.nodes.items() if not reported.has_price(node))
-        message = (
-            f"Prometheus has no price for {counted(len(names), 'node')} ({listed(names)}), so ebb "
-            "estimates those by size, at the others' rate"
-        )
-        objects = tuple(f"Node/{name}" for name in names)
-        return reported, [Reason(Code.UNPRICED_NODES, message, objects)] if names else []
+        reported = [(cluster.nodes[name], price) for name, price in sorted(self.prices.items())]
+        catalog = Catalog(offered, self.types, reported=reported)
+        return catalog, catalog.warnings(cluster)
 
 
 def with_prometheus(

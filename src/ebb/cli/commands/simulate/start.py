@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ebb.autoscalers import karpenter
-from ebb.autoscalers.kept_nodes import no_removal_warnings
-from ebb.autoscalers.registry import NodeAutoscalers
+from ebb.autoscalers.registry import NodeAutoscalers, no_removal_warnings
+from ebb.autoscalers.rules import Consolidation
 from ebb.cli.commands.simulate.records import Records
 from ebb.cli.read_cluster import ClusterInput
 from ebb.errors import InputError
@@ -17,9 +17,7 @@ from ebb.model.settings import NodeAutoscaler
 from ebb.moves.missing_input import missing_input_warnings
 from ebb.simulation.history import matched
 from ebb.simulation.observed import Observed, as_if_stock
-from ebb.simulation.recommendation.trials import main_autoscaler
-from ebb.simulation.removal_rules import own_consolidation
-from ebb.simulation.setup import DAY, Consolidation, Setup, Subject
+from ebb.simulation.setup import DAY, Setup, Subject
 
 _LONGEST_HISTORY_DAYS = 92
 
@@ -93,8 +91,8 @@ def from_cluster(
         else f"{counted(len(observed.replica_ranges()), 'HPA')} on a daily cycle"
     )
     warnings += observed.warnings()
-    mode = own_consolidation(cluster, cluster_input.now, setup.nodes.manager)
-    manager = main_autoscaler(cluster, cluster_input.now, setup.nodes.manager)
+    mode = autoscalers.main_mode()
+    manager = autoscalers.main()
     title, seen = f"{size}, with {demand}", cluster_input[:2]
     return SimulationInput(
         title, observed, setup, warnings, catalog.pricing, seen, mode, manager, tuple(built_in)

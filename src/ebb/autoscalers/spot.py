@@ -1,17 +1,16 @@
-"""What a move must know of the node's provider, and of an autoscaler that is draining the node."""
+"""How long a cloud provider lets a pod live on a spot node that it may be taking away."""
 
 import math
 
+from ebb.autoscalers.cluster_autoscaler import SCALE_DOWN_TAINT
 from ebb.model.cluster import Cluster
-from ebb.model.markers import DRAINING_TAINT, NODE_POOL, NOTICE_TAINTS
+from ebb.model.markers import DRAINING_TAINT, NOTICE_TAINTS
 from ebb.model.node_kinds import is_spot
 from ebb.model.objects import Node, Pod
 
 _AWS_NOTICE_SECONDS, _SHORT_NOTICE_SECONDS = 120, 30
 _SHORT_NOTICE_DOMAINS = ("azure.com", "google.com", "gke.io", "k8s.gcp")
 _PREEMPTIBLE = "cloud.google.com/gke-preemptible"
-_SCALE_DOWN_TAINT = "ToBeDeletedByClusterAutoscaler"
-DO_NOT_DISRUPT, CONFIG_SOURCE = "karpenter.sh/do-not-disrupt", "kubernetes.io/config.source"
 
 
 def longest_hold(cluster: Cluster, node: Node, pod: Pod) -> float:
@@ -31,18 +30,4 @@ def _goes_by_choice(cluster: Cluster, node: Node) -> bool:
     claim = cluster.claim_of(node.name)
     if claim and claim.is_disrupted_by_choice:
         return True
-    return bool(node.taint(_SCALE_DOWN_TAINT) or node.taint(DRAINING_TAINT))
-
-
-def marks_against_counting_twice(node: Node, pod: Pod, until: float) -> dict[str, str]:
-    """Annotations for a lent pod. Without them, the autoscaler buys room for a second replacement.
-
-    While it drains a node, it plans for each pod there as if that pod were still to be made again.
-    """
-    if NODE_POOL in node.labels and pod.started is not None:
-        # Karpenter leaves out a protected pod. This form of protection ends by itself.
-        return {DO_NOT_DISRUPT: f"{max(math.ceil(until - pod.started), 1)}s"}
-    if node.taint(_SCALE_DOWN_TAINT):
-        # Cluster Autoscaler leaves out a pod that is not from the API. The kubelet ignores this.
-        return {CONFIG_SOURCE: "kube-ebb"}
-    return {}
+    return bool(node.taint(SCALE_DOWN_TAINT) or node.taint(DRAINING_TAINT))
