@@ -177,3 +177,18 @@ def effects_compared(cluster):
 
 def test_a_moves_effects_are_those_of_trying_each_node():
     assert sum(effects_compared(random_cluster(seed)) for seed in SEEDS) > 500
+
+
+def test_the_rules_read_for_one_pod_are_all_that_touch_it():
+    compared = 0
+    for cluster in map(random_cluster, SEEDS):
+        layout = Layout(cluster)
+        every = Violations(layout)
+        for pod in cluster.pods_by_node["h0"].values():
+            some, want = (
+                sorted((rule.reason, rule.amount()) for rule in rules.touching(pod.shape))
+                for rules in (Violations(layout, [pod]), every)
+            )
+            assert some == want
+            compared += len(want)
+    assert compared > 20

@@ -202,6 +202,11 @@ class Cluster:
         owner = self.workloads.get(item.owner.ref) if item.owner else None
         return owner if owner is not None and _owns(owner, item.owner) else None
 
+    def pods_of_workload(self, ref: Ref) -> list[Pod]:
+        """Its own, and those of the workloads that it owns."""
+        owners = [ref, *self._workloads_by_owner[ref]]
+        return [pod for owner in owners for pod in self.pods_by_owner[owner].values()]
+
     def replica_sets_of(self, owner: Ref) -> list[Workload]:
         known = self.workloads.get(owner)
         return [

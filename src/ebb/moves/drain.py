@@ -72,10 +72,10 @@ def plan_drain(
         key=lambda pod: (pod.key in later, -pod.requests.get("cpu", 0), pod.key),
     )
     idle_first = sorted(by_size, key=lambda pod: (pod.key in later, view.run.busy.get(pod.key, 0)))
-    plan = _Drain(view, request).plan(idle_first)
+    plan = _Drain(view, request, idle_first).plan()
     if idle_first != by_size and _unplaced(plan):
         # The idle pods may have taken the only room for a larger, busy one.
-        return min(plan, _Drain(view, request).plan(by_size), key=_unplaced)
+        return min(plan, _Drain(view, request, by_size).plan(), key=_unplaced)
     return plan
 
 
@@ -94,7 +94,7 @@ def place_for_second_copy(view: ClusterView, pod: Pod) -> str | None:
     None if the pod itself is in its way.
     """
     # Their drain goes on in any case, and a skew is better than a Pending pod.
-    drain = _Drain(view, DrainRequest((pod.node_name,), force=True))
+    drain = _Drain(view, DrainRequest((pod.node_name,), force=True), [pod])
     if not drain.place(pod, (MoveKind.REPLACE_FIRST, MoveKind.EVICT_FIRST)):
         return ""
     [move] = drain.commands[0].moves
@@ -109,19 +109,20 @@ def left_behind(view: ClusterView, request: DrainRequest) -> list[Reason]:
 class _Drain:
     """The policy for nodes that must go: any place will do that breaks no required rule."""
 
-    def __init__(self, view: ClusterView, request: DrainRequest) -> None:
+    def __init__(self, view: ClusterView, request: DrainRequest, pods: list[Pod]) -> None:
         # As with kubectl, system pods and operators' pods are no obstacle.
         self._view = view = view.with_autoscaler_rules(
             skip_nodes_with_system_pods=False, skip_nodes_with_custom_controller_pods=False
         )
         self._request = request
+        self._pods = pods
         drained = set(request.nodes)
         nodes = [
             _cordoned(node) if name in drained else node
             for name, node in sorted(view.cluster.nodes.items())
         ]
         self._layout = layout = view.layout(nodes)
-        self._planner = Planner(view, layout, Violations(layout))
+        self._planner = Planner(view, layout, Violations(layout, pods))
         self._others = np.array([node.name not in drained for node in nodes], dtype=bool)
         standings = view.standings(nodes)
         self._targets = standings <= NodeStanding.SHORT_LIVED
@@ -130,7 +131,8 @@ class _Drain:
         self._blockers = DrainBlockers(view, request.force, request.deletes_empty_dirs)
         self.commands: list[Command] = []
 
-    def plan(self, pods: list[Pod]) -> DrainPlan:
+    def plan(self) -> DrainPlan:
+        pods = self._pods
         stuck = [Stuck(pod, reasons) for pod in pods if (reasons := self._blockers.of(pod))]
         blocked = {pod.key for pod, _ in stuck}
         movable = (pod for pod in pods if pod.key not in blocked)

@@ -87,7 +87,7 @@ class _Rebalancer:
         self._cluster = view.cluster
         self._progress = progress
         self._layout = layout = view.layout()
-        self._violations = Violations(layout, with_preferences, progress)
+        self._violations = Violations(layout, None, with_preferences, progress)
         self._planner = Planner(view, layout, self._violations)
         self._broken = [
             violation

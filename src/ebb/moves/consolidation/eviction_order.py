@@ -49,7 +49,8 @@ class EvictionOrderSearch:
         self._simulator, self._layout = candidates.simulator, candidates.layout
         self._view = view = candidates.view
         self._random = np.random.default_rng(0)
-        self._violations = Violations(candidates.layout, progress=progress)
+        pods = [pod for node in candidates.nodes for pod in candidates.usages[node].moving_pods]
+        self._violations = Violations(candidates.layout, pods, progress=progress)
         self._planner = Planner(view, candidates.layout, self._violations, self._random.choice)
         self._progress = progress
         nodes = candidates.layout.table.nodes

@@ -28,7 +28,7 @@ def why_misplaced(
         if pod.key != old.key:
             layout.remove_pod(pod)
     layout.remove_pod(new)
-    rules = list(Violations(layout).touching(old.shape))
+    rules = list(Violations(layout, [old]).touching(old.shape))
     if may_skew and not is_voluntary:
         rules = [rule for rule in rules if rule.reason.code not in REDUNDANCY_CODES]
     if may_skew:

@@ -5,7 +5,7 @@ StatefulSet's or an operator's pods, unless one has a majority already.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -112,13 +112,19 @@ class KeepsQuorum:
         return [self._counter.at(ALL)]
 
 
-def redundancy_rules(layout: Layout) -> Iterator[KeepsZones | KeepsQuorum]:
-    """Each compares with the layout as it is now."""
+def redundancy_rules(
+    layout: Layout, moving: Iterable[Pod] | None = None
+) -> Iterator[KeepsZones | KeepsQuorum]:
+    """For the workloads of the `moving` pods, or for all. Each compares with the present layout."""
     cluster = layout.cluster
+    shapes: Iterable[PodShape] = cluster.pods_by_shape
+    if moving is not None:
+        workloads = {workload_of(cluster, pod) for pod in moving}
+        shapes = {pod.shape for ref in workloads for pod in cluster.pods_of_workload(ref)}
     # One pod stands for each shape.
     by_group: defaultdict[Ref, list[Pod]] = defaultdict(list)
     by_quorum: defaultdict[Ref, list[Pod]] = defaultdict(list)
-    for shape in cluster.pods_by_shape:
+    for shape in shapes:
         alike = cluster.pods_by_shape[shape]
         pod = alike[min(alike)]
         if pod.owner is None or pod.belongs_to_node:

@@ -1,13 +1,13 @@
 """How far a layout is from each rule that its pods state, as a number that follows every move."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ebb.model.objects import PodShape
+from ebb.model.objects import Pod, PodShape
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Reason
 from ebb.model.spec.rules import PodTerm
@@ -44,11 +44,16 @@ class Violations:
     """Every rule of a layout, found by the pods whose moves change it."""
 
     def __init__(
-        self, layout: Layout, with_preferences: bool = False, progress: Progress = no_progress
+        self,
+        layout: Layout,
+        moving: Collection[Pod] | None = None,
+        with_preferences: bool = False,
+        progress: Progress = no_progress,
     ) -> None:
+        """If only some pods will be `moving`, it saves time to name them."""
         self.all: list[Violation] = []
         self._by_shape: defaultdict[PodShape, list[Violation]] = defaultdict(list)
-        for violation in _violations(layout, with_preferences):
+        for violation in _violations(layout, moving, with_preferences):
             progress("Reading the rules", 0, 0)
             self.all.append(violation)
             for shape in violation.shapes:
@@ -62,11 +67,14 @@ def node_signature(violations: Iterable[Violation], node: int) -> tuple[int, ...
     return tuple(column.item(node) for violation in violations for column in violation.columns)
 
 
-def _violations(layout: Layout, with_preferences: bool) -> Iterator[Violation]:
+def _violations(
+    layout: Layout, moving: Collection[Pod] | None, with_preferences: bool
+) -> Iterator[Violation]:
     by_shape = layout.cluster.pods_by_shape
+    shapes = by_shape if moving is None else _concerned(layout, {pod.shape for pod in moving})
     spreads: dict[SpreadGroup, list[PodShape]] = {}
     anti_affinities: dict[tuple[int, PodTerm], list[PodShape]] = {}
-    for shape in sorted(by_shape, key=lambda shape: min(by_shape[shape])):
+    for shape in sorted(shapes, key=lambda shape: min(by_shape[shape])):
         if shape.affinity:
             yield _missing_partner(layout, shape, shape.affinity, 0)
         if shape.node_filter != ANY_NODE:
@@ -77,21 +85,44 @@ def _violations(layout: Layout, with_preferences: bool) -> Iterator[Violation]:
         terms = [(0, term) for term in shape.anti_affinity]
         if with_preferences:
             terms += [preferred for preferred in shape.preferred_anti_affinity if preferred.weight]
-            for weight, term in shape.preferred_affinity:
-                yield from [_missing_partner(layout, shape, (term,), weight)] if weight else ()
-            for weight, node_term in shape.preferred_nodes:
-                wanted = NodeFilter(terms=(node_term,))
-                yield from [_wrong_node(layout, shape, wanted, weight)] if weight else ()
+            yield from _attractions(layout, shape)
         for key in terms:
             anti_affinities.setdefault(key, []).append(shape)
-    yield from (_conflicts(layout, *key, shapes) for key, shapes in anti_affinities.items())
-    yield from (_excess(layout, group, shapes) for group, shapes in spreads.items())
-
-    for kept in redundancy_rules(layout):
+    yield from (_conflicts(layout, *key, carriers) for key, carriers in anti_affinities.items())
+    yield from (_excess(layout, group, carriers) for group, carriers in spreads.items())
+    for kept in redundancy_rules(layout, moving):
         # No pod states these, and they start out met. So they only ever forbid a move.
         yield Violation(
             kept.rule, True, frozenset(), kept.shapes, kept.lost, [kept.column], kept.arrivals
         )
+
+
+def _concerned(layout: Layout, moving: set[PodShape]) -> set[PodShape]:
+    """The shapes that state a required rule which the moves of these could change."""
+    cluster, rules, found = layout.cluster, layout.rules, set(moving)
+    own_terms = {term for shape in moving for term in shape.anti_affinity}
+    for shape in cluster.shapes_with_pod_terms:
+        if not own_terms.isdisjoint(shape.anti_affinity):
+            found.add(shape)
+    for shape in moving:
+        for indexed in (*rules.affinity.selecting(shape), *rules.anti_affinity.selecting(shape)):
+            found.update(indexed.carriers)
+    for namespace in {shape.namespace for shape in moving}:
+        for shape in cluster.shapes_with_spread[namespace]:
+            selectors = (group.selector for group in spread_groups(shape) if group.hard)
+            if any(moving.intersection(cluster.shapes_matching(namespace, s)) for s in selectors):
+                found.add(shape)
+    return found
+
+
+def _attractions(layout: Layout, shape: PodShape) -> Iterator[Violation]:
+    """Its preferred pod and node affinities."""
+    for weight, term in shape.preferred_affinity:
+        if weight:
+            yield _missing_partner(layout, shape, (term,), weight)
+    for weight, node_term in shape.preferred_nodes:
+        if weight:
+            yield _wrong_node(layout, shape, NodeFilter(terms=(node_term,)), weight)
 
 
 def _force(weight: int) -> str:
