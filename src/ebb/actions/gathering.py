@@ -20,13 +20,13 @@ from ebb.steering.framework import Gathering
 from ebb.steering.plugin_guard import PluginFailed
 from ebb.steering.profiles import BUILT_IN, ProfilePlugin
 
-# Each call through the proxy needs a TLS connection, often from far away, and no webhook waits.
+# Calls through the proxy get longer: each needs its own TLS connection, and no webhook is waiting.
 _PROXY_SECONDS = 5
 _CLOSING_SECONDS = 0.05
 _NOT_ASKED = Reason(Code.PODS_NOT_ASKED, "the pods' load is not read without --ask-pods")
 
 Observer = Callable[[Iterable[Answer], float], None]
-"""Hears how each pod answered, and the seconds that it all took."""
+"""Is called with each pod's answer, and with the seconds that the gathering took."""
 
 
 class Gatherer:
@@ -53,7 +53,7 @@ class Gatherer:
     @classmethod
     def for_cli(cls, client: Client, config: Config, asks_pods: bool) -> "Gatherer":
         gatherer = cls(client, config, asks_pods, through_proxy=not client.connection.in_cluster)
-        # Even with nothing to gather, so that a drain warns of a forgotten --ask-pods.
+        # It runs even with nothing to gather, so that a drain warns of a forgotten --ask-pods.
         gatherer.is_needed = True
         return gatherer
 
@@ -64,7 +64,7 @@ class Gatherer:
         pods: Sequence[Pod] | None = None,
         seconds: float | None = None,
     ) -> Facts:
-        """By default about all its pods. `seconds` can only shorten the deadline."""
+        """Asks about `pods`, or else about all its pods. `seconds` can only shorten the limit."""
         workload = cluster.owner_of(replica_set) or replica_set
         entries = [
             entry
@@ -76,7 +76,7 @@ class Gatherer:
         started = self._client.clock.monotonic()
         candidates = cluster.active_pods(replica_set) if pods is None else pods
         steps = [
-            _Step(entry, self._pod_client if self._asks_pods else None, candidates)
+            _PluginRun(entry, self._pod_client if self._asks_pods else None, candidates)
             for entry in entries
         ]
         tasks = [asyncio.create_task(step.run(replica_set, workload)) for step in steps]
@@ -101,7 +101,7 @@ class Gatherer:
         return PodClient(self._client, self._through_proxy)
 
 
-class _Step:
+class _PluginRun:
     """One plugin's `gather`."""
 
     def __init__(
@@ -165,7 +165,7 @@ class _Step:
             except NoAnswer as failure:
                 self.answers[pod.name] = failure.why
 
-        # The others go first whatever they say, and are the likeliest to hang.
+        # Unready pods are not asked: they go first anyway, and are the most likely to hang.
         ready = [pod for pod in self._pods if pod.ready]
         self.answers.update((pod.name, Answer.TIMEOUT) for pod in ready)
         async with self._connect() as client:

@@ -1,4 +1,4 @@
-"""The cluster after it has lost some nodes at once, with no drain and no regard for budgets."""
+"""The cluster after it has lost some nodes at once, with no drain and no regard for PDBs."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -49,9 +49,9 @@ class NodeLoss(NamedTuple):
 
     nodes: list[str]
     pods: int
-    """On those nodes, but for DaemonSets' and static ones."""
+    """The pods on those nodes, without DaemonSet pods and static pods."""
     placed: int
-    """Of them, those whose replacements fit on the other nodes."""
+    """How many of those pods have a replacement that fits on the other nodes."""
     findings: list[Finding]
     advice: Advice
 
@@ -71,18 +71,13 @@ def lose_nodes(view: ClusterView, selectors: list[Selector], namespace: str | No
     hopeless = {workload_of(cluster, pod) for pod, _ in provisioning.unplaced}
     findings = [
         *_down(cluster, displaced, {node.name for node in lost}),
-        *_below_budget(cluster, displaced),
+        *_below_pdb(cluster, displaced),
         *_nowhere_to_go(cluster, stuck, hopeless),
         *_waiting(cluster, replaced, waiting, stuck),
         *_unknown(cluster, unknown),
     ]
-    findings.sort(
-        key=lambda finding: (
-            list(Severity).index(finding.severity),
-            list(LossCode).index(LossCode(finding.code)),
-            finding.workload,
-        )
-    )
+    codes: list[str] = list(LossCode)
+    findings.sort(key=lambda found: (found.severity.rank, codes.index(found.code), found.workload))
     return NodeLoss(
         [node.name for node in lost],
         len(displaced),
@@ -177,12 +172,13 @@ def _down(cluster: Cluster, displaced: list[Pod], lost: set[str]) -> Iterator[Fi
             yield _finding(LossCode.DROPS_TO_ZERO, Severity.ERROR, ref, f"it loses {which}", ready)
 
 
-def _below_budget(cluster: Cluster, displaced: list[Pod]) -> Iterator[Finding]:
+def _below_pdb(cluster: Cluster, displaced: list[Pod]) -> Iterator[Finding]:
     pdbs = Pdbs(cluster)
     losses: dict[Pdb, list[Pod]] = {}
     for pod in displaced:
-        for pdb in pdbs.covering(pod.shape) if pod.ready else ():
-            losses.setdefault(pdb, []).append(pod)
+        if pod.ready:
+            for pdb in pdbs.covering(pod.shape):
+                losses.setdefault(pdb, []).append(pod)
     for pdb, pods in losses.items():
         status = pdbs.status(pdb.ref)
         if (left := max(0, status.healthy - len(pods))) < status.desired:
@@ -198,10 +194,12 @@ def _below_budget(cluster: Cluster, displaced: list[Pod]) -> Iterator[Finding]:
 def _nowhere_to_go(cluster: Cluster, stuck: _Why, hopeless: set[Ref]) -> Iterator[Finding]:
     why, may_grow = {pod.key: text for pod, text in stuck}, may_add_nodes(cluster)
     for ref, pods in _by_workload(cluster, (pod for pod, _ in stuck)).items():
-        outlook = (
-            "New nodes would not place them all" if len(pods) > 1 else "No new node would help"
-        )
-        outlook = outlook if ref in hopeless else "New nodes would help"
+        if ref not in hopeless:
+            outlook = "New nodes would help"
+        elif len(pods) > 1:
+            outlook = "New nodes would not place them all"
+        else:
+            outlook = "No new node would help"
         severity = Severity.WARNING if may_grow and ref not in hopeless else Severity.ERROR
         message = f"no place for {counted(len(pods), 'pod')}: {why[pods[0].key]}. {outlook}"
         yield _finding(LossCode.NOWHERE_TO_GO, severity, ref, message, pods)

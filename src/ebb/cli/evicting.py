@@ -17,6 +17,7 @@ from ebb.actions.disruption.result import DisruptionResult
 from ebb.actions.gathering import Gatherer
 from ebb.actions.writers import registration
 from ebb.cli.output.console import say
+from ebb.cli.output.disruption import goes_down
 from ebb.cli.read_cluster import warn_of_detached_pods
 from ebb.errors import ClusterError, EbbError, InputError, LeftUndone
 from ebb.inputs.decoding.resources import (
@@ -40,7 +41,7 @@ from ebb.kube.worker_threads import in_worker
 from ebb.model.cluster import Cluster
 from ebb.model.ownership import workload_of
 from ebb.model.printable import printable_lines
-from ebb.model.reasons import Code, Reason, listed
+from ebb.model.reasons import Reason, listed
 from ebb.model.times import parse_duration
 from ebb.moves.commands import Move
 from ebb.moves.run_state import RunState
@@ -83,7 +84,8 @@ async def live_cluster(
     async with connected(connection) as client, AsyncExitStack() as stack:
         cache = Cache(client, BUILT_IN, OPTIONAL, all_annotations=config.all_annotations)
         await cache.sync()
-        for ref in cache.unreadable:
+        if cache.unreadable:
+            ref = next(iter(cache.unreadable))
             raise ClusterError(f"{ref} cannot be read, so no answer would be safe")
         cache.cluster.is_whole = True
         if not dry_run:
@@ -101,11 +103,7 @@ async def live_cluster(
 
 def as_agreed(run: RunState, cluster: Cluster, moves: Iterable[Move]) -> RunState:
     """A run may take down only the workloads for which its plan has said so."""
-    going_down = {
-        workload_of(cluster, move.pod)
-        for move in moves
-        if any(warning.code == Code.GOES_DOWN for warning in move.warnings)
-    }
+    going_down = {workload_of(cluster, move.pod) for move in moves if goes_down(move)}
     return dataclasses.replace(run, allows_downtime=False, agreed_downtime=going_down)
 
 
@@ -128,7 +126,7 @@ async def with_rights(client: Client, run: RunState) -> tuple[RunState, list[Rea
 
 async def confirm(question: str) -> None:
     print(f"{printable_lines(question)} [y/N] ", end="", file=sys.stderr, flush=True)
-    # Not through sys.stdin, whose lock a thread that is still reading would hold at exit.
+    # This avoids sys.stdin: a thread that is still reading it would hold its lock at exit.
     answer = await in_worker(lambda: os.read(0, 1024))
     if answer.strip().lower() not in (b"y", b"yes"):
         raise LeftUndone("not confirmed, so nothing was changed")

@@ -87,19 +87,14 @@ def ebb(
 def main() -> None:
     # NumPy would start a thread for each core, for linear algebra that ebb never does.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Else Python searches all that ebb has read for garbage, on its way out.
+    # Without this, Python would search everything that ebb has read for garbage when it exits.
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # Whatever the locale, as kubectl does.
+        # Like kubectl, ebb writes UTF-8 in every locale.
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        app(
-            [
-                _KUBECTL_SPELLINGS.get(word, word)
-                for word in sys.argv[1:]
-                if word != "--dry-run=none"
-            ]
-        )
+        words = [word for word in sys.argv[1:] if word != "--dry-run=none"]
+        app([_KUBECTL_SPELLINGS.get(word, word) for word in words])
     except EbbError as error:
         print(printable_lines(f"error: {error}"), file=sys.stderr)
         sys.exit(error.exit_status)

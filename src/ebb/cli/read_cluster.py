@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ebb.cli.output.console import say
+from ebb.cli.output.console import say, warn
 from ebb.cli.output.progress import progress_bar
 from ebb.clock import Clock
 from ebb.errors import ClusterError, InputError
@@ -35,7 +35,7 @@ class ClusterInput(NamedTuple):
     cluster: Cluster
     now: float
     namespace: str | None
-    """The kubeconfig context's. Of files, only a snapshot has one."""
+    """The namespace of the kubeconfig context. Among files, only a snapshot states one."""
     from_files: bool = False
 
     def view(
@@ -45,15 +45,15 @@ class ClusterInput(NamedTuple):
 
     def require(self, *, nodes: bool = True, pods: bool = False) -> None:
         cluster = self.cluster
-        for noun, lacks in (
-            ("nodes", nodes and not cluster.nodes),
-            ("pods", pods and not cluster.pods),
-        ):
-            if lacks and self.from_files and not cluster.is_whole:
-                raise InputError(
-                    f"the input has no {noun}. Export them too (kubectl get {noun} -A -o json), "
-                    "or save all that ebb reads with `ebb snapshot`."
-                )
+        if not self.from_files or cluster.is_whole:
+            return
+        lacks_nodes = nodes and not cluster.nodes
+        if lacks_nodes or (pods and not cluster.pods):
+            noun = "nodes" if lacks_nodes else "pods"
+            raise InputError(
+                f"the input has no {noun}. Export them too (kubectl get {noun} -A -o json), "
+                "or save all that ebb reads with `ebb snapshot`."
+            )
 
 
 def parse_now(now: str | None) -> float | None:
@@ -105,8 +105,7 @@ def read(
 
 
 def warn_of_detached_pods(cluster: Cluster) -> None:
-    for warning in detached_pod_warnings(cluster):
-        say(f"warning: {warning.message}")
+    warn(detached_pod_warnings(cluster))
 
 
 async def _read_live(

@@ -21,12 +21,12 @@ class Availability(NamedTuple):
     ref: Ref
     desired: int
     available: int
-    """Its lent pods too, since they still serve."""
+    """This includes its detached pods, since they still serve."""
     floor: int
-    """The fewest that a move must leave."""
+    """A move must leave at least this many pods available."""
     max_surge: int
     detached: list[Pod]
-    """The oldest loan stands first."""
+    """The pod of the oldest surge comes first."""
     asks_for: str | None
     """The workload's own choice of move."""
     is_rolling_out: bool
@@ -97,21 +97,22 @@ def availability_of(cluster: Cluster, pod: Pod, now: float) -> Availability:
         rollout_may_dip = (unavailable > 0 or not surge) and not top.strategy.is_paused
         if not surge or asks_for == MoveKind.EVICT_FIRST:
             unavailable = max(unavailable, 1)
-        surge = max(surge, asks_for == MoveKind.REPLACE_FIRST)
-    # A Job's pods do work and serve nobody. Its retries are the limit.
+        if asks_for == MoveKind.REPLACE_FIRST:
+            surge = max(surge, 1)
+    # A Job's pods serve no requests, so it has no floor. Its retries limit the moves instead.
     has_floor = desired > 1 and not ref.traits.is_batch
     detached = [
         (mark.since, other.key, other)
         for other in pods
         if other.annotations and other.active and (mark := surge_of(other))
     ]
-    waits = any(own.min_ready_seconds for own in map(cluster.workloads.get, owners) if own)
+    has_min_ready = any(own.min_ready_seconds for own in map(cluster.workloads.get, owners) if own)
     available: list[Pod] = []
     missing: list[Pod] = []
     for other in pods:
         if other.active:
-            counts = is_available(cluster, other, now) if waits else other.ready
-            (available if counts else missing).append(other)
+            is_up = is_available(cluster, other, now) if has_min_ready else other.ready
+            (available if is_up else missing).append(other)
     return Availability(
         ref,
         desired,

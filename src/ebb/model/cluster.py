@@ -117,7 +117,7 @@ class Cluster:
         self.shapes_with_pod_terms: dict[PodShape, None] = {}
         self.victims: dict[str, Pod] = {}
         self.pods_by_mark: Groups[str, str, Pod] = Groups()
-        """Those that carry each of `MOVE_MARKS`."""
+        """For each of `MOVE_MARKS`, the pods that carry it."""
         self.requested: dict[str, tuple[int, int]] = {}
         """The cpu and memory that each node's pods hold."""
         self.daemons_by_node: Groups[str, str, Pod] = Groups()
@@ -141,7 +141,7 @@ class Cluster:
             self.put(item)
 
     def frozen(self) -> "Cluster":
-        """A copy that later changes do not reach, for work that takes its time."""
+        """A copy that later changes do not affect, for work that takes a long time."""
         twin = Cluster()
         vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
         twin._supporting = {kind: table.copy() for kind, table in self._supporting.items()}
@@ -166,7 +166,7 @@ class Cluster:
         return cast(A | None, self.get(Ref(_KIND_OF[kind], namespace, name)))
 
     def every(self, kind: type[A], namespace: str | None = None) -> list[A]:
-        """In the order of their names, so that no answer depends on the order of the input."""
+        """They are sorted by name, so that no answer depends on the order of the input."""
         table = self._supporting.get(_KIND_OF[kind], {})
         return [
             cast(A, table[ref])
@@ -257,7 +257,7 @@ class Cluster:
         return cast(V, memo[key])
 
     def memo_in(self, namespace: str) -> dict[PodShape, Any]:
-        """Emptied when the namespace loses a shape, or anything in it but a pod changes."""
+        """It is emptied when the namespace loses a shape, or any object but a pod changes."""
         memo = self._namespace_memo.get(namespace)
         return self._namespace_memo.setdefault(namespace, {}) if memo is None else memo
 
@@ -373,5 +373,5 @@ def _move_marks(pod: Pod) -> Iterable[str]:
 
 
 def _owns(workload: Workload, owner: Owner | None) -> bool:
-    """Names recur, so UIDs decide. Files that people write may have none."""
+    """Names are reused, so the UIDs must match. A hand-written file may have no UIDs."""
     return owner is not None and (owner.uid == workload.uid or not owner.uid or not workload.uid)

@@ -64,7 +64,7 @@ class RemovalState(Enum):
     UNWANTED = "unwanted"
 
 
-# Taint key: the node's fate, and how to say it.
+# For each taint key: the node's state, and the words that follow the node's name in a message.
 REMOVAL_TAINTS: dict[str, tuple[RemovalState, str]] = {
     DRAINING_TAINT: (RemovalState.GOING, "is being drained by ebb"),
     "ToBeDeletedByClusterAutoscaler": (

@@ -27,7 +27,7 @@ class Pricing(NamedTuple):
 
     @property
     def note(self) -> str:
-        """For an output to say once."""
+        """A sentence about where the prices came from. Each output shows it once."""
         return _NOTES[self.source]
 
 
@@ -39,12 +39,12 @@ class Money(NamedTuple):
 
     @property
     def number(self) -> str:
-        """For a column whose heading names the currency and the period."""
+        """The amount alone, for a column whose heading names the currency and the period."""
         cents = round(self.amount, 2)
         return f"{cents:.2f}" if 0 < abs(cents) < 10 else f"{round(self.amount):,}"
 
     def __str__(self) -> str:
-        about = "an estimated " * (self.pricing.source is PriceSource.BY_SIZE)
+        about = "an estimated " if self.pricing.source is PriceSource.BY_SIZE else ""
         return f"{about}{self.number} {self.pricing.currency} a month"
 
     def data(self) -> dict[str, object]:

@@ -32,33 +32,33 @@ class _Mark(Struct, frozen=True, rename="camel", omit_defaults=True):
 
 
 class Surge(_Mark, frozen=True):
-    """On a pod that belongs to its Deployment for now, so that its ReplicaSet starts another."""
+    """Marks a detached pod. Its Deployment owns it for now, so its ReplicaSet starts another."""
 
     replica_set: str
     uid: str
-    """The ReplicaSet's."""
+    """The UID of that ReplicaSet."""
     since: str
     available: int
     """The pods that the workload had available, and must have again before this one goes."""
     to: str = ""
-    """The node to land the replacement on."""
+    """The node to nominate for the replacement."""
     is_evacuation: bool = False
     """Someone else asked for the eviction."""
     may_skew: bool = False
     """A spread does not count if the pod's domain goes away with its node."""
     is_forced: bool = False
-    """With `ebb drain --force`, so the pod's own opt-out does not count."""
+    """`ebb drain --force` started it, so the pod's own opt-out does not count."""
     marks: dict[str, str] = {}
-    """The annotations that were set with the loan, and that go with it."""
+    """The annotations that were set with the surge, and that are removed with it."""
 
 
 class Hold(_Mark, frozen=True):
-    """On a pod whose eviction ebb has refused for now. It is forgotten at `until`."""
+    """Marks a pod whose eviction ebb has refused for now. It is forgotten at `until`."""
 
     since: str
     """When the evictor began to ask, or began again after a pause."""
     asked: str
-    """About when it last did."""
+    """Roughly when the evictor last asked."""
     due: str = ""
     """The deadline. Only one pod of a workload has one at a time."""
     cannot_surge: bool = False
@@ -66,15 +66,15 @@ class Hold(_Mark, frozen=True):
 
 
 class Nomination(_Mark, frozen=True):
-    """On a gated replacement."""
+    """Marks a replacement that has ebb's scheduling gate."""
 
     node: str
     replaces: str
-    """The lent pod's name."""
+    """The detached pod's name."""
 
 
 class FailedMoves(_Mark, frozen=True):
-    """On a pod whose replacements have landed badly, so that ebb does not try for ever."""
+    """Marks a pod whose replacements were placed badly, so that ebb does not try for ever."""
 
     count: int
 

@@ -23,7 +23,7 @@ _STARTUP_TAINTS = (
     "startup-taint.cluster-autoscaler.kubernetes.io/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
 )
-# Cilium and the EBS and EFS drivers all name theirs so.
+# Cilium and the EBS and EFS drivers all end their startup taints with this.
 _AGENT_TAINT = "/agent-not-ready"
 _GPU_LABELS = (
     "k8s.amazonaws.com/accelerator",
@@ -83,7 +83,7 @@ def is_uninitialized(node: Node) -> bool:
 
 
 def lasting_taints(cluster: Cluster | None, node: Node) -> tuple[Taint, ...]:
-    """Those that are left once it has started."""
+    """The taints that are left once the node has started."""
     pool = (
         cluster.find(NodePool, node.labels.get(NODE_POOL, "")) if cluster and node.taints else None
     )
@@ -102,7 +102,7 @@ def once_started(cluster: Cluster, node: Node) -> Node:
 
 
 def is_part_of_each_node(cluster: Cluster, static_pod: Pod) -> bool:
-    """Like kube-proxy on GKE, or a proxy on every worker: no other node has to take it over."""
+    """True if most nodes run it, like kube-proxy on GKE, so no other node has to take it over."""
 
     def workers_by_pool() -> Counter[str | None]:
         return Counter(

@@ -12,7 +12,7 @@ _NEAR_EXPIRY_SECONDS, _NEAR_EXPIRY_SHARE = 3600, 0.1
 def removal_evidence(
     removal_state: RemovalState, cluster: Cluster, node: Node, now: float
 ) -> str | None:
-    """The evidence for that fate, as words that follow the node's name."""
+    """The evidence that the node is in that state, as words that follow the node's name."""
     for taint in node.taints:
         is_soft = taint.effect == "PreferNoSchedule"
         if taint.key == DRAINING_TAINT and is_soft and not is_empty(cluster, node):
@@ -59,5 +59,5 @@ def is_empty(cluster: Cluster, node: Node) -> bool:
 
 
 def was_emptied(cluster: Cluster, node: Node) -> bool:
-    """By ebb, and nothing has moved in since."""
+    """True if ebb emptied the node, and no pod has moved in since."""
     return EMPTIED in node.annotations and is_empty(cluster, node)

@@ -21,7 +21,7 @@ class NodeClaim(Struct, frozen=True):
     created: float | None
     expires: float | None
     is_disrupted_by_choice: bool = False
-    """For consolidation or drift, and not because the machine is being taken away."""
+    """True for consolidation or drift. False if the machine is being taken away."""
 
 
 class PoolBudget(NamedTuple):
@@ -71,7 +71,7 @@ class AutoscalerStatus(Struct, frozen=True):
     ref: Ref
     groups: tuple[ScalingGroup, ...]
     updated: float | None
-    """To the hour, since it is rewritten every few seconds."""
+    """It is rounded to the hour, since it is rewritten every few seconds."""
 
 
 class EbbingSet(Struct, frozen=True):
@@ -80,7 +80,7 @@ class EbbingSet(Struct, frozen=True):
     nodes: Mapping[str, float] = {}
     """When each joined."""
     given_back: float = 0
-    """When demand last took a node out."""
+    """When rising demand last took a node out of the set."""
     anchors: Mapping[str, int] = {}
     """The nodes that scale-downs draw from last. The more one is needed, the higher its number."""
     anchored: float = 0
@@ -89,5 +89,5 @@ class EbbingSet(Struct, frozen=True):
 
 
 def numbered(anchors: Sequence[str]) -> dict[str, int]:
-    """From the most needed to the least."""
+    """`anchors` are ordered from the most needed to the least."""
     return {name: len(anchors) - index for index, name in enumerate(anchors)}

@@ -1,4 +1,4 @@
-"""Kubernetes objects, reduced to what it reads. Times are Unix seconds."""
+"""Kubernetes objects, reduced to what ebb reads. Times are Unix seconds."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -134,14 +134,14 @@ class Pod(Struct, frozen=True, gc=False):
 
     @property
     def origin(self) -> Owner | str | None:
-        """Pods of one shape and origin are made again alike. No two of a StatefulSet's are."""
+        """Pods of one shape and origin get the same replacement. StatefulSet pods never do."""
         owner = self.owner
         return self.key if owner is not None and owner.ref.kind == "StatefulSet" else owner
 
     @property
     def is_static(self) -> bool:
         owner = self.owner
-        return markers.MIRROR in self.annotations or (bool(owner and owner.ref.kind == "Node"))
+        return markers.MIRROR in self.annotations or bool(owner and owner.ref.kind == "Node")
 
     @property
     def static_name(self) -> str:

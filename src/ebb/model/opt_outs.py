@@ -15,7 +15,7 @@ DESCHEDULER_EVICT = DESCHEDULER + "evict"
 
 
 class On(Enum):
-    """The kind of object that an opt-out stands on."""
+    """The kind of object that carries an opt-out."""
 
     NODE = "node"
     POD = "pod"
@@ -69,14 +69,15 @@ def protected_for(annotations: Mapping[str, str], started: float | None, now: fl
     """For how many more seconds a pod asks not to be disrupted: 0 if not, and inf if for good."""
     if _POD_OPT_OUT_KEYS.isdisjoint(annotations):
         return 0
-    age, left = None if started is None else now - started, 0.0
+    age = None if started is None else now - started
+    left = 0.0
     for opt_out in _POD_OPT_OUTS:
         if opt_out.applies(annotations, age):
-            seconds = opt_out.takes_duration and parse_duration(annotations[opt_out.key])
+            seconds = parse_duration(annotations[opt_out.key]) if opt_out.takes_duration else None
             left = max(left, seconds - age if seconds and age is not None else math.inf)
     return left
 
 
 def is_waived(annotations: Mapping[str, str]) -> bool:
-    """It may go, even with no controller, with local data, or as a system pod."""
+    """True if the pod may go even with no controller, with local data, or as a system pod."""
     return annotations.get(SAFE_TO_EVICT) == "true" or DESCHEDULER_EVICT in annotations

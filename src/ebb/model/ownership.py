@@ -14,8 +14,9 @@ def workload_ref(replica_set: Workload) -> Ref:
 
 def workload_of(cluster: Cluster, pod: Pod) -> Ref:
     """The outermost owner that is known, or else the pod itself."""
-    owner = cluster.owner_of(pod)
-    return workload_ref(owner) if owner else pod.owner.ref if pod.owner else pod.ref
+    if owner := cluster.owner_of(pod):
+        return workload_ref(owner)
+    return pod.owner.ref if pod.owner else pod.ref
 
 
 def newest_revision(replica_set: Workload) -> tuple[int, str, str]:
@@ -51,7 +52,7 @@ def opt_in(cluster: Cluster, workload: Workload) -> bool | None:
         (cluster.owner_of(workload) or workload).labels,
         cluster.namespace_labels(workload.ref.namespace),
     ]
-    return _said(places)
+    return _stated_opt_in(places)
 
 
 def pod_opt_in(cluster: Cluster, pod: Pod) -> bool | None:
@@ -59,14 +60,16 @@ def pod_opt_in(cluster: Cluster, pod: Pod) -> bool | None:
         return opt_in(cluster, owner)
     namespace = cluster.namespaces.get(pod.namespace)
     # An operator's own object is not read, so its pods' labels speak for it.
-    return _said([pod.labels, *([namespace.labels, namespace.annotations] if namespace else [])])
+    return _stated_opt_in(
+        [pod.labels, *([namespace.labels, namespace.annotations] if namespace else [])]
+    )
 
 
 def has_opted_in_itself(cluster: Cluster, pod: Pod) -> bool:
-    """On the workload or its pods, and not through its namespace."""
+    """True if the opt-in is on the workload or its pods, and not only on its namespace."""
     workload = cluster.workloads.get(workload_of(cluster, pod))
     places = [workload.labels, workload.annotations] if workload else []
-    return bool(_said([pod.labels, *places]))
+    return bool(_stated_opt_in([pod.labels, *places]))
 
 
 def has_pause_switch(cluster: Cluster, namespaces: Iterable[str]) -> bool:
@@ -76,6 +79,8 @@ def has_pause_switch(cluster: Cluster, namespaces: Iterable[str]) -> bool:
     return any(place.get(PAUSED, "false").lower() != "false" for place in places)
 
 
-def _said(places: list[Mapping[str, str]]) -> bool | None:
+def _stated_opt_in(places: list[Mapping[str, str]]) -> bool | None:
     said = {place.get(ENABLED, "").lower() for place in places}
-    return False if "false" in said else True if "true" in said else None
+    if "false" in said:
+        return False
+    return True if "true" in said else None

@@ -13,7 +13,7 @@ _METADATA_OVER_IPV6 = ip_address("fd00:ec2::254")
 
 
 class Answer(StrEnum):
-    """How asking one pod ended. All but the first mean no opinion."""
+    """How asking one pod ended. With any value but the first, its load is unknown."""
 
     ANSWERED = "answered"
     HOST_NETWORK = "host-network"

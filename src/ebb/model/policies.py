@@ -10,7 +10,7 @@ from ebb.model.spec.selectors import Requirement, Selector
 
 
 class PdbStatus(NamedTuple):
-    """How many disruptions a budget allows now, and why."""
+    """How many disruptions a PDB allows now, and why."""
 
     allowed: int
     healthy: int
@@ -100,7 +100,7 @@ class DeviceClass(Struct, frozen=True):
 
 
 class RolloutStrategy(NamedTuple):
-    """A Deployment's, as counts or percentages. Recreate is no surge with all unavailable."""
+    """A Deployment's limits, as counts or percentages. Recreate is no surge, all unavailable."""
 
     max_surge: int | str = "25%"
     max_unavailable: int | str = "25%"

@@ -76,7 +76,7 @@ class Code(StrEnum):
     VOLUME_LIMIT = "volume-limit"
     VOLUME_TOPOLOGY = "volume-topology"
     VOLUME_UNUSABLE = "volume-unusable"
-    # Why the gate keeps a node or a pod
+    # Why the eviction checks keep a node or a pod
     BEING_MOVED = "being-moved"
     CANNOT_SURGE = "cannot-surge"
     GOES_DOWN = "goes-down"

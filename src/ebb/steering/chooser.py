@@ -53,14 +53,14 @@ class _Judgement(NamedTuple):
     tier: float
     penalty: int
     breach: Reason | None
-    """Only if the rule has got worse."""
+    """None unless the rule has got worse."""
 
 
 class VictimChooser:
     """Chooses victims for one ReplicaSet at one moment. `ChooserFactory` makes it.
 
     `reserved` holds the keys of other scale-downs' victims that show no mark, or none yet.
-    `undecided` holds those of its own pods whose marks may yet be taken back.
+    `undecided` holds those of its own pods whose marks may still be removed.
     """
 
     def __init__(
@@ -83,7 +83,7 @@ class VictimChooser:
         self._earlier = {
             pod.key: mark.cost for pod in self.pods if pod.key in marked and (mark := own_mark(pod))
         }
-        # A lent pod is about to be evicted, and its replacement counts in its place.
+        # A detached pod is about to be evicted, and its replacement counts in its place.
         self._what_if = WhatIf(
             cluster,
             {*marked, *reserved, *cluster.pods_by_mark[SURGE]} - {pod.key for pod in self.pods},
@@ -118,14 +118,14 @@ class VictimChooser:
         return [rule.breach for rule in self._rules_without(victims) if rule.breach]
 
     def penalties(self, victims: Sequence[Victim]) -> list[int]:
-        """What the rules of each tier would have against deleting these pods. Less is better."""
+        """The total penalty of each tier's rules if these pods were deleted. Less is better."""
         totals: Counter[float] = Counter()
         for rule in self._rules_without(victims):
             totals[rule.tier] += rule.penalty
         return [totals[tier] for tier in sorted(totals)]
 
     def busyness(self) -> Counter[str]:
-        """By each pod's key, how much the plugins that have facts would rather spare it."""
+        """For each pod's key, how strongly the plugins that have facts want to keep the pod."""
         scale_down = ScaleDown(self._replica_set, self.pods, self._what_if, self._now)
         totals: Counter[str] = Counter()
         for entry in (entry for entry in self._plugins()[0] if entry.facts):
@@ -138,7 +138,7 @@ class VictimChooser:
         return totals
 
     def _rules_without(self, victims: Sequence[Victim]) -> list[_Judgement]:
-        """By the workload's own profile. A plugin that fails has no say, as in the choice."""
+        """Judges by the workload's own profile. A plugin that fails is skipped, as in a choice."""
         scale_down = ScaleDown(self._replica_set, self.pods, self._what_if, self._now)
         judgements: list[_Judgement] = []
         for entry in self._plugins()[0]:
@@ -220,7 +220,7 @@ def _weighted_scorers(
     entries: list[ProfilePlugin], scale_down: ScaleDown, existing_order: Sequence[str] | None
 ) -> list[WeightedScorer]:
     tiers = sorted({entry.tier for entry in entries}, reverse=True)
-    # Below any tier there is room for a standing order's two tie-breaks.
+    # Tiers are three levels apart, so a standing order's two tie-breaks fit below each one.
     level_of = {tier: 3 * index + 2 for index, tier in enumerate(tiers)}
     weighted_scorers: list[WeightedScorer] = []
     for entry in entries:
@@ -230,6 +230,7 @@ def _weighted_scorers(
         )
     if existing_order is None:
         return weighted_scorers
+    # The tie-breaks go just below the last plugin that is not volatile.
     steady = [level_of[entry.tier] for entry in entries if not entry.plugin.volatile]
     level = min(steady, default=3 * len(tiers) + 2)
     rounds = shared_spread_scorers(scale_down, [weighted.scorer for weighted in weighted_scorers])
@@ -268,19 +269,15 @@ def _judge(
 
 def _harm(weighted_scorers: list[WeightedScorer], victims: list[Victim]) -> list[Reason]:
     """The rules that are left broken, and the work that is interrupted."""
-    harm = _breaches(weighted_scorers)
+    rules = [weighted.scorer for weighted in weighted_scorers if isinstance(weighted.scorer, Rule)]
+    harm = list(dict.fromkeys(filter(None, (rule.breach() for rule in rules if rule.penalty()))))
     for scorer, *_ in weighted_scorers:
         if isinstance(scorer, LoadLevels):
             harm += scorer.warnings(pod for pod, _ in victims)
     return harm
 
 
-def _breaches(weighted_scorers: list[WeightedScorer]) -> list[Reason]:
-    rules = [weighted.scorer for weighted in weighted_scorers if isinstance(weighted.scorer, Rule)]
-    return list(dict.fromkeys(filter(None, (rule.breach() for rule in rules if rule.penalty()))))
-
-
 def _main_reasons(reasons: list[Reason]) -> tuple[Reason, ...]:
-    """Tie-breaks are worth a word only where nothing else spoke."""
+    """A tie-break is given as the reason only if there is no other reason."""
     weighty = [reason for reason in reasons if reason.code not in _TIE_BREAKS]
     return tuple(dict.fromkeys(weighty or reasons[:1])) or (STOCK_AGE,)

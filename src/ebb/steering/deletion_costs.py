@@ -1,4 +1,4 @@
-"""Turns an order into deletion costs, with as few writes as will do."""
+"""Turns an order into deletion costs, with as few writes as possible."""
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ def victim_costs(
     before = [earlier[pod.key].cost for pod in victims if pod.key in earlier]
     before += [effective_cost(pod) for pod in victims if has_foreign_cost(pod)]
     first = max([_FIRST_VICTIM_COST, *(cost + 1 for cost in before if cost < 0)])
-    # With no room after the earlier ones the order gives way. The set is the same.
+    # If the costs do not fit after the earlier ones, they overlap. The same pods still go.
     first = max(min(first, -len(fresh)), -COST_LIMIT)
     changes: Changes = [(pod, CostMark(first + index, until)) for index, pod in enumerate(fresh)]
 
@@ -73,8 +73,13 @@ def standing_costs(order: Sequence[Pod], allowed: range) -> Changes:
         if at_front or at_back:
             # The ends keep room for later pods.
             gap = min(_WIDEST_GAP, max(1, gap // 2))
-        spare = high - low - gap * steps
-        base = low + (spare // 2 if at_front == at_back else spare if at_front else 0)
+        unused = high - low - gap * steps
+        # The unused values stay at the open end. With two open ends or none, the costs are centred.
+        base = low
+        if at_front == at_back:
+            base += unused // 2
+        elif at_front:
+            base += unused
         changes += ((order[left + step], CostMark(base + gap * step)) for step in range(1, steps))
     return changes
 

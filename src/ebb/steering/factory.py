@@ -16,7 +16,7 @@ from ebb.steering.facts import NO_FACTS, Facts
 from ebb.steering.profiles import BUILT_IN, PluginLoaders, ProfilePlugin, resolve_profiles
 from ebb.steering.related_workloads import coming_replicas
 
-# Each costs a whole choice. With more than these, the later ones have room to make up for it.
+# Each neighbour costs a whole choice. If more are shrinking, the later ones can even things out.
 _MAX_FORESEEN = 4
 
 
@@ -67,7 +67,7 @@ class ChooserFactory:
         """The likely victims of the neighbours whose owners ask for fewer pods than they have.
 
         Without them, whichever is asked first would balance the spread against pods that are about
-        to go, and could leave the other no way to mend that.
+        to go, and could leave the other no way to fix that.
         """
         going = marked_victims(cluster, now) | reserved
 

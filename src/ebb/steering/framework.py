@@ -50,7 +50,9 @@ class ScaleDown:
         """The candidates, and the remaining pods of the workload's other revisions."""
         cluster, owner = self.what_if.cluster, self.replica_set.owner
         pods = list(self.candidates)
-        for sibling in cluster.replica_sets_of(owner.ref) if owner else ():
+        if owner is None:
+            return pods
+        for sibling in cluster.replica_sets_of(owner.ref):
             if sibling.ref != self.replica_set.ref:
                 pods += self.what_if.remaining(cluster.active_pods(sibling))
         return pods

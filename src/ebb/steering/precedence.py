@@ -13,7 +13,7 @@ _FOREIGN_FIRST, _CHOSEN, _WARMING_UP, _ORDINARY, _FOREIGN_LAST = range(5)
 
 
 class PrecedenceGroup(NamedTuple):
-    """Pods that all go before any pod of the next band."""
+    """Pods that all go before any pod of the next group."""
 
     pods: list[Pod]
     steerable: bool

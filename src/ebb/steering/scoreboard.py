@@ -23,7 +23,7 @@ _MAX_LANES = 24
 
 
 class WeightedScorer(NamedTuple):
-    """A scorer with its say: a higher level outranks any sum of the lower ones."""
+    """A scorer with its level and weight. A higher level outranks any sum of the lower ones."""
 
     scorer: Scorer[Any]
     level: int
@@ -42,7 +42,7 @@ class _Lane:
         self.score = 0
 
 
-class Cell:
+class ScoreCell:
     """Pods in the order in which they are taken."""
 
     __slots__ = ("closed", "entry", "groups", "lane", "ranks", "score", "taken")
@@ -82,19 +82,19 @@ class Scoreboard:
         """Scores computed so far: a measure of effort that needs no clock."""
         self._pods = sorted(pods, key=youngest_first)
         self._columns = [_Column(weighted) for weighted in weighted_scorers]
-        cells: dict[tuple[Hashable, ...], Cell] = {}
-        self._cell_of_rank: list[Cell] = []
+        cells: dict[tuple[Hashable, ...], ScoreCell] = {}
+        self._cell_of_rank: list[ScoreCell] = []
         grouped = [map(weighted.scorer.group, self._pods) for weighted in weighted_scorers]
         for rank, (_, *groups) in enumerate(zip(self._pods, *grouped, strict=True)):
             key = tuple(groups)
-            cell = cells.get(key) or cells.setdefault(key, Cell(key))
+            cell = cells.get(key) or cells.setdefault(key, ScoreCell(key))
             cell.ranks.append(rank)
             self._cell_of_rank.append(cell)
         self.cells = list(cells.values())
         self._moved = set(self.cells)
         self._lanes = self._lay_out()
 
-    def best(self) -> Cell:
+    def best(self) -> ScoreCell:
         """The open cell whose next pod should go. There must be one."""
         self._refresh()
         cell_of_rank = self._cell_of_rank
@@ -107,38 +107,38 @@ class Scoreboard:
                 leaders.append(heap[0] - lane.score)
         return cell_of_rank[min(leaders) & _RANK_MASK]
 
-    def worth(self, cell: Cell) -> int:
+    def worth(self, cell: ScoreCell) -> int:
         """What taking the cell's next pod gains, asked of the scorers afresh."""
         pairs = zip(self._columns, cell.groups, strict=True)
         return sum(column.scorer.score(group) * column.unit for column, group in pairs)
 
-    def reasons(self, cell: Cell) -> list[Reason]:
-        """From each scorer that prefers this cell to another. Call it after `best`."""
+    def reasons(self, cell: ScoreCell) -> list[Reason]:
+        """One reason from each scorer that prefers this cell to another. Call it after `best`."""
         return [
             column.scorer.reason(group)
             for column, group in zip(self._columns, cell.groups, strict=True)
             if len(column.by_score) > 1 and column.scores[group] > min(column.by_score)
         ]
 
-    def take(self, cell: Cell) -> Pod:
+    def take(self, cell: ScoreCell) -> Pod:
         self._shift(cell, -1)
         return self._pods[cell.ranks[cell.taken - 1]]
 
-    def put_back(self, cell: Cell) -> None:
+    def put_back(self, cell: ScoreCell) -> None:
         self._shift(cell, +1)
 
-    def put_back_all_but(self, kept: Mapping[Cell, int]) -> None:
+    def put_back_all_but(self, kept: Mapping[ScoreCell, int]) -> None:
         for cell in self.cells:
             for _ in range(cell.taken - kept.get(cell, 0)):
                 self.put_back(cell)
 
-    def set_closed(self, cells: Iterable[Cell], closed: bool) -> None:
+    def set_closed(self, cells: Iterable[ScoreCell], closed: bool) -> None:
         """A closed cell is never the best."""
         for cell in cells:
             cell.closed = closed
             self._moved.add(cell)
 
-    def _shift(self, cell: Cell, by: int) -> None:
+    def _shift(self, cell: ScoreCell, by: int) -> None:
         cell.taken -= by
         self._moved.add(cell)
         for column, group in zip(self._columns, cell.groups, strict=True):
@@ -162,12 +162,8 @@ class Scoreboard:
         moved.clear()
 
     def _rescore(self, column: _Column) -> None:
-        scores, by_score, left, score = (
-            column.scores,
-            column.by_score,
-            column.left,
-            column.scorer.score,
-        )
+        scores, by_score, left = column.scores, column.by_score, column.left
+        score = column.scorer.score
         self.work += len(column.dirty)
         for group in column.dirty:
             if group not in scores:

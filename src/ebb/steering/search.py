@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ebb.model.objects import Pod
 from ebb.model.reasons import Reason
 from ebb.steering.framework import Rule
-from ebb.steering.scoreboard import Cell, Scoreboard, WeightedScorer
+from ebb.steering.scoreboard import Scoreboard, ScoreCell, WeightedScorer
 
 # Enough for any choice among 12 pods, and for many more where few groups tell them apart.
 _MAX_EXACT_STEPS = 6000
@@ -18,7 +18,7 @@ Pick = tuple[Pod, list[Reason]]
 
 
 class _Quota(NamedTuple):
-    cells: list[Cell]
+    cells: list[ScoreCell]
     pods: int
 
 
@@ -27,7 +27,7 @@ def greedy_order(board: Scoreboard, count: int) -> list[Pick]:
 
 
 def best_set(board: Scoreboard, count: int) -> list[Pick]:
-    """The set is what counts. Within it the order is greedy, so that a prefix is good too."""
+    """Finds the best set, and orders it greedily, so that its first pods are a good set too."""
     greedy = [_take_best(board) for _ in range(count)]
     if count > 1 and any(cell.taken < len(cell.ranks) for cell in board.cells):
         _swap(board, count)
@@ -35,7 +35,7 @@ def best_set(board: Scoreboard, count: int) -> list[Pick]:
             _swap(board, count)
     # The greedy order stands up to its first pod that is not in the set.
     picks: list[Pick] = []
-    kept: Counter[Cell] = Counter()
+    kept: Counter[ScoreCell] = Counter()
     for cell, pick in greedy:
         if kept[cell] == cell.taken:
             rest = [_Quota([cell], cell.taken - kept[cell]) for cell in board.cells]
@@ -45,7 +45,7 @@ def best_set(board: Scoreboard, count: int) -> list[Pick]:
     return picks
 
 
-def _take_best(board: Scoreboard) -> tuple[Cell, Pick]:
+def _take_best(board: Scoreboard) -> tuple[ScoreCell, Pick]:
     cell = board.best()
     reasons = board.reasons(cell)
     return cell, (board.take(cell), reasons)
@@ -75,7 +75,9 @@ def _swap(board: Scoreboard, count: int) -> None:
             improved |= better
 
 
-def _retake(board: Scoreboard, quotas: Sequence[_Quota], kept: Mapping[Cell, int]) -> list[Pick]:
+def _retake(
+    board: Scoreboard, quotas: Sequence[_Quota], kept: Mapping[ScoreCell, int]
+) -> list[Pick]:
     """Start again from those that are `kept`, and take greedily just so many from each set."""
     board.put_back_all_but(kept)
     left = [quota.pods for quota in quotas]
@@ -94,22 +96,22 @@ def _retake(board: Scoreboard, quotas: Sequence[_Quota], kept: Mapping[Cell, int
 
 
 def _search_exactly(board: Scoreboard, count: int) -> bool:
-    """Try every set, as far down the broken rules as is affordable. True if one was better."""
+    """Tries every set, down to the lowest broken rule that is affordable. True if one won."""
     for level in _broken_levels(board):
-        heard = [
+        deciding = [
             index
             for index, weighted in enumerate(board.weighted_scorers)
             if weighted.level >= level
         ]
-        classes: dict[tuple[Hashable, ...], list[Cell]] = {}
+        classes: dict[tuple[Hashable, ...], list[ScoreCell]] = {}
         for cell in board.cells:
-            classes.setdefault(tuple(cell.groups[index] for index in heard), []).append(cell)
+            classes.setdefault(tuple(cell.groups[index] for index in deciding), []).append(cell)
         sizes = [sum(len(cell.ranks) for cell in cells) for cells in classes.values()]
         if not _affordable(sizes, count):
             continue
         taken = [sum(cell.taken for cell in cells) for cells in classes.values()]
         search = _ExactSearch(
-            [board.weighted_scorers[index] for index in heard], list(classes), sizes
+            [board.weighted_scorers[index] for index in deciding], list(classes), sizes
         )
         better = search.better_than(taken)
         if better is not None:
@@ -123,6 +125,7 @@ def _search_exactly(board: Scoreboard, count: int) -> bool:
 def _affordable(sizes: Sequence[int], count: int) -> bool:
     if len(sizes) < 2 or len(sizes) * count > _MAX_EXACT_STEPS:
         return False
+    # `ways[n]` is the number of ways to take n pods from the classes so far.
     ways = [1] + [0] * count
     for size in sizes:
         ways = [sum(ways[max(0, total - size) : total + 1]) for total in range(count + 1)]
@@ -163,9 +166,11 @@ class _ExactSearch:
 
     def _descend(self, first: int, left: int, gain: int) -> None:
         """Try each class as the next one to give up pods, and each number of them."""
-        if not left and gain > self._best_gain:
-            self._best, self._best_gain = list(self._counts), gain
-        for index in range(first, len(self._sizes) if left else 0):
+        if not left:
+            if gain > self._best_gain:
+                self._best, self._best_gain = list(self._counts), gain
+            return
+        for index in range(first, len(self._sizes)):
             most = min(self._sizes[index], left)
             if most + self._room_after[index] < left:
                 return

@@ -39,7 +39,7 @@ def youngest_first(pod: Pod) -> tuple[float, int, int, float, str]:
 
 
 def node_ranks(cluster: Cluster, replica_set: Workload) -> Counter[str]:
-    """Active pods on each node, over all ReplicaSets of the same owner. None without an owner."""
+    """Active pods on each node, over all ReplicaSets of the same owner. Empty with no owner."""
     siblings = cluster.replica_sets_of(replica_set.owner.ref) if replica_set.owner else []
     return Counter(pod.node_name for sibling in siblings for pod in cluster.active_pods(sibling))
 
@@ -47,7 +47,7 @@ def node_ranks(cluster: Cluster, replica_set: Workload) -> Counter[str]:
 def stock_order(
     pods: Sequence[Pod], ranks: Counter[str], now: float, takes_turns: bool = False
 ) -> list[Pod]:
-    """One possible order, were ebb's own costs not there. Ties go by name, or to nodes in turn."""
+    """One possible order without ebb's own costs. Ties go by name, or to nodes in turn."""
     ordered = sorted(pods, key=lambda pod: pod.key)
     if takes_turns:
         turns: defaultdict[str, Iterator[int]] = defaultdict(count)
@@ -95,4 +95,6 @@ def _bucket(age: float) -> int:
 
 
 def _compare(a: tuple[int | str, ...], b: tuple[int | str, ...]) -> int:
-    return (a > b) - (a < b)
+    if a == b:
+        return 0
+    return 1 if a > b else -1

@@ -32,12 +32,12 @@ class MarkedScaleDown:
     writes: CostWrites
     facts: Facts
     fresh: set[str] = field(default_factory=set)
-    """The pods that this step has marked, which it may yet take back."""
+    """The pods that this step has marked. It may still remove those marks."""
     earlier: set[Ref] = field(default_factory=set)
     """ReplicaSets that another replica began to mark before this step's first mark showed."""
     has_shown: bool = False
     has_news: bool = False
-    """One of the `earlier` has been marked further since the choice."""
+    """True if one of the `earlier` ReplicaSets has got more marks since the choice."""
 
 
 class Marking:
@@ -80,13 +80,13 @@ class Marking:
         return until
 
     def release(self, step: MarkedScaleDown) -> None:
-        """From now on the marks speak, except for pods that can carry none."""
+        """Ends the reservations, except for pods whose foreign cost leaves no room for a mark."""
         for pod, _ in step.choice.victims:
             if not has_foreign_cost(pod):
                 self._reserved.pop(pod.key, None)
 
     async def mark(self, step: MarkedScaleDown, insists: bool = True) -> None:
-        """Returns once ebb's own watch shows the writes or, unless it `insists`, has broken."""
+        """Waits until ebb's watch shows the writes. Unless it `insists`, a broken watch ends it."""
         is_unseen = False
         try:
             step.fresh |= {pod.key for pod, mark in step.writes.changes if mark}
@@ -96,9 +96,10 @@ class Marking:
                 _LOOK_SECONDS, lambda: step.writes.shows_in(cache.cluster)
             ):
                 if not (cache.current or insists):
-                    # Others' watches may well show them, and this one will not in time.
+                    # Kubernetes probably sees the marks, but ebb's watch will not recover in time.
                     settled = self._clock.monotonic() + self._settings.settle_seconds
-                    self._settles_at[step.replica_set.ref], is_unseen = settled, True
+                    self._settles_at[step.replica_set.ref] = settled
+                    is_unseen = True
                     return
         finally:
             # Until the cache shows the marks, only the reservation tells other choices of them.
@@ -113,9 +114,9 @@ class Marking:
     async def reselect_on_conflict(
         self, step: MarkedScaleDown, replicas: int, neighbours: Sequence[Workload]
     ) -> bool:
-        """After `mark`. True if marks that came first call for another choice, now in `step`.
+        """Call it after `mark`. True if earlier marks made it put a new choice in `step`.
 
-        Every watch shows the marks in one order, so of two replicas just one finds itself later.
+        All watches show marks in the same order, so only the later of two replicas chooses again.
         """
         cluster = self._cache.cluster
         if overtaken := step.writes.overtaken:
@@ -134,7 +135,8 @@ class Marking:
                 return False
         step.has_news = False
         chooser = self._chooser(step.replica_set, neighbours, step.fresh, step.facts)
-        choice, present = chooser.victims(replicas), {pod.key for pod in chooser.pods}
+        choice = chooser.victims(replicas)
+        present = {pod.key for pod in chooser.pods}
         chosen = [victim for victim in step.choice.victims if victim.pod.key in present]
         if not overtaken and chooser.penalties(choice.victims) >= chooser.penalties(chosen):
             return False

@@ -25,7 +25,7 @@ from ebb.steering.replica_sets import not_found, replica_set_for
 _WATCH_SECONDS = 15
 
 
-async def scale(
+async def steered_scale(
     client: Client,
     cache: Cache,
     config: Config,
@@ -34,7 +34,7 @@ async def scale(
     dry_run: bool,
     asks_pods: bool = False,
 ) -> tuple[Explanation, LeftUndone | None]:
-    """What was chosen, and what went otherwise. No mark is left on a pod that stays."""
+    """Returns the choice, and an error if other pods went. A pod that stays loses its mark."""
     cluster = cache.cluster
     replica_set = replica_set_for(cluster, ref)
     target = _target(cluster, ref, replica_set)
@@ -61,9 +61,9 @@ async def scale(
         try:
             await _mark(marking, step, config)
             await set_replicas()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_WATCH_SECONDS):
-                    await cache.until(lambda: len(cluster.active_pods(replica_set)) <= replicas)
+            await cache.within(
+                _WATCH_SECONDS, lambda: len(cluster.active_pods(replica_set)) <= replicas
+            )
             return explanation, _shortfall(cluster, step)
         finally:
             await _unmark(cluster, writer, step)
@@ -83,9 +83,8 @@ def _target(cluster: Cluster, ref: Ref, replica_set: Workload) -> Workload:
 
 
 async def _mark(marking: Marking, step: MarkedScaleDown, config: Config) -> None:
-    timeout_seconds = _WATCH_SECONDS + len(step.writes.changes) / min(
-        50, config.settings.writes_per_second
-    )
+    writes_per_second = min(50, config.settings.writes_per_second)
+    timeout_seconds = _WATCH_SECONDS + len(step.writes.changes) / writes_per_second
     try:
         async with asyncio.timeout(timeout_seconds):
             await marking.mark(step)
@@ -113,13 +112,13 @@ def _shortfall(cluster: Cluster, step: MarkedScaleDown) -> LeftUndone | None:
 
 
 async def _unmark(cluster: Cluster, writer: CostWriter, step: MarkedScaleDown) -> None:
-    """No controller may be there to expire the marks. The cache may not even show them yet."""
+    """Removes unused marks, also those not yet in the cache: no controller may be running."""
     alive = {pod.uid for pod in cluster.active_pods(step.replica_set)}
     marked = [
         as_written(pod, mark) for pod, mark in step.writes.changes if mark and pod.uid in alive
     ]
     if marked and len(step.writes.written) < len(step.writes.changes):
-        # A write that was cut short may yet land.
+        # The API server may still store a write that was interrupted.
         await asyncio.sleep(0.3)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_WATCH_SECONDS):

@@ -1,11 +1,12 @@
-"""The cure for each cause that has one."""
+"""The fix for each cause that has one."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import product
 
 from msgspec.structs import replace
 
-from ebb.advice.blockers import rule_fixes as rule_cures
+from ebb.advice.blockers import rule_fixes
 from ebb.advice.blockers.grouping import Blocker
 from ebb.advice.blockers.patches import (
     Command,
@@ -30,23 +31,23 @@ from ebb.model.refs import Ref
 from ebb.moves.eviction.pdbs import Pdbs
 from ebb.moves.eviction.quotas import Quotas
 
-# As a budget's `allowed`, it lets one plan hold all the nodes that would go in turn.
+# A PDB that allows this many disruptions lets one plan hold all the nodes that would go in turn.
 _IN_TURN = 2**31
 # The disruption controller takes maxUnavailable only for pods of these kinds, or with a scale.
 _HAS_REPLICAS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _DEFAULT_POOL_BUDGET = "10%"
 
 PLACEMENT_RULES: dict[str, Callable[[Ref, list[Pod]], Fix | None]] = {
-    Code.TOPOLOGY_SPREAD: rule_cures.soften_spread,
-    Code.NEEDS_NODE_DELETION: rule_cures.honor_taints,
-    Code.POD_ANTI_AFFINITY: rule_cures.soften_anti_affinity,
-    Code.NO_SECOND_COPY: rule_cures.soften_anti_affinity,
-    Code.TOLERATES_DRAIN: rule_cures.narrow_tolerations,
+    Code.TOPOLOGY_SPREAD: rule_fixes.soften_spread,
+    Code.NEEDS_NODE_DELETION: rule_fixes.honor_taints,
+    Code.POD_ANTI_AFFINITY: rule_fixes.soften_anti_affinity,
+    Code.NO_SECOND_COPY: rule_fixes.soften_anti_affinity,
+    Code.TOLERATES_DRAIN: rule_fixes.narrow_tolerations,
 }
 
 
 class Fixes:
-    """Answers for one cluster."""
+    """Finds the fix for each blocker of one cluster."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -72,7 +73,7 @@ class Fixes:
         return _FOR_PODS[cause](self, subject, pods)
 
     def _all_pods(self, workload: Ref, blocker: Blocker) -> list[Pod]:
-        """A patch reaches the workload's other pods too. Those that block stand first."""
+        """A patch reaches the workload's other pods too. The blocking pods come first."""
         cluster, pods = self._cluster, dict(blocker.pods)
         owners = {pod.owner.ref for pod in pods.values() if pod.owner}
         owners |= {workload, *(child.ref for child in cluster.replica_sets_of(workload))}
@@ -96,11 +97,11 @@ class Fixes:
     def _opted_out(self, workload: Ref, pods: list[Pod]) -> Fix:
         changes: dict[str, str | None] = {}
         marked: dict[str, Pod] = {}
-        for opt_out in (opt_out for opt_out in OPT_OUTS if opt_out.on is not On.NODE):
-            for pod in (pod for pod in pods if opt_out.applies(pod.annotations)):
+        for opt_out, pod in product(OPT_OUTS, pods):
+            if opt_out.on is not On.NODE and opt_out.applies(pod.annotations):
                 changes[opt_out.key] = None
                 marked[pod.key] = pod
-        # What only some pods have did not come from the template.
+        # An annotation that only some of the pods have did not come from the template.
         in_template = len(marked) == len(pods)
         advice = "If its pods may be evicted, drop the opt-out"
         return annotate_pods(advice, workload, list(marked.values()), changes, in_template)
@@ -146,17 +147,17 @@ class Fixes:
         return Fix(advice, [], partial(_remove, named))
 
     def _covering(self, pods: list[Pod]) -> list[Pdb]:
-        by_ref = {budget.ref: budget for pod in pods for budget in self._pdbs.consulted(pod)}
+        by_ref = {pdb.ref: pdb for pod in pods for pdb in self._pdbs.consulted(pod)}
         return [by_ref[ref] for ref in sorted(by_ref)]
 
-    def _several_budgets(self, _: Ref, pods: list[Pod]) -> Fix | None:
-        """Only if one of them covers all that the others do, so that no pod is left without."""
+    def _several_pdbs(self, _: Ref, pods: list[Pod]) -> Fix | None:
+        """There is a fix only if one PDB covers all the others' pods, so no pod loses its PDB."""
         shapes = {
-            budget.ref: set(self._cluster.shapes_matching(budget.ref.namespace, budget.selector))
-            for budget in self._covering(pods)
-            if budget.selector is not None
+            pdb.ref: set(self._cluster.shapes_matching(pdb.ref.namespace, pdb.selector))
+            for pdb in self._covering(pods)
+            if pdb.selector is not None
         }
-        # Of equals, the one that allows the least stays.
+        # Among PDBs that cover the same pods, the strictest one stays.
         kept = max(shapes, key=lambda ref: (len(shapes[ref]), -self._pdbs.status(ref).allowed))
         others = [ref for ref in shapes if ref != kept]
         if not all(shapes[ref] <= shapes[kept] for ref in others):
@@ -165,31 +166,32 @@ class Fixes:
         advice = f"Keep only the budget {kept.name}, which covers the same pods"
         return Fix(advice, commands, partial(_remove, others))
 
-    def _budget_spent(self, workload: Ref, pods: list[Pod]) -> Fix | None:
-        budget = self._pdbs.consulted(pods[0])[0]
-        status, expected = self._pdbs.status(budget.ref), self._pdbs.expected(budget)
+    def _pdb_spent(self, workload: Ref, pods: list[Pod]) -> Fix | None:
+        pdb = self._pdbs.consulted(pods[0])[0]
+        status, expected = self._pdbs.status(pdb.ref), self._pdbs.expected(pdb)
         spec: dict[str, object] = {}
         if status.is_current and status.desired >= expected:
-            limits = (None, 1) if workload.kind in _HAS_REPLICAS else (expected - 1, None)
-            spec = {"minAvailable": limits[0], "maxUnavailable": limits[1]}
-            allowed = _IN_TURN * (status.healthy >= expected)
+            has_replicas = workload.kind in _HAS_REPLICAS
+            min_available = None if has_replicas else expected - 1
+            max_unavailable = 1 if has_replicas else None
+            spec = {"minAvailable": min_available, "maxUnavailable": max_unavailable}
+            allowed = _IN_TURN if status.healthy >= expected else 0
             status = PdbStatus(allowed, status.healthy, expected - 1)
-            budget = replace(budget, min_available=limits[0], max_unavailable=limits[1])
-            advice = "Let its budget allow one disruption" + (
-                ". Its nodes then go in turn" if expected > 1 else ". A move then takes it down"
-            )
-        elif not all(pod.ready for pod in pods) and not budget.always_allows_unhealthy:
+            pdb = replace(pdb, min_available=min_available, max_unavailable=max_unavailable)
+            effect = "Its nodes then go in turn" if expected > 1 else "A move then takes it down"
+            advice = f"Let its budget allow one disruption. {effect}"
+        elif not all(pod.ready for pod in pods) and not pdb.always_allows_unhealthy:
             spec = {"unhealthyPodEvictionPolicy": "AlwaysAllow"}
-            budget = replace(budget, always_allows_unhealthy=True)
+            pdb = replace(pdb, always_allows_unhealthy=True)
             advice = "Let its budget release the pods that are not Ready"
         else:
             return None
 
         def apply(cluster: Cluster) -> None:
-            if cluster.get(budget.ref):
-                cluster.put(replace(budget, status=status))
+            if cluster.get(pdb.ref):
+                cluster.put(replace(pdb, status=status))
 
-        return Fix(advice, [patch(_short(budget.ref), {"spec": spec})], apply)
+        return Fix(advice, [patch(_short(pdb.ref), {"spec": spec})], apply)
 
     def _pool(self, ref: Ref, cause: str) -> Fix | None:
         pool = self._cluster.find(NodePool, ref.name)
@@ -216,8 +218,8 @@ class Fixes:
         return Fix("Let Karpenter remove its nodes", commands, apply) if changes else None
 
 
-def _short(budget: Ref) -> Ref:
-    return budget._replace(kind="pdb")
+def _short(pdb: Ref) -> Ref:
+    return pdb._replace(kind="pdb")
 
 
 def _remove(refs: list[Ref], cluster: Cluster) -> None:
@@ -226,10 +228,10 @@ def _remove(refs: list[Ref], cluster: Cluster) -> None:
 
 
 def _take_turns(cluster: Cluster) -> None:
-    budgets = Pdbs(cluster)
-    for budget in cluster.every(Pdb):
-        if (status := budgets.status(budget.ref)).allowed:
-            cluster.put(replace(budget, status=status._replace(allowed=_IN_TURN)))
+    pdbs = Pdbs(cluster)
+    for pdb in cluster.every(Pdb):
+        if (status := pdbs.status(pdb.ref)).allowed:
+            cluster.put(replace(pdb, status=status._replace(allowed=_IN_TURN)))
 
 
 _FOR_PODS: dict[str, Callable[[Fixes, Ref, list[Pod]], Fix | None]] = {
@@ -245,8 +247,8 @@ _FOR_PODS: dict[str, Callable[[Fixes, Ref, list[Pod]], Fix | None]] = {
     Code.NODE_NAME: Fixes._node_name,
     Code.ROLLOUT_FORBIDS: Fixes._rollout,
     Code.QUOTA_EXCEEDED: Fixes._quota,
-    Code.SEVERAL_BUDGETS: Fixes._several_budgets,
-    Code.BUDGET_SPENT: Fixes._budget_spent,
+    Code.SEVERAL_BUDGETS: Fixes._several_pdbs,
+    Code.BUDGET_SPENT: Fixes._pdb_spent,
 }
 FIXABLE = (
     *_FOR_PODS,

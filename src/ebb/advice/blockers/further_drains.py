@@ -1,12 +1,12 @@
-"""A proof whose cost is that of the nodes that it is about, for clusters too large to plan again.
+"""Shows which nodes a fix frees, in a cluster that is too large to plan again.
 
-It goes on from where a plan ends, and drains one node after another. It tries no swaps.
+It starts where a plan ends and drains one node after another, so it pays only for those nodes.
 """
 
 from collections.abc import Iterable
 
 from ebb.advice.blockers.patches import Fix
-from ebb.advice.blockers.trials import Trial
+from ebb.advice.blockers.trials import TrialPlan
 from ebb.model.reasons import Reason
 from ebb.moves.consolidation.limits import PlanLimits
 from ebb.moves.eviction.checks import EvictionChecks
@@ -14,9 +14,9 @@ from ebb.scheduling.layout import NodeState
 
 
 class FurtherDrains:
-    """It uses up the trial's layout."""
+    """It changes the trial's layout, so the trial cannot be used again."""
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: TrialPlan) -> None:
         self._candidates = trial.candidates
         self._fixed = trial.view.cluster.frozen()
         self._position = trial.candidates.layout.table.position
@@ -26,18 +26,19 @@ class FurtherDrains:
     def drain(
         self, fixes: Iterable[Fix], nodes: Iterable[str], in_turn: bool
     ) -> dict[str, list[Reason]]:
-        """Why each node stays even with these cures. Nothing, for one that has gone."""
+        """Why each node stays even with these fixes. A node that can go has no reasons."""
         for fix in fixes:
             fix.apply(self._fixed)
-        gate = self._candidates.view.of(self._fixed).checks
-        return {name: self._drain(gate, name, in_turn) for name in nodes}
+        checks = self._candidates.view.of(self._fixed).checks
+        return {name: self._drain(checks, name, in_turn) for name in nodes}
 
-    def _drain(self, gate: EvictionChecks, name: str, in_turn: bool) -> list[Reason]:
-        candidates, node, position = self._candidates, self._fixed.nodes[name], self._position[name]
+    def _drain(self, checks: EvictionChecks, name: str, in_turn: bool) -> list[Reason]:
+        candidates = self._candidates
+        node, position = self._fixed.nodes[name], self._position[name]
         if objection := self._limits.objection(position, in_turn):
             return [objection]
         reasons = (
-            [*gate.node_blockers(node), *gate.blockers_on(node)]
+            [*checks.node_blockers(node), *checks.blockers_on(node)]
             or candidates.admit(position)
             or candidates.simulator.extend(position, NodeState.DRAINED)
         )

@@ -40,7 +40,7 @@ class Blocker:
 
 
 def grouped(cluster: Cluster, reasons: Iterable[tuple[str, Reason]]) -> dict[Key, Blocker]:
-    """From pairs of a node and a reason."""
+    """Each of `reasons` is a node's name, and a reason why that node stays."""
     blockers: dict[Key, Blocker] = {}
     for node, reason in reasons:
         pod = _pod_to_blame(cluster, reason)
@@ -84,5 +84,5 @@ def _object_to_blame(reason: Reason) -> Ref | None:
     kind, _, name = reason.objects[0].partition("/") if reason.objects else ("", "", "")
     if kind == "Job":
         return Ref(kind, *name.split("/", 1))
-    is_own = kind == "NodePool" or (kind == "Node" and reason.code == Code.OPTED_OUT)
-    return Ref(kind, "", name) if is_own else None
+    is_to_blame = kind == "NodePool" or (kind == "Node" and reason.code == Code.OPTED_OUT)
+    return Ref(kind, "", name) if is_to_blame else None

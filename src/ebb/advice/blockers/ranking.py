@@ -1,7 +1,7 @@
 """The blockers to lift, in steps, by what a plan then saves.
 
-Each step is the fewest blockers that free something, and counts on the steps before it. The work
-is bounded by the cluster's size. Once it is spent, further steps only add nodes to the last plan.
+Each step is the smallest set of blockers that frees a node, after the steps before it. A larger
+cluster gets fewer trial plans. When they run out, further steps only add nodes to the last plan.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ from ebb.advice.blockers.fixes import PLACEMENT_RULES
 from ebb.advice.blockers.further_drains import FurtherDrains
 from ebb.advice.blockers.grouping import Blocker, Key, blockers_of
 from ebb.advice.blockers.patches import Fix
-from ebb.advice.blockers.trials import Gain, Trial, Trials, gain_of
+from ebb.advice.blockers.trials import Gain, TrialPlan, Trials, gain_of
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code
 from ebb.moves.consolidation.options import Objective, PlanOptions
@@ -24,7 +24,7 @@ _TURNS = Key(Code.BUDGET_SHARED, None)
 Keys = frozenset[Key]
 
 
-class Step(NamedTuple):
+class FixStep(NamedTuple):
     """Blockers to lift together."""
 
     keys: list[Key]
@@ -32,10 +32,10 @@ class Step(NamedTuple):
     has_own_plan: bool = True
 
 
-class Ranking(NamedTuple):
+class BlockerRanking(NamedTuple):
     """What keeps the nodes, and what lifting it saves."""
 
-    steps: list[Step]
+    steps: list[FixStep]
     blockers: Mapping[Key, Blocker]
     fixes: Mapping[Key, Fix]
     alone: Mapping[Key, float]
@@ -43,15 +43,15 @@ class Ranking(NamedTuple):
     left: list[Blocker]
     """What keeps the nodes that stay after the last step."""
     is_complete: bool
-    """Every cure that might free one of those was tried."""
+    """True if every fix that might free one of those nodes was tried."""
 
 
 def rank_blockers(
-    start: Trial,
+    start: TrialPlan,
     options: PlanOptions,
     progress: Progress = no_progress,
     max_trials: int | None = None,
-) -> Ranking:
+) -> BlockerRanking:
     if max_trials is None:
         size = len(start.view.cluster.pods) + len(start.view.cluster.nodes)
         max_trials = min(_MAX_TRIALS, _PODS_IN_ALL_TRIALS // max(size, 1))
@@ -59,13 +59,19 @@ def rank_blockers(
     return _Ranker(Trials(start, options), max_trials, by_count, progress).run()
 
 
+class _Prospect(NamedTuple):
+    best_gain: float
+    keys: Keys
+    nodes: set[str]
+
+
 class _Ranker:
-    def __init__(self, trials: Trials, most: int, by_count: bool, progress: Progress) -> None:
+    def __init__(self, trials: Trials, max_trials: int, by_count: bool, progress: Progress) -> None:
         self._trials = trials
-        self._most = most
+        self._max_trials = max_trials
         self._by_count = by_count
         self._progress = progress
-        self._tried: dict[Keys, Trial] = {}
+        self._tried: dict[Keys, TrialPlan] = {}
         self._current = trials.start
         self._lifted: Keys = frozenset()
         plan = trials.start.plan
@@ -78,26 +84,30 @@ class _Ranker:
         self._last_result: dict[Keys, tuple[float, float]] = {}
         """For each set that was tried, what its nodes were worth and what it gained."""
 
-    def run(self) -> Ranking:
+    def run(self) -> BlockerRanking:
         steps = []
         while step := self._next_step():
             steps.append(step)
-        is_complete = len(self._tried) < self._most or not self._open_sets()
+        is_complete = len(self._tried) < self._max_trials or not self._open_sets()
         if not is_complete:
             steps += self._further_steps()
         alone = dict(self._alone(steps))
         left = blockers_of(self._current.view.cluster, self._current.plan.keep)
         blockers, fixes = self._trials.blockers, self._trials.fixes
-        return Ranking(steps, blockers, fixes, alone, [*left.values()], is_complete)
+        return BlockerRanking(steps, blockers, fixes, alone, [*left.values()], is_complete)
 
-    def _learn(self, trial: Trial, nodes: set[str] | None = None) -> None:
+    def _learn(self, trial: TrialPlan, nodes: set[str] | None = None) -> None:
         for key, blocker in self._trials.learn(trial, nodes).items():
-            # Room is short or not by what else goes, so it does not rule a node out.
-            for node in blocker.nodes if key.cause != Code.NO_ROOM else ():
-                self._needs[node] = self._needs.get(node, frozenset()) | {key}
+            # Whether there is room depends on what else goes, so that does not rule a node out.
+            if key.cause != Code.NO_ROOM:
+                for node in blocker.nodes:
+                    self._needs[node] = self._needs.get(node, frozenset()) | {key}
 
     def _value(self, node: str) -> float:
         return 1 if self._by_count else self._prices[node]
+
+    def _worth(self, nodes: set[str]) -> float:
+        return sum(map(self._value, sorted(nodes)))
 
     def _gained(self, gain: Gain) -> float:
         return gain.nodes if self._by_count else gain.saving
@@ -111,28 +121,28 @@ class _Ranker:
                 sets.setdefault(keys, set()).add(kept.node)
         return sets
 
-    def _try(self, keys: Keys) -> Trial | None:
-        if keys not in self._tried and len(self._tried) < self._most:
-            self._progress("Lifting blockers", len(self._tried), self._most)
+    def _try(self, keys: Keys) -> TrialPlan | None:
+        if keys not in self._tried and len(self._tried) < self._max_trials:
+            self._progress("Lifting blockers", len(self._tried), self._max_trials)
             self._tried[keys] = self._trials.replan(keys)
         return self._tried.get(keys)
 
-    def _next_step(self) -> Step | None:
+    def _next_step(self) -> FixStep | None:
         """Tries the most promising sets, until none of the others could do better."""
-        results: dict[Keys, tuple[float, Trial]] = {}
-        while len(self._tried) < self._most:
+        results: dict[Keys, tuple[float, TrialPlan]] = {}
+        while len(self._tried) < self._max_trials:
             best = max((gained for gained, _ in results.values()), default=0)
-            untried = [hope for hope in self._hopes() if hope[1] not in results and hope[0] > best]
+            untried = [p for p in self._prospects() if p.keys not in results and p.best_gain > best]
             if not untried:
                 break
-            _, keys, nodes = max(untried, key=lambda hope: hope[0])
+            _, keys, nodes = max(untried, key=lambda prospect: prospect.best_gain)
             if (trial := self._try(self._lifted | keys)) is None:
                 break
             gain = gain_of(trial.plan, self._current.plan)
-            # A search may also do better by chance, which is not to the credit of these blockers.
+            # A new search may do better by chance. That counts only if it frees one of `nodes`.
             gained = 0 if nodes.isdisjoint(gain.frees) else max(0, self._gained(gain))
             results[keys] = gained, trial
-            self._last_result[keys] = sum(map(self._value, sorted(nodes))), gained
+            self._last_result[keys] = self._worth(nodes), gained
             if not gained:
                 self._learn(trial, nodes)
         if not any(gained for gained, _ in results.values()):
@@ -141,9 +151,9 @@ class _Ranker:
         before, self._current = self._current, results[keys][1]
         self._lifted |= keys
         self._learn(self._current)
-        return Step(sorted(keys, key=str), gain_of(self._current.plan, before.plan))
+        return FixStep(sorted(keys, key=str), gain_of(self._current.plan, before.plan))
 
-    def _hopes(self) -> Iterator[tuple[float, Keys, set[str]]]:
+    def _prospects(self) -> Iterator[_Prospect]:
         """The smallest sets that may free something, with the most that each could gain."""
         sets = self._open_sets()
         hopeful: list[Keys] = []
@@ -151,15 +161,16 @@ class _Ranker:
             if any(smaller < keys for smaller in hopeful):
                 continue
             nodes = {node for part, alike in sets.items() if part <= keys for node in alike}
-            hope = sum(map(self._value, sorted(nodes)))
-            worth, gained = self._last_result.get(keys, (-1, 0))
+            worth = self._worth(nodes)
+            last_worth, last_gain = self._last_result.get(keys, (-1, 0))
             # Later steps only use up room, so the same nodes do no better than last time.
-            if hope := gained if hope <= worth else hope:
+            best_gain = last_gain if worth <= last_worth else worth
+            if best_gain:
                 hopeful.append(keys)
-                yield hope, keys, nodes
+                yield _Prospect(best_gain, keys, nodes)
 
-    def _further_steps(self) -> Iterator[Step]:
-        """A relaxed rule changes where pods fit, which takes a new plan."""
+    def _further_steps(self) -> Iterator[FixStep]:
+        """Placement rules are left out: relaxing one changes where pods fit, and needs a plan."""
         trials, plan = self._trials, self._current.plan
         drains = FurtherDrains(self._current)
         keep = {kept.node: kept for kept in plan.keep}
@@ -168,16 +179,16 @@ class _Ranker:
             for keys, nodes in self._open_sets().items()
             if not any(key.cause in PLACEMENT_RULES for key in keys)
         }
-        worth = {keys: sum(map(self._value, sorted(nodes))) for keys, nodes in sets.items()}
+        worth = {keys: self._worth(nodes) for keys, nodes in sets.items()}
         for done in range(_MAX_FURTHER_TRIES):
             self._progress("Lifting blockers", done, _MAX_FURTHER_TRIES)
-            hopes: dict[Keys, float] = {}
+            gain_per_fix: dict[Keys, float] = {}
             for keys in sets:
                 rest = keys - self._lifted
-                hopes[rest] = hopes.get(rest, 0) + worth[keys] / len(rest)
-            if not hopes:
+                gain_per_fix[rest] = gain_per_fix.get(rest, 0) + worth[keys] / len(rest)
+            if not gain_per_fix:
                 break
-            chosen = max(hopes, key=hopes.__getitem__)
+            chosen = max(gain_per_fix, key=gain_per_fix.__getitem__)
             lifted = self._lifted | chosen
             nodes = [node for keys in [*sets] if keys <= lifted for node in sets.pop(keys)]
             nodes.sort(key=lambda node: (-self._value(node), node))
@@ -188,12 +199,12 @@ class _Ranker:
                 for node in nodes:
                     keep[node] = keep[node]._replace(reasons=results[node], is_blocked=False)
                 gain = Gain(frees, [], round(sum(self._prices[node] for node in frees), 6))
-                yield Step(sorted(chosen, key=str), gain, has_own_plan=False)
+                yield FixStep(sorted(chosen, key=str), gain, has_own_plan=False)
         left = [kept for kept in keep.values() if kept.reasons]
         self._current = self._current._replace(plan=plan._replace(keep=left))
 
-    def _alone(self, steps: list[Step]) -> Iterator[tuple[Key, float]]:
-        """A pod that is never a node's only blocker needs no trial."""
+    def _alone(self, steps: list[FixStep]) -> Iterator[tuple[Key, float]]:
+        """What each fix saves by itself. That is 0 if it is never a node's only blocker."""
         only = {key for keys in self._first_needs.values() if len(keys) == 1 for key in keys}
         in_steps = [key for step in steps for key in step.keys]
         for key in dict.fromkeys([*in_steps, *self._trials.fixes]):

@@ -1,4 +1,4 @@
-"""Cures for the placement rules that leave a pod with nowhere to go."""
+"""Fixes for the placement rules that leave a pod with nowhere to go."""
 
 from dataclasses import replace
 
@@ -13,11 +13,11 @@ _WHEN = "DuringSchedulingIgnoredDuringExecution"
 
 def soften_spread(workload: Ref, pods: list[Pod]) -> Fix | None:
     advice = "Make its spread a preference. Its pods may then be spread unevenly"
-    # The API server takes minDomains only with DoNotSchedule.
-    fields = {"whenUnsatisfiable": "ScheduleAnyway"}
-    has_minimum = any(rule.min_domains > 1 for pod in pods for rule in pod.shape.spread)
-    stated = {**fields, "minDomains": None} if has_minimum else fields
-    return _change_spread(advice, workload, pods, {**stated}, hard=False)
+    fields: dict[str, str | None] = {"whenUnsatisfiable": "ScheduleAnyway"}
+    if any(rule.min_domains > 1 for pod in pods for rule in pod.shape.spread):
+        # The API server takes minDomains only with DoNotSchedule.
+        fields["minDomains"] = None
+    return _change_spread(advice, workload, pods, fields, hard=False)
 
 
 def honor_taints(workload: Ref, pods: list[Pod]) -> Fix | None:
@@ -72,7 +72,7 @@ def soften_anti_affinity(workload: Ref, pods: list[Pod]) -> Fix | None:
 
 
 def _written(term: PodTerm, namespace: str) -> dict[str, object] | None:
-    """None unless the model has kept all that the template says."""
+    """The term as a manifest states it, or None if the model has lost a part of it."""
     if term.selector is None or term.namespace_selector or term.namespaces != (namespace,):
         return None
     labels = {}

@@ -1,6 +1,6 @@
 """Plans for the cluster as it would be with some blockers lifted."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Set
 from typing import NamedTuple
 
 from ebb.advice.blockers.fixes import Fixes
@@ -12,16 +12,16 @@ from ebb.moves.consolidation.options import Objective, PlanOptions
 from ebb.moves.consolidation.plan import Plan, plan_for
 from ebb.moves.view import ClusterView
 
-# Places tried in the search for swaps: a few attempts, where a plan makes hundreds.
+# The search for swaps may try this many places. That is a few swaps; a full plan tries hundreds.
 _EFFORT = 400
 
 
-class Trial(NamedTuple):
+class TrialPlan(NamedTuple):
     """A plan, and the changed copy of the cluster that it is for."""
 
     plan: Plan
     candidates: Candidates
-    """With the layout as the plan leaves it."""
+    """Their layout is as the plan leaves it."""
 
     @property
     def view(self) -> ClusterView:
@@ -35,10 +35,10 @@ def make_trial(
     *,
     start: Plan | None = None,
     effort: int | None = None,
-) -> Trial:
+) -> TrialPlan:
     candidates = Candidates(view, options, progress)
     plan = plan_for(candidates, options, progress, start=start, effort=effort)
-    return Trial(plan, candidates)
+    return TrialPlan(plan, candidates)
 
 
 class Gain(NamedTuple):
@@ -48,7 +48,7 @@ class Gain(NamedTuple):
     instead_of: list[str]
     """The nodes that then stay, to take their pods."""
     saving: float
-    """For an hour."""
+    """The money saved each hour."""
 
     @property
     def nodes(self) -> int:
@@ -56,24 +56,23 @@ class Gain(NamedTuple):
 
 
 def gain_of(plan: Plan, over: Plan) -> Gain:
-    now, before = (
-        {removal.node: removal.price for removal in each.remove} for each in (plan, over)
-    )
+    now = {removal.node: removal.price for removal in plan.remove}
+    before = {removal.node: removal.price for removal in over.remove}
     saving = round(sum(now.values()) - sum(before.values()), 6)
     return Gain(sorted(now.keys() - before), sorted(before.keys() - now), saving)
 
 
 class Trials:
-    """Lifts blockers, and learns of those that stood behind them."""
+    """Plans with some blockers lifted, and finds the further blockers that those had hidden."""
 
-    def __init__(self, start: Trial, options: PlanOptions) -> None:
+    def __init__(self, start: TrialPlan, options: PlanOptions) -> None:
         self.start = start
         self.options = options
         self.blockers: dict[Key, Blocker] = {}
         self.fixes: dict[Key, Fix] = {}
         """In the order in which they were found, since one may build on another."""
 
-    def learn(self, trial: Trial, nodes: Set[str] | None = None) -> dict[Key, Blocker]:
+    def learn(self, trial: TrialPlan, nodes: Set[str] | None = None) -> dict[Key, Blocker]:
         """What keeps these nodes in the trial."""
         keep = (kept for kept in trial.plan.keep if nodes is None or kept.node in nodes)
         found, fixes = blockers_of(trial.view.cluster, keep), Fixes(trial.view.cluster)
@@ -86,22 +85,21 @@ class Trials:
                     self.fixes[key] = fix
         return found
 
-    def extend(self, keys: Set[Key]) -> Trial:
+    def extend(self, keys: Set[Key]) -> TrialPlan:
         """It only adds nodes to the first plan."""
         return make_trial(self._fixed(keys), self.options, start=self.start.plan, effort=0)
 
-    def replan(self, keys: Set[Key], is_thorough: bool = False) -> Trial:
+    def replan(self, keys: Set[Key], is_thorough: bool = False) -> TrialPlan:
         """Also plans anew, since a freed node may be worth more than one that can go now."""
         view, options = self._fixed(keys), self.options
         anew = make_trial(view, options, effort=None if is_thorough else 0)
         onward = make_trial(view, options, start=self.start.plan, effort=_EFFORT)
-        return max(anew, onward, key=lambda trial: self._worth(trial.plan.prices))
+        return max(anew, onward, key=self._worth)
 
-    def _worth(self, prices: Iterable[float]) -> tuple[float, float]:
-        """Of removing nodes with these prices, by the plan's objective."""
-        every = list(prices)
-        pair = round(sum(every), 6), len(every)
-        return pair[::-1] if self.options.objective is Objective.NODES else pair
+    def _worth(self, trial: TrialPlan) -> tuple[float, float]:
+        """The plan's objective decides, and the other measure breaks ties."""
+        saving, nodes = round(sum(trial.plan.prices), 6), len(trial.plan.remove)
+        return (nodes, saving) if self.options.objective is Objective.NODES else (saving, nodes)
 
     def _fixed(self, keys: Set[Key]) -> ClusterView:
         cluster = self.start.view.cluster.frozen()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ebb.advice.blockers.fixes import FIXABLE
 from ebb.advice.blockers.grouping import Key
-from ebb.advice.blockers.trials import Gain, Trial, Trials, gain_of
+from ebb.advice.blockers.trials import Gain, TrialPlan, Trials, gain_of
 from ebb.errors import InputError
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason, counted
@@ -27,7 +27,7 @@ class Waiver(NamedTuple):
         return key.subject in self.subjects if self.subjects else key.cause == self.word
 
 
-class WhatIf(NamedTuple):
+class WaiverResult(NamedTuple):
     """What was waived, and what that frees."""
 
     lifted: list[Key]
@@ -44,11 +44,11 @@ def cause_waiver(word: str) -> Waiver:
 
 
 def waive(
-    start: Trial,
+    start: TrialPlan,
     options: PlanOptions,
     waivers: Sequence[Waiver],
     progress: Progress = no_progress,
-) -> tuple[Trial, WhatIf]:
+) -> tuple[TrialPlan, WaiverResult]:
     """The changed copy of the cluster, and its plan."""
     trials = Trials(start, options)
     trial = start
@@ -72,4 +72,4 @@ def waive(
         subjects = tuple(dict.fromkeys(str(key.subject) for key in lifted if key.subject))
         warnings.append(Reason(Code.WAIVED, f"{said}. A drain waives none", subjects))
     result = trial.plan._replace(warnings=[*warnings, *trial.plan.warnings])
-    return trial._replace(plan=result), WhatIf(lifted, gain_of(result, start.plan))
+    return trial._replace(plan=result), WaiverResult(lifted, gain_of(result, start.plan))

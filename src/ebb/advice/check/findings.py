@@ -23,9 +23,10 @@ from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.view import ClusterView
 from ebb.scheduling.layout import Layout, NodeState
 from ebb.scheduling.rules.placement import PlacementRule, preferences, requirements
+from ebb.steering.chooser import Victim
 from ebb.steering.factory import ChooserFactory
 
-# The floor is ebb's own idea, and no rule that anyone stated.
+# ebb's two-domain floor gives these codes. No user stated that rule, so it makes no finding.
 _UNSTATED = (Code.SINGLE_ZONE, Code.SINGLE_NODE)
 
 
@@ -35,6 +36,11 @@ class Severity(StrEnum):
     ERROR = "error"
     WARNING = "warning"
     INFO = "info"
+
+    @property
+    def rank(self) -> int:
+        """The most severe has the lowest rank."""
+        return list(Severity).index(self)
 
 
 class Finding(NamedTuple):
@@ -74,7 +80,7 @@ def check(
     choosers: ChooserFactory,
     progress: Progress = no_progress,
 ) -> list[Finding]:
-    """For one namespace's workloads, or for all. The most severe stand first."""
+    """Checks one namespace's workloads, or all. The most severe findings come first."""
     cluster = view.cluster
     layout = Layout(cluster)
     pods_of: dict[Ref, dict[PodShape, list[Pod]]] = {}
@@ -99,14 +105,7 @@ def check(
             findings += _ineffective(layout, ref, [workload.template])
     findings += _bad_loads(cluster, namespace)
     findings += _node_blockers(view, namespace, progress)
-    return sorted(
-        findings,
-        key=lambda finding: (
-            list(Severity).index(finding.severity),
-            finding.workload,
-            finding.code,
-        ),
-    )
+    return sorted(findings, key=lambda found: (found.severity.rank, found.workload, found.code))
 
 
 def _ineffective(layout: Layout, ref: Ref, shapes: Iterable[PodShape]) -> list[Finding]:
@@ -170,20 +169,16 @@ def _at_risk(
     replicas = len(chooser.pods) // 2 if minimum is None else minimum
     if not 0 < replicas < len(chooser.pods):
         return
-    by_stock = [
-        reason
-        for reason in chooser.worsened_by(chooser.stock_victims(replicas))
-        if reason.code not in _UNSTATED
-    ]
+
+    def broken_by(victims: list[Victim]) -> list[Reason]:
+        return [reason for reason in chooser.worsened_by(victims) if reason.code not in _UNSTATED]
+
+    by_stock = broken_by(chooser.stock_victims(replicas))
     # A preference that only an unlucky tie would break is not worth a finding.
     is_soft = {reason.code for reason in by_stock} == {Code.OVER_SOFT_MAX_SKEW}
     if not by_stock or (is_soft and not chooser.worsened_by(chooser.stock_victims(replicas, True))):
         return
-    by_ebb = [
-        reason
-        for reason in chooser.worsened_by(chooser.victims(replicas).victims)
-        if reason.code not in _UNSTATED
-    ]
+    by_ebb = broken_by(chooser.victims(replicas).victims)
     if by_ebb:
         outlook = "ebb could not prevent it"
     elif opt_in(cluster, in_use[0]):
@@ -199,7 +194,7 @@ def _at_risk(
 def _node_blockers(
     view: ClusterView, namespace: str | None, progress: Progress
 ) -> Iterator[Finding]:
-    """One for each cause and workload, over the nodes that could each go but for their pods."""
+    """One finding for each cause and workload whose pods keep a node that could otherwise go."""
     candidates = Candidates(view, PlanOptions(), progress, despite_pods=True)
     table = candidates.layout.table
     reasons: list[tuple[str, Reason]] = []

@@ -43,11 +43,13 @@ def ineffective_rules(layout: Layout, shape: PodShape) -> Iterator[tuple[Field, 
             name = f"spread over {rule.topology_key}"
             fault = _ineffective_spread(layout, shape, rule)
         else:
-            # A required affinity that nothing meets is not idle, but broken.
+            # A required affinity that no pod meets has an effect: it is reported as broken.
             fault = None if name == "affinity" else _ineffective_term(layout, shape, rule)
         if fault:
             yield (*path, fault[0]), f"its {name} {fault[1]}"
-    for index, (_, node_term) in enumerate(shape.preferred_nodes if layout.table.nodes else ()):
+    if not layout.table.nodes:
+        return
+    for index, (_, node_term) in enumerate(shape.preferred_nodes):
         if not layout.table.matching(NodeFilter(terms=(node_term,))).any():
             message = f"its preference for nodes with {node_term} matches no node"
             yield ("affinity", "nodeAffinity", _PREFERRED, index), message
@@ -80,10 +82,7 @@ def _ineffective_spread(
         has_pods = layout.cluster.shapes_matching(group.namespace, group.selector)
         which = "does not match its own pods" if has_pods else "matches no pod"
         return "labelSelector", f"selects {group.selector}, which {which}"
-    if (
-        layout.domains(group.topology_key, eligibility(shape, constraint)).size
-        == 1
-        == group.min_domains
-    ):
+    domains = layout.domains(group.topology_key, eligibility(shape, constraint))
+    if domains.size == 1 and group.min_domains == 1:
         return "topologyKey", "has only one domain to spread across"
     return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ebb.advice.check.findings import Finding, Severity
+from ebb.advice.check.findings import Finding
 from ebb.advice.lint.codes import LintCode
 from ebb.advice.lint.manifests import Manifests, Outline
 from ebb.advice.lint.pdbs import pdb_findings
@@ -18,7 +18,7 @@ def lint(
     schedulers: Schedulers,
     of_cluster: Iterable[Finding] = (),
 ) -> list[Finding]:
-    """The most severe stand first. `of_cluster` are what `check` found, and are merged in."""
+    """The most severe come first. `of_cluster`, the findings of `check`, are merged in."""
     manifests = Manifests(cluster, outline)
     found = list(pdb_findings(manifests))
     limits = ReplicaLimits(manifests, schedulers) if cluster.nodes else None
@@ -33,4 +33,4 @@ def lint(
         # `pod_rule_findings` has judged these by the template, and knows their lines.
         elif finding.code != LintCode.RULE_DOES_NOTHING:
             found.append(finding._replace(location=outline.locate(finding.workload)))
-    return sorted(found, key=lambda finding: list(Severity).index(finding.severity))
+    return sorted(found, key=lambda finding: finding.severity.rank)

@@ -41,7 +41,7 @@ class Outline:
     """What the files say that the model leaves out."""
 
     objects: dict[Ref, ObjectLines] = field(default_factory=dict)
-    """Of every kind."""
+    """This includes the kinds that ebb does not read."""
     custom_resources: list[Ref] = field(default_factory=list)
     other_pods: list[tuple[str, Labels]] = field(default_factory=list)
     """The namespace and labels of the pod templates in CronJobs and custom resources."""
@@ -70,7 +70,7 @@ class Manifests:
     def __init__(self, cluster: Cluster, outline: Outline) -> None:
         self.cluster, self.outline = cluster, outline
         self.stand_alone = not (cluster.nodes or cluster.is_whole)
-        """No cluster came with them."""
+        """True if the input has manifests only, and no cluster."""
         running = {workload_of(cluster, pod) for pod in cluster.pods.values() if pod.active}
         self.workloads = {
             ref: (workload, workload.template)
@@ -86,7 +86,7 @@ class Manifests:
             or (self.is_manifest(ref) and not workload.uid)
             or (ref not in running and (ref in outline.objects or not workload.uid))
         }
-        """Those that are about to be applied. The others came from the cluster."""
+        """The workloads that are about to be applied. The others came from the cluster."""
         self.applied = cluster.frozen()
         for ref, (workload, template) in self.workloads.items():
             if ref in self.new or ref not in running:
@@ -95,7 +95,7 @@ class Manifests:
         self.layout = Layout(self.applied)
 
     def is_manifest(self, ref: Ref) -> bool:
-        """It is in a file that is no dump of a cluster."""
+        """True if the object is in a file, and that file is not a dump of a cluster."""
         location = self.outline.locate(ref)
         return location is not None and location.file not in self._dumps
 
@@ -121,5 +121,5 @@ class Manifests:
 
 
 def without_added_labels(selector: Selector) -> Selector:
-    """What of it a template can be held to."""
+    """Leaves out the labels that controllers add to pods, since no template has them."""
     return Selector.of(rule for rule in selector.requirements if rule.key not in _ADDED_LABELS)

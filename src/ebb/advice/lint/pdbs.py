@@ -1,4 +1,4 @@
-"""Disruption budgets that protect nothing, or that no drain can get past."""
+"""PDBs that protect nothing, or that no drain can get past."""
 
 from collections.abc import Iterator, Sequence
 
@@ -63,7 +63,7 @@ def _selects_nothing(manifests: Manifests, pdb: Pdb) -> Iterator[Finding]:
         message = "it has no selector, and so protects no pod"
     elif _may_select_unseen_pods(manifests, pdb.ref.namespace, selector):
         return
-    elif _is_spare(manifests, pdb, selector):
+    elif _is_for_disabled_component(manifests, pdb, selector):
         severity = Severity.INFO
         message = f"it selects {selector}, which matches no pod. The workloads like it have budgets"
     else:
@@ -90,13 +90,14 @@ def _may_select_unseen_pods(manifests: Manifests, namespace: str, selector: Sele
     )
 
 
-def _is_spare(manifests: Manifests, pdb: Pdb, selector: Selector) -> bool:
-    """Charts render budgets for components that are switched off, which harms no pod."""
+def _is_for_disabled_component(manifests: Manifests, pdb: Pdb, selector: Selector) -> bool:
+    """Charts render PDBs for components that are switched off, which harms no pod."""
     others = [other.selector for other in manifests.cluster.every(Pdb, pdb.ref.namespace)]
     siblings = [
         shape.labels
         for ref, (_, shape) in manifests.workloads.items()
-        if (ref.namespace, ref.traits.has_replicas) == (pdb.ref.namespace, True)
+        if ref.namespace == pdb.ref.namespace
+        and ref.traits.has_replicas
         and len(selector.requirements) > 1
         and sum(not rule.matches(shape.labels) for rule in selector.requirements) == 1
     ]
@@ -119,7 +120,7 @@ def _hint(manifests: Manifests, pdb: Pdb, selector: Selector) -> str:
 
 
 def _allows_eviction(pdb: Pdb, replicas: int) -> bool:
-    """With every pod Ready. The disruption controller rounds both kinds of percentage up."""
+    """Assumes that every pod is Ready. The disruption controller rounds both percentages up."""
     if pdb.max_unavailable is not None:
         return count_of(pdb.max_unavailable, replicas) > 0
     return pdb.min_available is not None and count_of(pdb.min_available, replicas) < replicas
@@ -146,9 +147,10 @@ def _blocks(manifests: Manifests, pdb: Pdb, covered: list[Ref]) -> Iterator[Find
         when = f"at the HPA's minimum of {counted(least, 'replica')}"
         severity = Severity.WARNING if _allows_eviction(pdb, most) else severity
     can_grow = _allows_eviction(pdb, 100 + 100 * least)
+    alternative = ", or run more replicas" if can_grow else ""
     message = (
         f"the budget {pdb.ref.name} has {rule}, which allows no eviction {when}, so drains "
-        f"hang. Use maxUnavailable: 1{', or run more replicas' * can_grow}"
+        f"hang. Use maxUnavailable: 1{alternative}"
     )
     yield Finding(
         LintCode.BUDGET_BLOCKS.value,

@@ -43,7 +43,9 @@ def _own_selector(workload: Workload, shape: PodShape) -> Iterator[_Fault]:
 
 def _misspelt_keys(manifests: Manifests, shape: PodShape) -> Iterator[_Fault]:
     # With nodes there is no need to guess: `_ineffective` says that none has the label.
-    for path, name, rule in () if manifests.cluster.nodes else stated_rules(shape):
+    if manifests.cluster.nodes:
+        return
+    for path, name, rule in stated_rules(shape):
         if meant := meant_key(rule.topology_key):
             strands = name == "affinity" or (isinstance(rule, SpreadConstraint) and rule.hard)
             effect = "its pods stay Pending" if strands else "the rule does nothing"
@@ -63,9 +65,8 @@ def _ineffective(manifests: Manifests, shape: PodShape) -> Iterator[_Fault]:
             if meant := meant_key(stated.rule.topology_key):
                 message += f". Did you mean {meant}?"
         elif stated and (selector := stated.rule.selector) and selector.requirements:
-            if without_added_labels(selector).matches(shape.labels) and not _looks_away(
-                stated, shape
-            ):
+            matches_itself = without_added_labels(selector).matches(shape.labels)
+            if matches_itself and not _names_other_namespaces(stated, shape):
                 continue
             if _is_for_own_pods(stated, selector, shape):
                 message += f". {mismatch(selector, shape.labels)}"
@@ -74,11 +75,9 @@ def _ineffective(manifests: Manifests, shape: PodShape) -> Iterator[_Fault]:
         yield LintCode.RULE_DOES_NOTHING, severity, (*POD_SPEC, *path), message
 
 
-def _looks_away(stated: StatedRule, shape: PodShape) -> bool:
-    return isinstance(stated.rule, PodTerm) and stated.rule.namespaces not in (
-        (),
-        (shape.namespace,),
-    )
+def _names_other_namespaces(stated: StatedRule, shape: PodShape) -> bool:
+    rule = stated.rule
+    return isinstance(rule, PodTerm) and rule.namespaces not in ((), (shape.namespace,))
 
 
 def _is_for_own_pods(stated: StatedRule, selector: Selector, shape: PodShape) -> bool:
@@ -91,7 +90,7 @@ def _is_for_own_pods(stated: StatedRule, selector: Selector, shape: PodShape) ->
         if rule.operator == "In" and not rule.matches(shape.labels)
         for value in rule.values
     ]
-    return not _looks_away(stated, shape) and any(
+    return not _names_other_namespaces(stated, shape) and any(
         likeness(value, own) >= 0.6 or value.startswith(own) or own.startswith(value)
         for value in wanted
         for own in shape.labels.values()
@@ -124,7 +123,7 @@ def _counts_old_pods(manifests: Manifests, workload: Workload, shape: PodShape) 
                 rule.key.endswith(_REVISION_WORDS) and rule.key not in fixed
                 for rule in selector.requirements
             )
-            # The cure would split a spread that several workloads share.
+            # The fix would split a spread that several workloads share.
             and manifests.selected(shape.namespace, selector) == [workload.ref]
         ):
             message = (

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace as changed
+from msgspec import structs
 
 from ebb.advice.check.findings import Finding, Severity
 from ebb.advice.check.ineffective_rules import stated_rules
@@ -41,13 +41,13 @@ class _Limit(NamedTuple):
 
 
 class ReplicaLimits:
-    """Answers for the cluster's nodes when they are empty, uncordoned and healthy."""
+    """Judges each workload as if the cluster's nodes were empty, uncordoned and healthy."""
 
     def __init__(self, manifests: Manifests, schedulers: Schedulers) -> None:
         self._manifests, self._schedulers = manifests, schedulers
         cluster = manifests.cluster
         nodes = (
-            changed(node, cordoned=False, taints=taints_when_new(node))
+            structs.replace(node, cordoned=False, taints=taints_when_new(node))
             for node in cluster.nodes.values()
         )
         self._layout = Layout(Cluster(nodes))
@@ -98,7 +98,7 @@ class ReplicaLimits:
                 yield (*POD_SPEC, *path), rule.topology_key
 
     def _zone_limits(self, shape: PodShape) -> Iterator[_Limit]:
-        """Those that more nodes would not lift."""
+        """The limits that remain even if nodes are added."""
         for path, key in self._own_anti_affinity(shape):
             column = self._layout.table.label(key)
             # The rule does not hold on a node that lacks the label.
@@ -117,7 +117,7 @@ class ReplicaLimits:
                 yield _Limit(len(zones) * group.max_skew, (*path, "minDomains"), why)
 
     def _zones(self, key: str) -> list[str]:
-        """With those where Karpenter may launch a node."""
+        """The zones that have nodes, and those in which Karpenter may launch one."""
         offered = (
             value
             for pool in self._manifests.cluster.every(NodePool)
@@ -134,10 +134,10 @@ class ReplicaLimits:
                 yield (*POD_SPEC, "topologySpreadConstraints", index), group
 
     def _node_limit(self, workload: Workload) -> _Limit | None:
-        """The tightest on today's nodes."""
+        """The tightest limit on the nodes that exist today."""
         pod = one_more(self._manifests.cluster, workload)
         shape, table = pod.shape, self._layout.table
-        # Partners and volumes may come later.
+        # The pods that its affinity needs, and its volumes, may be created later.
         alone = replace(shape, affinity=(), volumes=Volumes())
         filters = PodFilters(self._layout, pod._replace(shape=alone), self._schedulers)
         if filters.unknowns:
@@ -170,7 +170,9 @@ class ReplicaLimits:
 
     def _apart(self, key: str, room: Numbers) -> int:
         codes = self._layout.table.label(key).codes
-        return len(np.unique(codes[(codes >= 0) & (room > 0)])) + int(room[codes < 0].sum())
+        domains_with_room = len(np.unique(codes[(codes >= 0) & (room > 0)]))
+        # Anti-affinity does not limit the pods on a node that lacks the label.
+        return domains_with_room + int(room[codes < 0].sum())
 
     def _spread_limit(self, path: Field, group: SpreadGroup, room: Numbers) -> _Limit:
         domains = self._layout.domains(group.topology_key, group.eligibility)

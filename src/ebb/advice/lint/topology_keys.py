@@ -1,4 +1,4 @@
-"""Well-known node labels, and the slips of the pen that are near them."""
+"""Well-known node labels, and their likely misspellings."""
 
 from difflib import SequenceMatcher
 
@@ -26,7 +26,7 @@ def meant_key(key: str) -> str | None:
     """Anyone may label nodes, so only a key that is close to a well-known one is a mistake."""
     if key in _KNOWN:
         return None
-    close = [known for known in _KNOWN if _is_slip(key.lower(), known)]
+    close = [known for known in _KNOWN if _is_misspelling(key.lower(), known)]
     current = [known for known in close if "beta." not in known]
     return max(current or close, key=lambda known: likeness(key, known), default=None)
 
@@ -35,7 +35,7 @@ def likeness(one: str, other: str) -> float:
     return SequenceMatcher(None, one, other).ratio()
 
 
-def _is_slip(key: str, known: str) -> bool:
+def _is_misspelling(key: str, known: str) -> bool:
     # The prefixes are long and alike, so the names are compared by themselves.
     prefix, _, name = key.rpartition("/" if "/" in key else ".")
     known_prefix, _, known_name = known.partition("/")

@@ -1,1 +1,1 @@
-"""One file for each command. They import the rest of ebb only when run, so --help is quick."""
+"""The commands. Each imports the rest of ebb only when it runs, so that --help is quick."""

@@ -21,7 +21,7 @@ def scale(
 
     It marks those pods, then scales. Nothing has to be installed in the cluster.
     """
-    from ebb.actions.steering import scale as action
+    from ebb.actions.steering.scale import steered_scale
     from ebb.cli.commands.explain.report import print_explanation
     from ebb.cli.output.console import say
     from ebb.cli.read_cluster import parse_subject, warn_of_detached_pods
@@ -40,7 +40,8 @@ def scale(
         raise InputError("ebb scale acts on a live cluster. For files, use ebb explain -f.")
     kind, name = parse_subject(workload)
     check_steerable(kind)
-    loaded, connection = load_config(config), find_connection(kubeconfig, context)
+    loaded = load_config(config)
+    connection = find_connection(kubeconfig, context)
     ref = Ref(kind, namespace or connection.namespace, name)
 
     async def act() -> None:
@@ -50,18 +51,15 @@ def scale(
             )
             await cache.sync()
             warn_of_detached_pods(cache.cluster)
-            explanation, shortfall = await action.scale(
+            explanation, shortfall = await steered_scale(
                 client, cache, loaded, ref, replicas, dry_run, ask_pods
             )
         print_explanation(output, explanation)
         if shortfall:
             raise shortfall
         if not dry_run:
-            gone = (
-                f"the {counted(len(explanation.victims), 'pod')} above"
-                if explanation.victims
-                else "no pod"
-            )
+            victims = explanation.victims
+            gone = f"the {counted(len(victims), 'pod')} above" if victims else "no pod"
             say(f"{ref} is scaled to {replicas}, and {gone} went.")
 
     run_interruptibly(act())

@@ -25,7 +25,7 @@ def snapshot(
 
     import msgspec
 
-    from ebb.cli.output.console import print_data, say
+    from ebb.cli.output.console import print_data, warn
     from ebb.cli.output.progress import progress_bar
     from ebb.cli.read_cluster import parse_now, warn_of_detached_pods
     from ebb.inputs.decoding.snapshot import Header, as_json, list_head
@@ -49,8 +49,7 @@ def snapshot(
             connection = find_connection(kubeconfig, context)
             header, items, detached = asyncio.run(snapshot_items(connection, progress))
     warn_of_detached_pods(Cluster(detached))
-    for warning in permission_warnings(header.forbidden):
-        say(f"warning: {warning.message}")
+    warn(permission_warnings(header.forbidden))
     if namespace or all_namespaces:
         header = header._replace(namespace="" if all_namespaces else namespace or "")
     if moment is not None:

@@ -17,21 +17,14 @@ from ebb.moves.view import ClusterView
 
 DAEMONS = "DaemonSets"
 _MAX_REASONS = 5
-_FOR_ROOM = frozenset(
-    {
-        Code.NO_ROOM,
-        Code.NO_PACKING,
-        Code.NO_OTHER_NODE,
-        Code.RECEIVES_PODS,
-        Code.PENDING_POD,
-        Code.TOO_MANY_PODS,
-    }
-    | {Code.INSUFFICIENT_RESOURCE, Code.OVER_THRESHOLD, Code.HEADROOM, Code.MAX_NODES}
-    | {Code.MIN_PER_ZONE, Code.MIN_PER_POOL, Code.GROUP_MINIMUM}
+_FOR_ROOM = (
+    {Code.NO_ROOM, Code.NO_PACKING, Code.NO_OTHER_NODE, Code.RECEIVES_PODS, Code.PENDING_POD}
+    | {Code.TOO_MANY_PODS, Code.INSUFFICIENT_RESOURCE, Code.OVER_THRESHOLD, Code.HEADROOM}
+    | {Code.MAX_NODES, Code.MIN_PER_ZONE, Code.MIN_PER_POOL, Code.GROUP_MINIMUM}
 )
 
 
-class Status(StrEnum):
+class NodeOutcome(StrEnum):
     """What a plan says of a node."""
 
     REMOVABLE = "removable"
@@ -52,12 +45,12 @@ class Tile(NamedTuple):
     """One node on the map."""
 
     name: str
-    status: Status
+    status: NodeOutcome
     ebbing: str
     """`ebbing`, `would ebb` or nothing."""
     why: list[str]
     resource: str
-    """The fuller of cpu and memory, which the tenants' shares are of."""
+    """Whichever of cpu and memory is fuller. The tenants' shares are shares of it."""
     tenants: list[WorkloadShare]
 
     @property
@@ -80,7 +73,9 @@ def node_map(
     would_ebb = next_ebbing(view).nodes
     zones: Zones = {}
     for node in sorted(cluster.nodes.values(), key=lambda node: (node.zone or "~", node.name)):
-        ebbing = "ebbing" if is_ebbing(cluster, node) else "would ebb" * (node.name in would_ebb)
+        ebbing = "would ebb" if node.name in would_ebb else ""
+        if is_ebbing(cluster, node):
+            ebbing = "ebbing"
         status, why = _status(verdicts.get(node.name))
         if len(why) > _MAX_REASONS + 1:
             why[_MAX_REASONS:] = [f"and {len(why) - _MAX_REASONS} more"]
@@ -89,17 +84,17 @@ def node_map(
     return zones
 
 
-def _status(verdict: Keep | Removal | None) -> tuple[Status, list[str]]:
+def _status(verdict: Keep | Removal | None) -> tuple[NodeOutcome, list[str]]:
     if verdict is None:
-        return Status.UNASKED, ["the plan was not asked about it"]
+        return NodeOutcome.UNASKED, ["the plan was not asked about it"]
     if isinstance(verdict, Removal):
         moves = f"there is room elsewhere for its {counted(len(verdict.moves), 'pod')}"
-        waits = ["its pods stay Pending until the Node is deleted"] * verdict.needs_deletion
-        return Status.REMOVABLE, [moves if verdict.moves else "it has no pod to move", *waits]
-    is_needed = verdict.reasons[0].code in _FOR_ROOM
-    return Status.NEEDED if is_needed else Status.BLOCKED, [
-        reason.message for reason in verdict.reasons
-    ]
+        why = [moves if verdict.moves else "it has no pod to move"]
+        if verdict.needs_deletion:
+            why.append("its pods stay Pending until the Node is deleted")
+        return NodeOutcome.REMOVABLE, why
+    status = NodeOutcome.NEEDED if verdict.reasons[0].code in _FOR_ROOM else NodeOutcome.BLOCKED
+    return status, [reason.message for reason in verdict.reasons]
 
 
 def _tenants(cluster: Cluster, node: Node) -> tuple[str, list[WorkloadShare]]:

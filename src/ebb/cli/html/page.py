@@ -13,10 +13,9 @@ import numpy as np
 from ebb import __version__
 from ebb.advice.check.findings import Finding
 from ebb.capacity.provisioning.advice import Advice
-from ebb.cli.commands.plan import provisioning_report as provisioning
-from ebb.cli.commands.plan.blockers_report import Answer
-from ebb.cli.commands.simulate import figures
-from ebb.cli.commands.simulate import recommendation_report as recommendation
+from ebb.cli.commands.plan import provisioning_report
+from ebb.cli.commands.plan.blockers_report import PlanReport
+from ebb.cli.commands.simulate import figures, recommendation_report
 from ebb.cli.html.node_map import DAEMONS, Zones
 from ebb.cli.output.console import say
 from ebb.errors import InputError
@@ -49,7 +48,7 @@ def write_page(
     *,
     comparison: Comparison | None = None,
     frontier: Frontier | None = None,
-    answer: Answer | None = None,
+    report: PlanReport | None = None,
     advice: Advice | None = None,
     findings: Sequence[Finding] | None = None,
 ) -> None:
@@ -61,7 +60,8 @@ def write_page(
         lstrip_blocks=True,
     )
     environment.filters["counted"] = counted
-    scripts = _scripts("charts.js", *["frontier.js"] * bool(frontier)) if comparison else []
+    names = ["charts.js", "frontier.js"] if frontier else ["charts.js"]
+    scripts = _scripts(*names) if comparison else []
     tiles = [tile for zone in zones.values() for tile in zone]
     text = environment.get_template("page.html").render(
         command=command,
@@ -74,15 +74,15 @@ def write_page(
         ebbing=Counter(tile.ebbing for tile in tiles if tile.ebbing),
         paints=_paints(zones),
         comparison=comparison,
-        charts=comparison and _charts(comparison),
+        charts=_charts(comparison) if comparison else None,
         frontier=frontier,
-        points=frontier and comparison and _points(frontier, comparison),
-        recommendation=recommendation,
+        points=_points(frontier, comparison) if frontier and comparison else None,
+        recommendation=recommendation_report,
         figures=figures,
         policies=POLICIES,
-        answer=answer,
-        advice=advice and provisioning.sections(advice),
-        advised=advice and provisioning.summary(advice),
+        report=report,
+        advice=provisioning_report.sections(advice) if advice else None,
+        advised=provisioning_report.summary(advice) if advice else None,
         findings=findings,
     )
     try:
@@ -96,7 +96,7 @@ def _scripts(*names: str) -> list[str]:
     from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
     ours = [files(__package__).joinpath("assets", name).read_text("utf-8") for name in names]
-    # A browser hashes a script after it has made its line ends alike.
+    # A browser normalises the line ends of a script before it hashes it.
     return [script.replace("\r\n", "\n") for script in (get_plotlyjs(), *ours)]
 
 
@@ -142,8 +142,8 @@ def _points(frontier: Frontier, comparison: Comparison) -> list[dict[str, object
     return [
         {
             "label": (
-                f"{recommendation.policy_text(point.trial)} "
-                f"({recommendation.autoscaler_text(point.trial)}): "
+                f"{recommendation_report.policy_text(point.trial)} "
+                f"({recommendation_report.autoscaler_text(point.trial)}): "
                 f"{figures.EVICTIONS.text(point.mean)} evictions"
             ),
             "cost": comparison.monthly(point.mean.cost).amount,

@@ -2,9 +2,12 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from ebb.inputs.files.config import Config
 
 
 class Form(StrEnum):
@@ -91,3 +94,10 @@ AskPods = Annotated[
     Option("--ask-pods", help="Read the load of pods with kube-ebb.io/load: idle ones go first."),
 ]
 RefusedFiles = Annotated[list[str] | None, Option("--filename", "-f", hidden=True)]
+
+
+def read_config(config: Path | None, scheduler_config: Path | None) -> "Config":
+    from ebb.inputs.files.config import load_config
+    from ebb.inputs.files.scheduler_config import load_schedulers
+
+    return load_config(config, load_schedulers(scheduler_config))

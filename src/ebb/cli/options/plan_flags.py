@@ -1,7 +1,11 @@
-"""The flags that say what a plan may do."""
+"""The flags that say what a plan may do. `ebb plan` and `ebb consolidate` both take them."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -9,27 +13,8 @@ if TYPE_CHECKING:
     from ebb.model.spec import selectors
     from ebb.moves.consolidation.options import PlanOptions
 
-Nodes = Annotated[
-    list[str] | None,
-    Option("--node", metavar="NAME", help="Only this node, however busy. Repeatable."),
-]
 Selector = Annotated[
     str, Option("--selector", "-l", metavar="LABELS", help="Only the nodes that match.")
-]
-Threshold = Annotated[
-    str | None, Option(metavar="SHARE", help="Keep nodes with more requested, as 50% or 0.5.")
-]
-Headroom = Annotated[
-    str | None, Option(metavar="SHARE", help="Keep this much of the cpu and memory free.")
-]
-MaxNodes = Annotated[int | None, Option(min=0, help="Remove at most this many.")]
-MinPerPool = Annotated[int, Option(min=0, help="Leave this many nodes in each pool.")]
-MinPerZone = Annotated[int, Option(min=0, help="Leave this many nodes in each zone.")]
-PoolLabel = Annotated[
-    str | None, Option(metavar="KEY", help="The label that names a node's pool, if unusual.")
-]
-AllowPending = Annotated[
-    bool, Option("--allow-pending", help="Include nodes whose pods wait until the Node is deleted.")
 ]
 
 
@@ -38,11 +23,6 @@ class Minimize(StrEnum):
 
     COST = "cost"
     NODES = "nodes"
-
-
-Objective = Annotated[
-    Minimize, Option("--minimize", help="Save the most money, or the most nodes.")
-]
 
 
 def parse_labels(text: str, flag: str) -> "selectors.Selector":
@@ -55,32 +35,67 @@ def parse_labels(text: str, flag: str) -> "selectors.Selector":
         raise InputError(f"{flag}: {error}") from error
 
 
-def plan_options(
-    *,
-    nodes: list[str] | None,
-    selector: str,
-    threshold: str | None,
-    headroom: str | None,
-    max_nodes: int | None,
-    min_per_pool: int,
-    min_per_zone: int,
-    pool_label: str | None,
-    allow_pending: bool,
-    minimize: Minimize,
-) -> "PlanOptions":
-    from ebb.model.markers import POOL_LABELS
-    from ebb.moves.consolidation import options
-    from ebb.moves.consolidation.options import PlanOptions, parse_share
+@dataclass
+class PlanFlags:
+    """The flags as the user gave them."""
 
-    return PlanOptions(
-        nodes=tuple(name.removeprefix("node/") for each in nodes or () for name in each.split(",")),
-        selector=parse_labels(selector, "--selector"),
-        threshold=None if threshold is None else parse_share(threshold, "--threshold"),
-        headroom=parse_share(headroom or "0", "--headroom"),
-        max_nodes=max_nodes,
-        min_per_pool=min_per_pool,
-        min_per_zone=min_per_zone,
-        pool_labels=(pool_label,) if pool_label else POOL_LABELS,
-        allow_pending=allow_pending,
-        objective=options.Objective(minimize),
-    )
+    nodes: Annotated[
+        list[str] | None,
+        Option("--node", metavar="NAME", help="Only this node, however busy. Repeatable."),
+    ] = None
+    selector: Selector = ""
+    threshold: Annotated[
+        str | None, Option(metavar="SHARE", help="Keep nodes with more requested, as 50% or 0.5.")
+    ] = None
+    headroom: Annotated[
+        str | None, Option(metavar="SHARE", help="Keep this much of the cpu and memory free.")
+    ] = None
+    max_nodes: Annotated[int | None, Option(min=0, help="Remove at most this many.")] = None
+    min_per_pool: Annotated[int, Option(min=0, help="Leave this many nodes in each pool.")] = 0
+    min_per_zone: Annotated[int, Option(min=0, help="Leave this many nodes in each zone.")] = 0
+    pool_label: Annotated[
+        str | None, Option(metavar="KEY", help="The label that names a node's pool, if unusual.")
+    ] = None
+    allow_pending: Annotated[
+        bool,
+        Option("--allow-pending", help="Include nodes whose pods wait until the Node is deleted."),
+    ] = False
+    minimize: Annotated[
+        Minimize, Option("--minimize", help="Save the most money, or the most nodes.")
+    ] = Minimize.COST
+
+    def options(self) -> "PlanOptions":
+        from ebb.model.markers import POOL_LABELS
+        from ebb.moves.consolidation.options import Objective, PlanOptions, parse_share
+
+        names = (name for each in self.nodes or () for name in each.split(","))
+        threshold = self.threshold
+        return PlanOptions(
+            nodes=tuple(name.removeprefix("node/") for name in names),
+            selector=parse_labels(self.selector, "--selector"),
+            threshold=None if threshold is None else parse_share(threshold, "--threshold"),
+            headroom=parse_share(self.headroom or "0", "--headroom"),
+            max_nodes=self.max_nodes,
+            min_per_pool=self.min_per_pool,
+            min_per_zone=self.min_per_zone,
+            pool_labels=(self.pool_label,) if self.pool_label else POOL_LABELS,
+            allow_pending=self.allow_pending,
+            objective=Objective(self.minimize),
+        )
+
+
+def with_plan_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command each field of `PlanFlags` as a flag, and passes them as its first argument.
+
+    Typer cannot share a group of flags. It reads them from the signature, so that is replaced.
+    """
+    shared = inspect.signature(PlanFlags).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        plan_flags = PlanFlags(**{name: given.pop(name) for name in shared})
+        command(plan_flags, **given)
+
+    run.__signature__ = inspect.Signature([*shared.values(), *own])  # type: ignore[attr-defined]
+    return run

@@ -10,7 +10,7 @@ from ebb.errors import InputError
 
 
 def _writable(path: Path | None) -> Path | None:
-    """Checked first, so that no long run ends with nowhere to put its report."""
+    """The path is checked first, so that no long run ends with nowhere to put its report."""
     if path and path.is_dir():
         raise InputError(f"--html takes a file, and {path} is a folder")
     if path and not path.parent.is_dir():

@@ -32,10 +32,9 @@ def columns(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
             for part in prose.split("\n")
             for line in (wrap(part) if len(part) > width - margin else [part])
         ]
-        lines.append(
-            "".join(map(str.ljust, cells, widths))
-            + (parts.pop(0) if is_beside or not number else "")
-        )
+        is_heading = number == 0
+        beside = parts.pop(0) if is_beside or is_heading else ""
+        lines.append("".join(map(str.ljust, cells, widths)) + beside)
         lines += (" " * margin + part for part in parts if part)
     return "\n".join(lines)
 

@@ -27,6 +27,15 @@ def say(message: str) -> None:
     print(printable_lines(message), file=sys.stderr, flush=True)
 
 
+def warn(warnings: Iterable[Reason]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning.message}")
+
+
+def message_lines(reasons: Iterable[Reason]) -> str:
+    return "\n".join(reason.message for reason in reasons)
+
+
 class _Table(Table):
     def add_row(self, *cells: RenderableType | None, **options: Any) -> None:
         """Escapes before the columns are measured."""

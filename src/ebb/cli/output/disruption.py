@@ -6,6 +6,8 @@ from typing import Any
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.cli.output.console import reasons_data, say
 from ebb.model.printable import printable_lines
+from ebb.model.reasons import Code
+from ebb.moves.commands import Move
 
 
 def outcome_data(result: DisruptionResult | None, dry_run: bool) -> dict[str, Any]:
@@ -27,8 +29,12 @@ def outcome_data(result: DisruptionResult | None, dry_run: bool) -> dict[str, An
     }
 
 
+def goes_down(move: Move) -> bool:
+    return any(warning.code == Code.GOES_DOWN for warning in move.warnings)
+
+
 def show_beforehand(form: str, lines: Iterable[str]) -> None:
-    """Where stdout is for one JSON document, the person who is asked reads this on stderr."""
+    """Shows the plan before the question. With JSON or YAML on stdout, it goes to stderr."""
     for line in lines:
         if form == "table":
             print(printable_lines(line), flush=True)

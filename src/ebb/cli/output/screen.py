@@ -14,7 +14,7 @@ from ebb.model.reasons import Reason, counted
 LINES, COLUMNS = 40, 100
 _NARROWEST = 60
 _MAX_WARNINGS = 3
-# Up to a comma, or to a colon before a bracket, that is outside any string.
+# A piece ends at a comma, or at a colon before a bracket. It never ends inside a string.
 _JSON_PIECE = re.compile(r'(?:"(?:\\.|[^"\\])*"|:(?![{\[])|[^,:])+[,:]?')
 
 
@@ -24,7 +24,7 @@ def width() -> int:
 
 
 def wrapped(text: str, first: str = "", rest: str = "", most: int | None = None) -> list[str]:
-    """`first` and `rest` stand before the first line and the others."""
+    """`first` is the prefix of the first line, and `rest` is the prefix of the others."""
     return textwrap.wrap(
         printable(text),
         width(),
@@ -43,7 +43,7 @@ def clipped(text: str, most: int) -> str:
 
 
 def shell_lines(command: Sequence[str], indent: str) -> list[str]:
-    """Broken only where a shell and a JSON parser both take it, so that it can be pasted."""
+    """Breaks lines only where both a shell and a JSON parser allow it, so it can be pasted."""
     lines, more = [indent], indent + "  "
     for word in command:
         quoted = printable(shlex.quote(word))
@@ -65,7 +65,7 @@ def shell_lines(command: Sequence[str], indent: str) -> list[str]:
 
 
 def brief_warnings(warnings: Iterable[Reason]) -> list[str]:
-    """One of each kind first, so that many alike do not hide the others."""
+    """One warning of each code comes first, so that many of one code do not hide the others."""
     by_code: dict[str, list[Reason]] = {}
     for warning in warnings:
         by_code.setdefault(warning.code, []).append(warning)

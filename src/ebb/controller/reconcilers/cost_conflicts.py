@@ -30,19 +30,14 @@ class _Record:
 
 
 class CostConflicts:
-    """A person who pins a few pods is no rival.
+    """Tells a rival controller from a person who sets the cost of a few pods.
 
-    A rival overwrites most of a workload's costs, or three times over undoes a value that ebb
-    wrote after the last time. A script that ran once must not cost an hour of steering, so the
-    first yield is short, and each return of the rival makes the next one longer.
+    A rival overwrites most of a workload's costs, or overwrites ebb's newest cost three times.
+    A script that ran once must not stop the steering for an hour. So the first yield is short, and
+    each return of the rival makes the next one longer.
     """
 
-    def __init__(
-        self,
-        cache: Cache,
-        reporter: Reporter,
-        metrics: Metrics,
-    ) -> None:
+    def __init__(self, cache: Cache, reporter: Reporter, metrics: Metrics) -> None:
         self._now = cache.clock.monotonic
         self._cluster = cache.cluster
         self._reporter = reporter
@@ -54,7 +49,7 @@ class CostConflicts:
         return self.seconds_left(replica_set) > 0
 
     def seconds_left(self, replica_set: Workload) -> float:
-        """Until ebb steers again, if the rival writes no more."""
+        """How long it is until ebb steers again, if the rival writes no more."""
         record = self._record(workload_ref(replica_set))
         return max(0, record.yielded_until - self._now()) if record else 0
 
@@ -84,7 +79,7 @@ class CostConflicts:
             if record:
                 record.written_since.add(new.uid)
         elif own_mark(old) and MANAGED_COST in new.annotations:
-            # ebb's own removals take the mark along with the cost.
+            # Someone else did this: when ebb removes a cost, it removes its annotation too.
             self._count_overwrite(
                 record or self._records.setdefault(ref, _Record()), replica_set, new
             )
@@ -105,8 +100,9 @@ class CostConflicts:
             record.written_since.clear()
         alive = {pod.uid for pod in self._cluster.active_pods(replica_set)}
         record.overwritten = (record.overwritten | {pod.uid}) & alive
-        most = len(record.overwritten) >= max(_OVERWRITES_TO_YIELD, len(alive) // 2 + 1)
-        if most or record.rounds >= _OVERWRITES_TO_YIELD:
+        majority = len(alive) // 2 + 1
+        has_overwritten_most = len(record.overwritten) >= max(_OVERWRITES_TO_YIELD, majority)
+        if has_overwritten_most or record.rounds >= _OVERWRITES_TO_YIELD:
             self._yield(record, replica_set)
 
     def _yield(self, record: _Record, replica_set: Workload) -> None:

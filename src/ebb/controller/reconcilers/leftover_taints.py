@@ -33,7 +33,7 @@ async def lift_leftovers(context: ControllerContext) -> None:
 
 
 def _emptied_by_loop(cluster: Cluster) -> list[tuple[Node, Taint]]:
-    """A command leaves a soft taint, with a deadline of its user's choosing."""
+    """Only the loop leaves a hard taint. A command leaves a soft one, with its own deadline."""
     return [
         (node, taint)
         for node in cluster.nodes.values()
@@ -48,12 +48,15 @@ async def _soften(context: ControllerContext) -> None:
     with contextlib.suppress(EbbError, TimeoutError):
         async with asyncio.timeout(_SOFTEN_SECONDS):
             for node, taint in _emptied_by_loop(context.cache.cluster):
-                # Even if its deadline has just changed, and the cache does not show that yet.
+                # This holds even if the deadline has just changed and the cache does not show it.
                 await change_node(context.client, node, {taint.key: taint.value}, is_soft=True)
 
 
 async def _shorten(context: ControllerContext) -> None:
-    """The loop does not wait for old pods. Without it, the chart may not write a hard taint."""
+    """The loop does not wait for old pods to end, so its taints are shortened here.
+
+    Without the loop, the chart does not allow ebb to write a hard taint.
+    """
     cluster, settings = context.cache.cluster, context.options.config.settings
     if context.options.consolidates and context.cache.is_complete:
         nodes = [node for node, _ in _emptied_by_loop(cluster)]
@@ -65,21 +68,21 @@ async def _keep_lifting(context: ControllerContext) -> None:
     lease = Lease(client, DRAIN_LEASE, context.options.config.settings.lease_seconds)
     while True:
         started = context.clock.cpu()
-        found = leftovers(cache.cluster, context.clock.now(), schedulers) if cache.current else []
-        if not cache.current:
+        found = []
+        if cache.current:
+            found = leftovers(cache.cluster, context.clock.now(), schedulers)
+        else:
             lease.watch_afresh()
-        rest = max(_CHECK_SECONDS, min((context.clock.cpu() - started) * _REST_PER_WORK, 10))
+        # The search takes longer in a large cluster, so there it runs less often.
+        cpu_seconds = context.clock.cpu() - started
+        rest = max(_CHECK_SECONDS, min(cpu_seconds * _REST_PER_WORK, 10))
         try:
             if urgent := [leftover for leftover in found if leftover.is_urgent]:
                 await remove_leftovers(client, cache, urgent, log.info)
             elif found and await lease.try_to_take():
                 async with lease.held():
-                    await remove_leftovers(
-                        client,
-                        cache,
-                        leftovers(cache.cluster, context.clock.now(), schedulers),
-                        log.info,
-                    )
+                    found = leftovers(cache.cluster, context.clock.now(), schedulers)
+                    await remove_leftovers(client, cache, found, log.info)
             await _shorten(context)
         except EbbError as error:
             log.warning("cannot lift a leftover taint", extra={"cause": str(error)})

@@ -16,12 +16,15 @@ from ebb.moves.surge.steps import Action, Situation
 
 log = logging.getLogger(__name__)
 
-_CHECK_SECONDS, _IDLE_SECONDS, _LEASE_CHECK_SECONDS, _RETRY_SECONDS = 0.25, 2, 2, 5
+_CHECK_SECONDS = 0.25
+_IDLE_SECONDS = 2
+_LEASE_CHECK_SECONDS = 2
+_RETRY_SECONDS = 5
 _MARKS = (SURGE, HOLD, FAILED_MOVES)
 
 
 class MovesReconciler:
-    """Finishes and undoes loans, keeps the deadlines of holds, and removes old marks."""
+    """Finishes and rolls back surges, keeps the deadlines of holds, and removes old marks."""
 
     def __init__(self, context: ControllerContext) -> None:
         settings = context.options.config.settings
@@ -53,7 +56,7 @@ class MovesReconciler:
         if surge is None or surge.is_evacuation:
             return False
         step = self._mover.decide(pod, self._situation)
-        # A step with a code is one that the run must learn from.
+        # If a step has a code, the run must see it, so the run takes that step itself.
         return not step.why or step.code is not None
 
     async def _take_over(self, pods: list[Pod]) -> None:

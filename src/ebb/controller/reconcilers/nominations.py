@@ -1,10 +1,10 @@
-"""Lifts the gates of replacements, and takes back the nominations that came to nothing."""
+"""Lifts the scheduling gates of replacements, and clears the nominations that were not used."""
 
 import asyncio
 import logging
 from functools import partial
 
-from ebb.actions.writers import nominations as landing
+from ebb.actions.writers import nominations
 from ebb.controller.runtime.context import ControllerContext
 from ebb.errors import EbbError
 from ebb.model.markers import NOMINATION
@@ -32,13 +32,12 @@ async def release_gated(context: ControllerContext) -> None:
         pods = gated()
         for pod in pods:
             mark = nomination_of(pod)
-            is_wanted = (
-                context.options.nominates and mark and not mark.is_overdue(context.clock.now())
-            )
-            node = mark.node if mark and is_wanted else None
+            node = None
+            if context.options.nominates and mark and not mark.is_overdue(context.clock.now()):
+                node = mark.node
             try:
-                if await landing.release(context.client, pod, node):
-                    context.metrics.landings.labels("nominated" if node else "released").inc()
+                if await nominations.release(context.client, pod, node):
+                    context.metrics.lifted_gates.labels("nominated" if node else "released").inc()
             except EbbError as error:
                 log.warning("cannot lift a gate", extra={"pod": pod.key, "cause": str(error)})
         await cache.within(_RETRY_SECONDS, partial(has_changed, pods))
@@ -49,9 +48,11 @@ async def clear_nominations(context: ControllerContext) -> None:
     cache = context.cache
     while True:
         await asyncio.sleep(_CHECK_SECONDS)
-        for pod in stale_nominees(cache.cluster) if cache.current else ():
+        if not cache.current:
+            continue
+        for pod in stale_nominees(cache.cluster):
             try:
-                await landing.clear_nomination(context.client, pod)
+                await nominations.clear_nomination(context.client, pod)
             except EbbError as error:
                 fields = {"pod": pod.key, "cause": str(error)}
                 log.warning("cannot take back a nomination", extra=fields)

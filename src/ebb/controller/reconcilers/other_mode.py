@@ -3,8 +3,7 @@
 import asyncio
 import logging
 
-from ebb.actions.writers import nominations as landing
-from ebb.actions.writers import registration
+from ebb.actions.writers import nominations, registration
 from ebb.actions.writers.deletion_costs import CostWrites
 from ebb.controller.runtime.context import ControllerContext
 from ebb.errors import EbbError
@@ -21,7 +20,7 @@ _CHECK_SECONDS = 60
 
 
 async def remove_standing_costs(context: ControllerContext) -> None:
-    """In admission mode. Nothing keeps them up to date any more."""
+    """Runs in admission mode, where nothing keeps standing costs up to date."""
     pods, settings = context.cache.cluster.pods, context.options.config.settings
     keys = [key for key, pod in pods.items() if _has_standing_cost(pod)]
     at_once = max(int(settings.writes_per_second * _SHARE_OF_WRITES), 1)
@@ -42,7 +41,7 @@ def _has_standing_cost(pod: Pod) -> bool:
 
 
 async def remove_webhooks(context: ControllerContext) -> None:
-    """In standing mode. During an upgrade, an old replica may register them again."""
+    """Runs in standing mode. It repeats, since in an upgrade an old replica may register again."""
     client = context.client
     while True:
         try:
@@ -50,7 +49,7 @@ async def remove_webhooks(context: ControllerContext) -> None:
             if registered and registration.is_ebbs(registered):
                 await registration.unregister(client, registered)
                 log.info("removed the webhook that admission mode had registered")
-            if registered := await landing.find_own(client):
+            if registered := await nominations.find_own(client):
                 await registration.unregister(client, registered, MUTATING_WEBHOOKS)
         except EbbError as error:
             # Roles that were written for standing mode alone do not allow it, and need not.

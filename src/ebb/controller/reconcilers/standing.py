@@ -1,7 +1,6 @@
 """Standing mode: keep a full order on each workload's pods, for clusters that allow no webhook."""
 
 import asyncio
-import contextlib
 import logging
 import math
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from ebb.controller.reconcilers.work_queue import WorkQueue
 from ebb.controller.runtime.context import ControllerContext
 from ebb.kube.tasks import in_background
 from ebb.model.deletion_cost import own_mark
-from ebb.model.objects import ClusterObject, Workload
+from ebb.model.objects import ClusterObject, Pod, Workload
 from ebb.model.opt_outs import protected_for
 from ebb.model.refs import Ref
 from ebb.steering.chooser import Choice, Victim
@@ -87,10 +86,8 @@ class StandingReconciler:
             changes: Changes = [(pod, None) for pod, mark in marks if mark and not mark.until]
             await self._write(ref, changes)
             return bool(changes)
-        # A scale-down is under way. Its end is a change, and brings this ReplicaSet back.
-        if len(pods) > replica_set.replicas or any(
-            pod.key in self._cluster.victims for pod in pods
-        ):
+        # A scale-down is under way. When it ends, this ReplicaSet is queued again.
+        if len(pods) > replica_set.replicas or self._has_victims(pods):
             return False
 
         now = self._context.clock.now()
@@ -105,11 +102,8 @@ class StandingReconciler:
             note = "Other people's pod deletion costs leave ebb no values between them to order by."
             context.reporter.warn_once(replica_set, "NoRoomForCosts", note)
         order = [pod.name for pod, _ in plan.choice.victims]
-        if (
-            context.options.dry_run
-            and plan.changes
-            and order != [victim.pod.name for victim in kept.order]
-        ):
+        old_order = [pod.name for pod, _ in kept.order]
+        if context.options.dry_run and plan.changes and order != old_order:
             log.info("dry run: would order", extra={"replica_set": str(ref), "order": order})
         kept.order, kept.credit = plan.choice.victims, plan.credit
         waits = [available_at(pod, replica_set) - now for pod in pods]
@@ -118,6 +112,9 @@ class StandingReconciler:
             self._queue.revisit(ref, min(waits))
         await self._write(ref, plan.changes)
         return True
+
+    def _has_victims(self, pods: list[Pod]) -> bool:
+        return any(pod.key in self._cluster.victims for pod in pods)
 
     async def _write(self, ref: Ref, changes: Changes) -> None:
         if not changes or self._context.options.dry_run:
@@ -130,9 +127,7 @@ class StandingReconciler:
             log.warning("cannot write costs", extra=fields)
             self._queue.revisit(ref, _RETRY_SECONDS)
         # A pass over a cache without these writes would make them again.
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_WATCH_SECONDS):
-                await self._context.cache.until(lambda: writes.shows_in(self._cluster))
+        await self._context.cache.within(_WATCH_SECONDS, lambda: writes.shows_in(self._cluster))
 
     def _note_scale_down(self, old: ClusterObject | None, new: ClusterObject | None) -> None:
         if not isinstance(old, Workload):
@@ -143,7 +138,7 @@ class StandingReconciler:
         kept, pods = self._kept.get(new.ref), self._cluster.active_pods(new)
         if kept is None or not 0 < new.replicas < old.replicas:
             return
-        if any(pod.key in self._cluster.victims for pod in pods):
+        if self._has_victims(pods):
             return  # `ebb scale` has made its own choice.
         context, ordered = self._context, [victim.pod for victim in kept.order]
         choice = Choice(kept.order[: max(0, len(ordered) - new.replicas)], [])

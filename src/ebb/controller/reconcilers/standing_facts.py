@@ -15,7 +15,7 @@ _WORKLOADS_AT_ONCE = 4
 
 
 class StandingFacts:
-    """The latest facts about each steered ReplicaSet. No pod that hangs holds up an order."""
+    """The latest facts about each steered ReplicaSet. A pod that hangs delays no order."""
 
     def __init__(self, context: ControllerContext, changed: Callable[[Ref], None]) -> None:
         self._context = context
@@ -44,7 +44,7 @@ class StandingFacts:
         context = self._context
         for ref in refs:
             replica_set, facts = self._cluster.workloads.get(ref), NO_FACTS
-            # A stale cache's addresses may be other pods' by now.
+            # In a stale cache, a pod's address may belong to another pod by now.
             if not (replica_set and context.cache.current):
                 continue
             try:

@@ -87,7 +87,7 @@ class WorkQueue:
         return sorted(ref for ref in workloads if ref.traits.honours_deletion_costs)
 
     def _note_expiry(self) -> None:
-        """The one thing that changes the order with no event."""
+        """A node that nears its expiry is the only change to the order that sends no event."""
         cluster, now = self._cluster, self._clock.now()
         nodes = (node for name, node in cluster.nodes.items() if cluster.claim_of(name))
         near = {
@@ -123,5 +123,5 @@ class WorkQueue:
 
 
 def _as_read(node: Node) -> Node:
-    """Without the images, which change at every pull and play no part in the order."""
+    """Leaves out the images, which change at every pull and play no part in the order."""
     return replace(node, images={})

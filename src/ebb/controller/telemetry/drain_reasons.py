@@ -26,7 +26,7 @@ class DrainReasons:
         self._said: dict[tuple[str, str], float] = {}
 
     def report(self, reasons: Mapping[str, Reason]) -> None:
-        now, gauge = self._clock.monotonic(), self._metrics.template_nodes
+        now, gauge = self._clock.monotonic(), self._metrics.drain_candidates
         gauge.clear()
         for code, count in Counter(reason.code for reason in reasons.values()).items():
             gauge.labels(code).set(count)

@@ -74,10 +74,10 @@ class Metrics(Collector):
         self.moves = counter("moves", "Pods that the loops moved", "how")
         self.undone_moves = counter("undone_moves", "Lent pods that were given back")
         self.evacuations = counter("evacuations", "Answers to others' evictions", "result")
-        self.landings = counter("landings", "Gates lifted", "result")
+        self.lifted_gates = counter("landings", "Gates lifted", "result")
         self.leader = gauge("leader", "1 while this replica holds the Lease")
         self.paused = gauge("paused", "1 while the pause switch stops the loops")
-        self.template_nodes = gauge(
+        self.drain_candidates = gauge(
             "spare_nodes", "Nodes that the loop weighs for a drain", "reason"
         )
         self.certificate_expiry = gauge("certificate_expiry_seconds", "In Unix time")
@@ -135,11 +135,9 @@ class Metrics(Collector):
         worst: dict[tuple[str, ...], tuple[int, int, int]] = {}
         for ref in list(cluster.pods_by_owner):
             replica_set = cluster.workloads.get(ref)
-            if (
-                not ref.traits.honours_deletion_costs
-                or not replica_set
-                or not self._scope.steers(self._cache.cluster, replica_set)
-            ):
+            if not (ref.traits.honours_deletion_costs and replica_set):
+                continue
+            if not self._scope.steers(cluster, replica_set):
                 continue
             kind, namespace, name = workload_ref(replica_set)
             shapes = {pod.shape for pod in cluster.active_pods(replica_set)}

@@ -43,7 +43,7 @@ def warn_of_ineffective_opt_in(
         source = parse_load_source(changed.annotations[LOAD])
         reporter.note_problems(changed, [source] if isinstance(source, Reason) else [])
     traits = changed.ref.traits
-    # Its own opt-in lets the loops move it, so that is no mistake.
+    # An opt-in on the workload itself lets the loops move its pods, so it has an effect.
     if said and has_loops and not traits.runs_on_every_node:
         return
     # Nobody who opts in a whole namespace expects its Jobs and DaemonSets to be steered.

@@ -59,10 +59,9 @@ class Reporter:
         pods = counted(len(choice.victims), "pod")
         note = f"Scaling {replica_set.ref.name} to {replicas}, ebb chose {pods}: "
         self._events.emit(about, "Steered", note + _in_words(choice.victims))
-        if left := [
-            reason.message for reason in choice.warnings if reason.code not in _MISCONFIGURED
-        ]:
-            self._events.emit(about, "SteeredWithWarnings", "; ".join(left), warning=True)
+        unmet = [reason.message for reason in choice.warnings if reason.code not in _MISCONFIGURED]
+        if unmet:
+            self._events.emit(about, "SteeredWithWarnings", "; ".join(unmet), warning=True)
 
     def missed(
         self, replica_set: Workload, replicas: int, choice: Choice, spared: list[str]
@@ -86,7 +85,7 @@ class Reporter:
     def about_pod(
         self, pod: Pod, reason: str, note: str, *, warning: bool = False, once: bool = False
     ) -> None:
-        """An Event on its workload, which outlasts it."""
+        """The Event goes on the pod's workload, which outlasts the pod."""
         if workload := self._cluster.workloads.get(workload_of(self._cluster, pod)):
             self._events.emit(workload, reason, note, warning=warning, once=once)
 
@@ -99,11 +98,7 @@ class Reporter:
             "replica_set": replica_set.ref.name,
             "replicas": replicas,
             "victims": [
-                {
-                    "pod": pod.name,
-                    "node": pod.node_name,
-                    "reasons": [reason.code for reason in reasons],
-                }
+                {"pod": pod.name, "node": pod.node_name, "reasons": [why.code for why in reasons]}
                 for pod, reasons in choice.victims
             ],
             "warnings": [warning.message for warning in choice.warnings],
@@ -111,7 +106,7 @@ class Reporter:
 
 
 def _in_words(victims: Sequence[Victim]) -> str:
-    """By main reason, with the first pod's own words for it."""
+    """Groups the victims by their main reason. Each group shows its first pod's message."""
     alike: dict[tuple[str, ...], tuple[str, list[str]]] = {}
     for pod, reasons in victims:
         # That another pod is protected is true of every victim, so the next reason chose this one.

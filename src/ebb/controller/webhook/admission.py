@@ -41,9 +41,9 @@ log = logging.getLogger(__name__)
 
 _UNREADY_SECONDS = 5
 _MAX_CHOICES = 4
-# For the cache to show the scale-downs that were asked for at the same moment.
+# ebb waits this long, so that the cache shows other scale-downs of the same moment.
 _NEIGHBOUR_SECONDS = 0.03
-# For the scheduler to place the pods that a rollout has just made: the choice depends on where.
+# ebb waits this long for the scheduler to place a rollout's new pods: the choice depends on where.
 _PLACEMENT_SECONDS = 1
 
 
@@ -68,7 +68,10 @@ class Admission:
 
     @property
     def is_holding_blindly(self) -> bool:
-        """With a stale cache, until a long run of reviews shows that only its watch is broken."""
+        """Evictions are held with a stale cache too, until reviews have come in for too long.
+
+        By then it is clear that the API server works, and only ebb's watch is broken.
+        """
         context = self._context
         if context.cache.current:
             self._first_blind_review = None
@@ -102,7 +105,7 @@ class Admission:
             log.exception("admitting a scale-down unsteered")
             result = "error"
         elapsed = clock.monotonic() - started
-        # A slow replica still holds evictions, and one that is out of its Service holds none.
+        # With --evacuate a slow replica stays Ready: out of its Service, it would hold no eviction.
         if elapsed > TIMEOUT_SECONDS and not self._context.options.evacuates:
             self._late_until = clock.monotonic() + _UNREADY_SECONDS
         metrics.admissions.labels(result).inc()
@@ -138,7 +141,8 @@ class Admission:
             return "not-a-decrease"
         if review.dry_run:
             return "dry-run-request"
-        replica_set = context.cache.cluster.workloads.get(decrease.ref)
+        cluster = context.cache.cluster
+        replica_set = cluster.workloads.get(decrease.ref)
         if replica_set:
             self.unreviewed.note_review(decrease)
         if not (context.cache.current or self._is_still_known(replica_set, decrease)):
@@ -156,15 +160,11 @@ class Admission:
                 if why_ignored := await self._guard.why_ignored(decrease, replica_set):
                     return why_ignored
                 if not decrease.replicas:
-                    self._marking.reserve(context.cache.cluster.active_pods(replica_set))
+                    self._marking.reserve(cluster.active_pods(replica_set))
                     return "to-zero"
                 await context.cache.within(
                     _PLACEMENT_SECONDS,
-                    lambda: (
-                        not awaits_scheduler(
-                            context.cache.cluster, replica_set, decrease.old_replicas
-                        )
-                    ),
+                    lambda: not awaits_scheduler(cluster, replica_set, decrease.old_replicas),
                 )
                 async with self._turns.setdefault(replica_set.ref, asyncio.Lock()):
                     result = await self._steer(replica_set, decrease.replicas, deadline)
@@ -175,9 +175,9 @@ class Admission:
         return result
 
     def _is_still_known(self, replica_set: Workload | None, decrease: Decrease) -> bool:
-        """The cache is being listed again, and nothing suggests that it is wrong about this one.
+        """True if the cache is being listed again, but still seems right about this ReplicaSet.
 
-        If it is, the choice is poorer, but no write is: each tests the pod's UID and costs.
+        If it is wrong, the choice is worse. Writes stay safe: each tests the pod's UID and costs.
         """
         cache = self._context.cache
         return (
@@ -190,14 +190,10 @@ class Admission:
 
     async def _steer(self, replica_set: Workload, replicas: int, deadline: Deadline) -> str:
         context = self._context
-        neighbours = list(
-            filter(context.steers, spread_neighbours(context.cache.cluster, replica_set))
-        )
-        pods = context.cache.cluster.active_pods(replica_set)
-        if (
-            neighbours
-            and sum(pod.key not in context.cache.cluster.victims for pod in pods) > replicas
-        ):
+        cluster = context.cache.cluster
+        neighbours = list(filter(context.steers, spread_neighbours(cluster, replica_set)))
+        pods = cluster.active_pods(replica_set)
+        if neighbours and sum(pod.key not in cluster.victims for pod in pods) > replicas:
             await asyncio.sleep(_NEIGHBOUR_SECONDS)
         facts = await self._gather(replica_set, replicas, deadline)
         with context.metrics.choice_seconds.time():
@@ -213,11 +209,8 @@ class Admission:
         for choices_left in reversed(range(_MAX_CHOICES)):
             context.scale_downs.expect(replica_set, replicas, step.chooser.pods, step.choice)
             await self._marking.mark(step, insists=False)
-            if step.writes.failures:
-                fields = {
-                    "replica_set": str(replica_set.ref),
-                    "cause": str(step.writes.failures[0]),
-                }
+            if failures := step.writes.failures:
+                fields = {"replica_set": str(replica_set.ref), "cause": str(failures[0])}
                 log.warning("cannot mark every victim", extra=fields)
                 return "error"
             if not (choices_left and step.writes.changes and context.cache.current):

@@ -1,7 +1,7 @@
 """Limits what a review can cause. Without a client certificate, anyone may have sent it.
 
-A true review is followed by a stored decrease. So each ReplicaSet may cause only a few choices that
-come to nothing, and after that its reviews are admitted unread until one does come true.
+After a real review, the decrease is stored. So each ReplicaSet may cause only a few choices that
+are never used. After that, ebb admits its reviews without steering until a decrease is stored.
 """
 
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ class AdmissionGuard:
         cache.listeners.append(self._note)
 
     async def why_ignored(self, decrease: Decrease, cached: Workload) -> str | None:
-        """Why not to act on it, as a metric's label."""
+        """Why ebb should not act on this review, as a metric's label. None if it should."""
         limits = self._limits.setdefault(decrease.ref, _Limits())
         if not limits.reviews.has_capacity():
             return "rate-limited"
@@ -63,7 +63,7 @@ class AdmissionGuard:
         return None
 
     def _note(self, old: ClusterObject | None, new: ClusterObject | None) -> None:
-        if isinstance(old, Workload) and not (
-            isinstance(new, Workload) and new.replicas >= old.replicas
-        ):
+        if not isinstance(old, Workload):
+            return
+        if not isinstance(new, Workload) or new.replicas < old.replicas:
             self._limits.pop(old.ref, None)

@@ -20,7 +20,7 @@ class BlindSpells:
         self._write_failed_at: dict[Ref, float] = {}
 
     def since(self, workload: Ref) -> float | None:
-        """Ask at each request. A spell begins with the first, since no request is no wait."""
+        """Call it for each request. A spell begins at the first one, since nobody waits before."""
         now = self._cache.clock.now()
         failed_at = self._write_failed_at.get(workload, 0)
         if self._cache.has_caught_up and now > failed_at + _FAILURE_COUNTS_SECONDS:

@@ -51,7 +51,7 @@ class Endpoint:
         )
         self._check_seconds = min(_CHECK_SECONDS, life / 12)
         self._tls = server_context(tls)
-        self._landing = GatingRegistration(context, webhook.address)
+        self._gating_registration = GatingRegistration(context, webhook.address)
         self._served: ServingCertificate | None = None
         self._was_trusted: set[Certificate] = set()
 
@@ -98,33 +98,27 @@ class Endpoint:
             self._context.metrics.certificate_expiry.set(expires)
 
     async def _register(self, found: list[ServingCertificate], takes_over: bool) -> None:
-        client, address, now = (
-            self._context.client,
-            self._webhook.address,
-            self._context.clock.now(),
-        )
-        needed = [
-            certificate
-            for each in (*found, self._served)
-            if each
-            for certificate in each.authorities
-        ]
+        client, address = self._context.client, self._webhook.address
+        now = self._context.clock.now()
+        in_use = [*found, self._served] if self._served else found
+        needed = [certificate for serving in in_use for certificate in serving.authorities]
         newest = max(certificate.made for certificate in needed)
         for tries_left in reversed(range(_TRIES)):
             present = await registration.find(client)
             if present and not takes_over and not registration.calls(present, address):
                 return  # An ebb at another address has started since.
-            has = certificates_in(registration.bundle_of(present))
+            registered = certificates_in(registration.bundle_of(present))
+            inherited = registered if registration.calls(present, address) else []
             others = [
                 certificate
-                for certificate in (has if registration.calls(present, address) else ())
+                for certificate in inherited
                 if certificate.expires > now
                 and (certificate.made >= newest or now < newest + _OVERLAP_SECONDS)
             ]
             bundle = sorted({*needed, *others})
             pems = b"".join(certificate.pem for certificate in bundle)
             try:
-                if takes_over or bundle != sorted(has):
+                if takes_over or bundle != sorted(registered):
                     options = self._context.options
                     wanted = registration.configuration(
                         address,
@@ -135,7 +129,7 @@ class Endpoint:
                         small_scale_down_seconds(options.config),
                     )
                     await registration.register(client, wanted, present)
-                await self._landing.keep_registered(pems, is_first=takes_over)
+                await self._gating_registration.keep_registered(pems, is_first=takes_over)
             except ApiError as error:
                 if error.status != 409 or not tries_left:
                     raise
@@ -146,10 +140,10 @@ class Endpoint:
                 return
 
     async def _unregister(self) -> None:
-        """Left behind it would fail open, but could still cost each scale-down a timeout."""
+        """A webhook that is left behind fails open, but may cost each scale-down a timeout."""
         with contextlib.suppress(EbbError, TimeoutError):
             async with asyncio.timeout(_UNREGISTER_SECONDS):
                 present = await registration.find(self._context.client)
                 if present and registration.calls(present, self._webhook.address):
                     await registration.unregister(self._context.client, present)
-                    await self._landing.remove()
+                    await self._gating_registration.remove()

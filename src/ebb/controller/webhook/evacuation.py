@@ -1,4 +1,4 @@
-"""Answers someone else's eviction from the cache at once, and does the work behind the answer."""
+"""Answers someone else's eviction from the cache at once, and starts the surge afterwards."""
 
 import asyncio
 import dataclasses
@@ -8,7 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ebb.actions.disruption.mover import Mover
-from ebb.actions.writers import nominations as landing
+from ebb.actions.writers import nominations
 from ebb.controller.reconcilers.disruption import is_paused
 from ebb.controller.runtime.context import ControllerContext
 from ebb.controller.webhook.blind_spells import BlindSpells
@@ -118,12 +118,11 @@ class Evacuations:
             if self._step_to_start(seen) is None:
                 return
             to = await self._plan(seen)
-            # The plan took its time.
+            # The cluster may have changed while the plan was made.
             if (step := self._step_to_start(seen)) and (pod := self._mover.live(seen)):
                 if to is not None:
-                    await self._start_surge(
-                        pod, step, to if self._context.options.nominates else ""
-                    )
+                    nominated = to if self._context.options.nominates else ""
+                    await self._start_surge(pod, step, nominated)
                 elif step.hold:
                     await self._mover.record(pod, replace(step.hold, cannot_surge=True))
         except Exception as error:  # the next request tries again, until the deadline
@@ -148,7 +147,7 @@ class Evacuations:
         assert step.surge is not None
         context, surge = self._context, replace(step.surge, to=to)
         if to:
-            await landing.expect(context.client, add={surge.uid})
+            await nominations.expect(context.client, add={surge.uid})
         try:
             done = await self._mover.apply(pod, step._replace(surge=surge), self._situation)
             if done.action is Action.START:
@@ -158,7 +157,7 @@ class Evacuations:
                 log.info("evacuating", extra={"pod": pod.key, "to": to})
         finally:
             if to:
-                await landing.expect(context.client, drop={surge.uid})
+                await nominations.expect(context.client, drop={surge.uid})
 
     def _is_under_way(self, seen: Pod) -> bool:
         pod = self._mover.live(seen)

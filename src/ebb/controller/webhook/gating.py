@@ -1,4 +1,4 @@
-"""Gates a lent pod's replacement as it is created, and no other pod."""
+"""Puts a scheduling gate on a detached pod's replacement as it is created, and on no other pod."""
 
 from ebb.controller.runtime.context import ControllerContext
 from ebb.controller.webhook.review import Creation
@@ -7,13 +7,13 @@ from ebb.model.moves import Nomination, Surge, detached_pods, surge_of
 from ebb.model.objects import Pod
 from ebb.model.times import format_time
 
-# The ReplicaSet controller may have seen the loan before this cache has.
+# The ReplicaSet controller may have seen the surge before this cache has.
 _CACHE_SECONDS = 0.5
 _GATE_SECONDS = 30
 
 
 class Gating:
-    """The mutating webhook. Each loan gates one pod, so a scale-up beside it is not held."""
+    """The mutating webhook. Each surge gates one pod, so a scale-up beside it is not held."""
 
     def __init__(self, context: ControllerContext) -> None:
         self._context = context

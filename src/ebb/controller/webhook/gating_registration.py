@@ -1,7 +1,6 @@
 """Keeps the mutating webhook registered with --land, and removes it without."""
 
-from ebb.actions.writers import nominations as landing
-from ebb.actions.writers import registration
+from ebb.actions.writers import nominations, registration
 from ebb.actions.writers.registration import Address
 from ebb.controller.runtime.context import ControllerContext
 from ebb.inputs.decoding.resources import MUTATING_WEBHOOKS
@@ -23,17 +22,19 @@ class GatingRegistration:
                 await self.remove()
             return
         present = await registration.find(context.client, MUTATING_WEBHOOKS)
-        listed = expected = landing.expected_in(present)
+        listed = expected = nominations.expected_in(present)
         version = present["metadata"]["resourceVersion"] if present else None
         if version == self._last_version and context.cache.current:
-            # It has stood for a whole check, so a ReplicaSet with no loan was left by a killed run.
+            # Nothing changed since the last check, so a killed run left any entry with no surge.
             surges = filter(None, map(surge_of, detached_pods(context.cache.cluster)))
             expected = listed & {surge.uid for surge in surges}
         self._last_version = version
         if is_first or expected != listed or registration.bundle_of(present) != bundle:
-            wanted = landing.configuration(self._address, bundle, context.scope.left_out, expected)
+            wanted = nominations.configuration(
+                self._address, bundle, context.scope.left_out, expected
+            )
             await registration.register(context.client, wanted, present, MUTATING_WEBHOOKS)
 
     async def remove(self) -> None:
-        if present := await landing.find_own(self._context.client):
+        if present := await nominations.find_own(self._context.client):
             await registration.unregister(self._context.client, present, MUTATING_WEBHOOKS)

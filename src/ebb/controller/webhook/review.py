@@ -28,7 +28,7 @@ class Evicting(NamedTuple):
 
     key: str
     uid: str | None
-    """Its precondition."""
+    """The pod's UID, if the request has that precondition."""
     is_ebbs: bool
 
 
@@ -175,7 +175,7 @@ def allowed(uid: str, patch: list[dict[str, object]] | None = None, warning: str
 
 
 def try_again(uid: str, why: str) -> bytes:
-    """As a budget answers, so kubectl and the autoscalers ask again."""
+    """This is how a PDB refuses, so kubectl and the node autoscalers ask again."""
     status = {"code": 429, "reason": "TooManyRequests", "message": why}
     return _answer({"uid": uid, "allowed": False, "status": status})
 

@@ -18,11 +18,11 @@ _DEPLOYMENT_WORKERS = 5
 
 
 class Deadline(NamedTuple):
-    """One review's, on the monotonic clock."""
+    """The deadline of one review, on the monotonic clock."""
 
     at: float
     marking_seconds: float
-    """What gathering facts must leave, to choose and to mark."""
+    """The time that must be left after gathering facts, to choose and mark the victims."""
 
 
 def deadline_of(started: float, timeout: str) -> Deadline:
@@ -33,7 +33,7 @@ def deadline_of(started: float, timeout: str) -> Deadline:
 
 
 def read_by(started: float, timeout: str) -> float:
-    """To give up on a request's body sooner than the API server does would admit an eviction."""
+    """ebb waits for a body as long as the API server does: giving up would admit an eviction."""
     return started + min(parse_duration(timeout) or TIMEOUT_SECONDS, EVICTION_TIMEOUT_SECONDS)
 
 

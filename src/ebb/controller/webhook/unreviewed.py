@@ -36,7 +36,7 @@ class UnreviewedScaleDowns:
         if not new.ref.traits.honours_deletion_costs or new.replicas >= old.replicas:
             return
         was_asked = self._asked.pop((new.ref, new.replicas), None) is not None
-        if not was_asked and self._context.steers(new) and not self._may_be_anothers(new):
+        if not was_asked and self._context.steers(new) and not self._may_be_reviewed_elsewhere(new):
             self._context.metrics.unreviewed.inc()
             self._context.reporter.warn_once(
                 new,
@@ -45,7 +45,7 @@ class UnreviewedScaleDowns:
                 "the API server can reach the webhook's address.",
             )
 
-    def _may_be_anothers(self, replica_set: Workload) -> bool:
+    def _may_be_reviewed_elsewhere(self, replica_set: Workload) -> bool:
         """Another replica's review shows only in its marks, and some reviews leave none."""
         context, cluster = self._context, self._context.cache.cluster
         if not (context.options.webhook and context.options.webhook.is_shared):

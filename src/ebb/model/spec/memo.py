@@ -27,7 +27,7 @@ def per_shape(
             if len(shape.memo) >= _MAX_RESULTS:
                 shape.memo.clear()
             result = compute(shape, *arguments, **named)
-            # A shape that held itself would wait for the garbage collector.
+            # None stands for the shape itself, since a reference cycle would keep it alive.
             known = shape.memo[key] = None if result is shape else result
         return cast(T, shape if known is None else known)
 

@@ -28,7 +28,7 @@ class Container(NamedTuple):
 
 
 class Sizing(NamedTuple):
-    """All that decides a pod's requests. Init containers stand first, in their order."""
+    """All that decides a pod's requests. Init containers come first, in their order."""
 
     containers: tuple[Container, ...] = ()
     pod_level: Amounts = ()
@@ -43,9 +43,8 @@ class Sizing(NamedTuple):
                 startup |= running + asked
             else:
                 running += asked
-        total = Counter({**(running | startup), **dict(self.pod_level)}) + Counter(
-            dict(self.overhead)
-        )
+        total = Counter({**(running | startup), **dict(self.pod_level)})
+        total += Counter(dict(self.overhead))
         return {name: scheduler_units(name, milli) for name, milli in sorted(total.items())}
 
 
@@ -96,7 +95,7 @@ class Volumes(NamedTuple):
     """For each of `ephemeral`: its StorageClass, "" for the default one, or None if not known."""
 
     empty_dirs: tuple[str, ...] = ()
-    """Of any medium."""
+    """All emptyDirs, whether on disk or in memory."""
     inline_drivers: tuple[str, ...] = ()
     """The CSI drivers of the volumes that need no claim."""
 

@@ -19,7 +19,7 @@ class Protected(Scorer[bool]):
         return pod.key in self._keys
 
     def score(self, group: bool) -> int:
-        return -PREFERENCE_WEIGHT * group
+        return -PREFERENCE_WEIGHT if group else 0
 
     def reason(self, group: bool) -> Reason:
         verb = "asks" if len(self._names) == 1 else "ask"

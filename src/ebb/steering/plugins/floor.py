@@ -26,7 +26,8 @@ class TwoDomains(Rule[str | None]):
     def score(self, group: str | None) -> int:
         if group is None or len(self.occupied) > 2:
             return 0
-        domains_after = len(self.occupied) - (self.occupied[group] == 1)
+        is_last_in_domain = self.occupied[group] == 1
+        domains_after = len(self.occupied) - 1 if is_last_in_domain else len(self.occupied)
         return self.penalty() - _penalty(self._total - 1, domains_after)
 
     def shift(self, group: str | None, by: int) -> Iterable[str | None]:

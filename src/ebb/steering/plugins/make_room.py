@@ -11,7 +11,7 @@ from ebb.scheduling.layout import Layout
 from ebb.scheduling.profile import Schedulers
 from ebb.steering.framework import Plugin, ScaleDown, Scorer
 
-# These bound the work, which a scale-down waits for.
+# These limit the work, since the scale-down waits for it.
 _MAX_KINDS, _MAX_NODES = 4, 64
 # A younger pod is most likely just on its way to the scheduler.
 _SETTLED_SECONDS = 5
@@ -56,7 +56,7 @@ class Room(Scorer[_Group]):
         node, shape = group
         if self._admitted(node, self._present[node][shape][-1:]):
             return 2
-        return int(bool(self._admitted(node, self._all_on(node))))
+        return 1 if self._admitted(node, self._all_on(node)) else 0
 
     def shift(self, group: _Group, by: int) -> Iterable[_Group]:
         if group is None:
@@ -86,7 +86,7 @@ class Room(Scorer[_Group]):
         node = group[0] if group else 0
         message = f"it makes room on {self._layout.table.nodes[node].name} for"
         # A removal elsewhere may have changed a spread since the node was scored.
-        for pod in self._admitted(node, self._all_on(node)):
+        if pod := self._admitted(node, self._all_on(node)):
             return Reason(
                 Code.MAKES_ROOM, f"{message} {pod.key}, which is Pending", (str(pod.ref),)
             )
@@ -95,15 +95,16 @@ class Room(Scorer[_Group]):
     def _all_on(self, node: int) -> list[Pod]:
         return [pod for pods in self._present[node].values() for pod in pods]
 
-    def _admitted(self, node: int, without: list[Pod]) -> list[Pod]:
-        """One waiting pod that would fit there, if any."""
+    def _admitted(self, node: int, without: list[Pod]) -> Pod | None:
+        """A waiting pod that would fit on the node without these pods, if there is one."""
         queues = [queue for queue in self._queues if queue.waiting]
+        if not queues:
+            return None
         with self._layout.what_if():
-            for pod in without if queues else ():
+            for pod in without:
                 self._layout.remove_pod(pod)
-            return next(
-                (queue.waiting[-1:] for queue in queues if not queue.filters.rejects(node)), []
-            )
+            fitting = (queue.waiting[-1] for queue in queues if not queue.filters.rejects(node))
+            return next(fitting, None)
 
 
 class MakeRoom(Plugin):

@@ -33,10 +33,10 @@ class OffPreferredNodes(Scorer[int]):
 
     def group(self, pod: Pod) -> int:
         node = self._nodes.get(pod.node_name)
-        terms = pod.shape.preferred_nodes if node else ()
-        return sum(
-            weight for weight, term in terms if node and not term.matches(node.name, node.labels)
-        )
+        if node is None:
+            return 0
+        terms = pod.shape.preferred_nodes
+        return sum(weight for weight, term in terms if not term.matches(node.name, node.labels))
 
     def score(self, group: int) -> int:
         return group

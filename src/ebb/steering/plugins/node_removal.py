@@ -33,16 +33,13 @@ def _scorers(removal_state: RemovalState, scale_down: ScaleDown) -> list[OnNodeB
     nodes = cluster.nodes
     signs = {}
     for name in {pod.node_name for pod in scale_down.candidates}:
-        if name in nodes:
-            sign = removal_evidence(removal_state, cluster, nodes[name], scale_down.now)
-        else:
-            sign = (
-                "no longer exists"
-                if name and nodes and removal_state is RemovalState.GOING
-                else None
-            )
-        if not sign and removal_state is RemovalState.UNWANTED and name in nodes:
-            sign = "bills by the pod" if is_virtual(nodes[name]) else None
+        sign = None
+        if node := nodes.get(name):
+            sign = removal_evidence(removal_state, cluster, node, scale_down.now)
+            if not sign and removal_state is RemovalState.UNWANTED and is_virtual(node):
+                sign = "bills by the pod"
+        elif name and nodes and removal_state is RemovalState.GOING:
+            sign = "no longer exists"
         if sign:
             signs[name] = sign
     return [OnNodeBeingRemoved(removal_state, signs)] if signs else []

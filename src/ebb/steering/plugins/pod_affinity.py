@@ -112,7 +112,7 @@ class Partners(Rule[Role | None]):
                 self._partners_in[domain] += by
 
     def _near(self, role: Role, scarce: int) -> set[Role]:
-        """The roles that one partner more or less matters to: only where partners are scarce."""
+        """The roles that one partner more or less affects, which is only where few are left."""
         near = {role}
         for domain in role.domains:
             if self._partners_in[domain] <= scarce:
@@ -130,7 +130,9 @@ class Partners(Rule[Role | None]):
         # The scheduler lets in the first pod of a group that requires its own kind.
         if role.is_partner and self._partner_total == 1:
             return True
-        return all(self._partners_in[domain] > role.is_partner for domain in role.domains)
+        # A pod cannot be its own partner.
+        needed = 2 if role.is_partner else 1
+        return all(self._partners_in[domain] >= needed for domain in role.domains)
 
 
 def _rules(scale_down: ScaleDown, needs_of: Callable[[PodShape], list[Need]]) -> Iterator[Partners]:

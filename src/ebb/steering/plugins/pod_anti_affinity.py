@@ -67,8 +67,10 @@ class Conflicts(Rule[_Group]):
         for present in self._pods.values():
             for ours in self._ours & present.keys():
                 for role, pods in present.items():
-                    pairs = present[ours] * (pods - (role == ours))
-                    twice += pairs * self._weight(ours, role) * (1 if role in self._ours else 2)
+                    others = pods - 1 if role == ours else pods
+                    # The loops meet a pair of our own pods twice, and any other pair once.
+                    times = 1 if role in self._ours else 2
+                    twice += present[ours] * others * self._weight(ours, role) * times
         return twice // 2
 
     def reason(self, group: _Group) -> Reason:

@@ -13,7 +13,7 @@ from ebb.steering.spreads.rollout_spread import KeepsReady, placement_scorers
 from ebb.steering.spreads.spread_weights import stated_weights
 
 # With many domains at the minimum, rescoring them all at each step would be quadratic. They are
-# left stale only while lowering the minimum is so bad that its exact price cannot matter.
+# left stale only while lowering the minimum costs so much that the exact score cannot matter.
 _FEW_DOMAINS = 32
 _CLEARLY_BAD = 4
 

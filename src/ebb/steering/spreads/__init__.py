@@ -1,1 +1,1 @@
-"""Spreads that need more than counting: in a rollout, shared, or weighted."""
+"""Spreads that need more than counting: those in a rollout, and weighted ones."""

@@ -9,7 +9,7 @@ from ebb.model.policies import RolloutStrategy, count_of
 from ebb.scheduling.spread import SpreadGroup, spread_groups
 
 
-class RollingUpdate(NamedTuple):
+class OngoingRollingUpdate(NamedTuple):
     """A Deployment that replaces its old ReplicaSets' pods, step by step."""
 
     replicas: int
@@ -23,7 +23,7 @@ class RollingUpdate(NamedTuple):
         return min(self.replicas, self.replicas + self.max_surge - old_replicas)
 
     def is_placed_by(self, spread: SpreadGroup, cluster: Cluster) -> bool:
-        """The new pods state it too, and count in it. With matchLabelKeys they have their own."""
+        """True if the new pods state this spread and count in it, so not with matchLabelKeys."""
         return spread.selects(self.new_shape) and any(
             own[:-1] == spread[:-1]
             and own.domain_of_node(cluster) == spread.domain_of_node(cluster)
@@ -31,7 +31,7 @@ class RollingUpdate(NamedTuple):
         )
 
 
-def rolling_update_of(cluster: Cluster, replica_set: Workload) -> RollingUpdate | None:
+def rolling_update_of(cluster: Cluster, replica_set: Workload) -> OngoingRollingUpdate | None:
     """None unless the ReplicaSet is an old revision of a Deployment."""
     owner = cluster.owner_of(replica_set)
     if owner is None or owner.ref.kind != "Deployment":
@@ -42,7 +42,7 @@ def rolling_update_of(cluster: Cluster, replica_set: Workload) -> RollingUpdate 
     new_shape = newest.template or owner.template
     if newest.ref == replica_set.ref or new_shape is None:
         return None
-    return RollingUpdate(
+    return OngoingRollingUpdate(
         owner.replicas,
         count_of((owner.strategy or RolloutStrategy()).max_surge, owner.replicas),
         [workload for workload in revisions if workload is not newest],
@@ -52,7 +52,7 @@ def rolling_update_of(cluster: Cluster, replica_set: Workload) -> RollingUpdate 
 
 
 def awaits_scheduler(cluster: Cluster, replica_set: Workload, replicas: int) -> bool:
-    """New pods are due that the scheduler has yet to bind or refuse, in the old pods' spread.
+    """True if the scheduler has yet to bind or refuse new pods that share the old pods' spread.
 
     `replicas` is the ReplicaSet's stored count, which a cache may not show yet.
     """

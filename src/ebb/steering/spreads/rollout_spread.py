@@ -1,4 +1,4 @@
-"""A spread in mid-rollout. Every old pod will go, so what counts is where the new ones land.
+"""A spread in mid-rollout. Every old pod will go, so what counts is where the new ones are placed.
 
 The scheduler counts old and new pods together. It puts a new pod where an old one has just left,
 and the old pods that stay longest keep new ones out of their domains.
@@ -13,9 +13,9 @@ from ebb.model.objects import Pod
 from ebb.model.reasons import Code, Reason, counted
 from ebb.scheduling.spread import SpreadGroup
 from ebb.steering.framework import PREFERENCE_WEIGHT, Rule, ScaleDown, Scorer
-from ebb.steering.spreads.rollout import RollingUpdate
+from ebb.steering.spreads.rollout import OngoingRollingUpdate
 
-# From the least harm to the most. Even the least outweighs the preferences of pods that all go.
+# These run from the least harm to the most. Each outweighs any preference, as all old pods will go.
 _UNEVEN = 2 * PREFERENCE_WEIGHT
 _OVER_FOR_A_STEP = 10**5
 _ENDS_OVER = 10**6
@@ -63,9 +63,11 @@ class KeepsReady(Rule[str | None]):
 
 
 class NextPlacements(Rule[str | None]):
-    """The new pods that this step makes room for can land only where the rollout may end even."""
+    """Makes room for the next new pods only in domains from which the rollout can end even."""
 
-    def __init__(self, spread: SpreadGroup, scale_down: ScaleDown, update: RollingUpdate) -> None:
+    def __init__(
+        self, spread: SpreadGroup, scale_down: ScaleDown, update: OngoingRollingUpdate
+    ) -> None:
         what_if = scale_down.what_if
         self.spread = spread
         self._update = update
@@ -105,11 +107,11 @@ class NextPlacements(Rule[str | None]):
         if self._penalty is None:
             totals, staying, least = self._outlook()
             has_pods_for_all = sum(staying) + self._later() >= len(staying)
-            self._penalty = (
-                _OVER_FOR_A_STEP * self._excess(totals, min(totals))
-                + _ENDS_OVER * self._excess(staying, least)
-                + _ENDS_EMPTY * (has_pods_for_all and not least and self._excess(staying, 0) > 0)
-            )
+            self._penalty = _OVER_FOR_A_STEP * self._excess(totals, min(totals))
+            self._penalty += _ENDS_OVER * self._excess(staying, least)
+            # A domain would end empty, although there are enough pods to put one in each.
+            if has_pods_for_all and least == 0 and self._excess(staying, 0) > 0:
+                self._penalty += _ENDS_EMPTY
         return self._penalty
 
     def reason(self, group: str | None) -> Reason:
@@ -173,20 +175,21 @@ class EvenOldPods(Scorer[str | None]):
 
 
 def placement_scorers(
-    spread: SpreadGroup, scale_down: ScaleDown, update: RollingUpdate
+    spread: SpreadGroup, scale_down: ScaleDown, update: OngoingRollingUpdate
 ) -> Iterator[Scorer[Any]]:
-    yield (placements := NextPlacements(spread, scale_down, update))
+    placements = NextPlacements(spread, scale_down, update)
+    yield placements
     yield EvenOldPods(placements)
 
 
 def _best_minimum(counts: Collection[int], pods: int) -> int:
-    """Once so many more pods have gone to the emptiest domains."""
+    """The smallest count after `pods` more pods have gone to the emptiest domains."""
     sums = accumulate(sorted(counts))
     return min((total + pods) // domains for domains, total in enumerate(sums, 1))
 
 
 def _placed_at_worst(totals: list[int], old: list[int], pods: int, max_skew: int) -> list[int]:
-    """Wherever the scheduler is free to choose, it takes the domain with most staying pods."""
+    """Assumes that the scheduler takes the allowed domain that has the most staying pods."""
     sure = _best_minimum(totals, pods) - max_skew + 1
     placed = [max(total, sure) for total in totals]
     while left := pods - sum(placed) + sum(totals):

@@ -25,7 +25,7 @@ class StandingPlan(NamedTuple):
 def plan_standing(
     chooser: VictimChooser, replica_set: Workload, credit: float, now: float
 ) -> StandingPlan:
-    """The best order if `credit` pays for its rewrites, and else the present order, mended."""
+    """The best order if `credit` pays for its rewrites, or else the present order, corrected."""
     ours = [pod for pod in chooser.pods if not has_foreign_cost(pod)]
     allowed = standing_range(chooser.pods, len(ours))
     costs = {pod.key: mark.cost for pod in ours if (mark := own_mark(pod))}
@@ -51,7 +51,9 @@ def plan_standing(
     if not existing_order:
         return StandingPlan(choice, changes, 0)
     new_pods = len(costed) - len(existing_order)
-    allowance = new_pods + min(credit + _CREDIT_PER_NEW_POD * new_pods, len(ours))
+    # Each new pod needs its first write. Credit pays for more, up to one rewrite of every pod.
+    rewrites = min(credit + _CREDIT_PER_NEW_POD * new_pods, len(ours))
+    allowance = new_pods + rewrites
     if allowance >= len(changes) + 1:
         best = chooser.full_order()
         if len(best_changes := changes_for(best)) <= allowance:

@@ -30,7 +30,9 @@ class RoundOfDomains(Scorer[str | None]):
             (at for at, name in enumerate(circle) if counts[name] == most > counts[circle[at - 1]]),
             0,
         )
-        circle = (circle[start:] + circle[:start])[:: -1 if is_reversed else 1]
+        circle = circle[start:] + circle[:start]
+        if is_reversed:
+            circle.reverse()
         # A domain that began fuller has had its turn by the time it is level with the rest.
         self._turn = {
             name: turn for turn, name in enumerate(sorted(circle, key=counts.__getitem__))

@@ -53,7 +53,8 @@ def check(
     It also finds rules that do nothing, faulty disruption budgets, and pods that pin a node. With
     -f it needs no cluster, and lints manifests. It exits 1 if it finds an error.
     """
-    from ebb.advice.check import findings as checking
+    from ebb.advice.check.findings import CODES, Severity
+    from ebb.advice.check.findings import check as check_cluster
     from ebb.advice.lint.codes import LintCode
     from ebb.advice.lint.findings import lint
     from ebb.advice.node_loss import LossCode, lose_nodes
@@ -64,17 +65,16 @@ def check(
     from ebb.cli.commands.check.sarif import print_sarif
     from ebb.cli.output.progress import progress_bar
     from ebb.errors import InputError
-    from ebb.inputs.files.config import load_config
     from ebb.inputs.files.node_types import load_node_types
-    from ebb.inputs.files.scheduler_config import load_schedulers
     from ebb.model.schema import did_you_mean
 
     failing = {"error", *(word for each in fail_on or () for word in each.split(","))}
-    known = [*checking.Severity, "never", *dict.fromkeys([*checking.CODES, *LintCode, *LossCode])]
-    for word in sorted(failing - {*known}):
-        raise InputError(f"--fail-on: unknown {word!r}. {did_you_mean(word, known)}")
-    failing |= {"warning"} if "info" in failing else set()
-    loaded = load_config(config, load_schedulers(scheduler_config))
+    known = [*Severity, "never", *dict.fromkeys([*CODES, *LintCode, *LossCode])]
+    if unknown := sorted(failing - {*known}):
+        raise InputError(f"--fail-on: unknown {unknown[0]!r}. {did_you_mean(unknown[0], known)}")
+    if "info" in failing:
+        failing.add("warning")
+    loaded = flags.read_config(config, scheduler_config)
     types = load_node_types(node_types)
     cluster_input, outline = check_input.read_with_outline(
         files, kubeconfig, context, now, namespace, loaded.all_annotations
@@ -90,12 +90,12 @@ def check(
     warnings = list(check_input.input_warnings(cluster))
     loss = None
     if without:
-        lost = check_input.lost_nodes(cluster, without)
+        lost = [check_input.lost_nodes(cluster, text) for text in without]
         loss = lose_nodes(view, lost, scope)
         findings, warnings = loss.findings, warnings + loss.advice.warnings
     else:
         with progress_bar() as progress:
-            found = [] if is_lint else checking.check(view, scope, loaded.choosers, progress)
+            found = [] if is_lint else check_cluster(view, scope, loaded.choosers, progress)
         # The context's namespace hides none of the manifests that were given.
         findings = [
             finding
@@ -120,7 +120,6 @@ def check(
         print_findings(
             output, with_locations(findings) if is_for_people else findings, where, warnings
         )
-    if "never" not in failing and any(
-        {finding.severity, finding.code} & failing for finding in findings
-    ):
+    has_failed = any(finding.severity in failing or finding.code in failing for finding in findings)
+    if has_failed and "never" not in failing:
         raise Exit(1)

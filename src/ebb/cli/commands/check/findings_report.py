@@ -58,16 +58,18 @@ def _one_screen(findings: list[Finding], scope: str, room: int) -> list[str]:
     notes = 0
     for index in _in_turn(findings):
         lines = _lines(findings[index])
-        notes += findings[index].severity is Severity.INFO
+        if findings[index].severity is Severity.INFO:
+            notes += 1
         if len(lines) > room or notes > _MAX_NOTES:
             break
-        shown[index], room = lines, room - len(lines)
+        shown[index] = lines
+        room -= len(lines)
     lines = [line for index in sorted(shown) for line in shown[index]]
     rest = Counter(finding.code for index, finding in enumerate(findings) if index not in shown)
     if rest:
         kinds = listed([f"{count} {code}" for code, count in rest.items()])
         end[:0] = screen.wrapped(f"-o wide also shows {kinds}.", most=_LINES_FOR_THE_REST - 1)
-    return [*lines, *[""] * bool(lines), *end]
+    return [*lines, "", *end] if lines else end
 
 
 def _in_turn(findings: list[Finding]) -> list[int]:
@@ -77,7 +79,7 @@ def _in_turn(findings: list[Finding]) -> list[int]:
     for index in sorted(range(len(findings)), key=lambda index: -len(findings[index].objects)):
         finding = findings[index]
         seen[finding.code] += 1
-        ranks[index] = list(Severity).index(finding.severity), seen[finding.code]
+        ranks[index] = finding.severity.rank, seen[finding.code]
     return sorted(ranks, key=ranks.__getitem__)
 
 
@@ -89,7 +91,6 @@ def _lines(finding: Finding) -> list[str]:
 
 def summary(findings: list[Finding], scope: str) -> str:
     counts = Counter(finding.severity for finding in findings)
-    errors, warnings = (
-        counted(counts[severity], severity) for severity in (Severity.ERROR, Severity.WARNING)
-    )
+    errors = counted(counts[Severity.ERROR], "error")
+    warnings = counted(counts[Severity.WARNING], "warning")
     return f"{errors}, {warnings} and {counted(counts[Severity.INFO], 'note')} in {scope}."

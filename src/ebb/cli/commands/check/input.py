@@ -58,22 +58,16 @@ def input_warnings(cluster: Cluster) -> Iterator[Reason]:
         yield Reason(Code.MISSING_INPUT, message)
 
 
-def lost_nodes(cluster: Cluster, texts: Sequence[str]) -> list[Selector]:
-    return [_selector(cluster, text) for text in texts]
-
-
-def _selector(cluster: Cluster, text: str) -> Selector:
-    """A selector that matches nothing would pass as a cluster that survives."""
+def lost_nodes(cluster: Cluster, text: str) -> Selector:
+    """Refuses a selector that matches no node, since the cluster would then seem to survive."""
     selector = parse_labels(text, "--without")
     if not selector.requirements:
         raise InputError("--without takes node labels, such as topology.kubernetes.io/zone=b")
     labels = [node.labels for node in cluster.nodes.values()]
     if any(map(selector.matches, labels)):
         return selector
-    key = next(
-        (rule for rule in selector.requirements if not any(map(rule.matches, labels))),
-        selector.requirements[0],
-    ).key
+    unmatched = (rule for rule in selector.requirements if not any(map(rule.matches, labels)))
+    key = next(unmatched, selector.requirements[0]).key
     if values := sorted({own[key] for own in labels if key in own}):
         hint = f"Nodes have these values of {key}: {listed(values)}"
     else:

@@ -15,7 +15,7 @@ def print_lint(form: str, findings: list[Finding], scope: str, warnings: list[Re
 
 
 def with_locations(findings: list[Finding]) -> list[Finding]:
-    """For a table that has no column for them."""
+    """Puts each location into its message, for a table that has no column for locations."""
     return [
         finding._replace(message=f"{finding.location}: {finding.message}")
         if finding.location

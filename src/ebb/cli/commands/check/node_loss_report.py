@@ -60,9 +60,12 @@ def _section(findings: list[Finding], room: int | None) -> Iterator[str]:
     """The first finding is always shown."""
     used = 0
     for index, finding in enumerate(findings):
-        lines = wrapped(f"{finding.workload}: {finding.message}", "  ", "    ", room and 4)
+        most = None if room is None else 4
+        lines = wrapped(f"{finding.workload}: {finding.message}", "  ", "    ", most)
         used += len(lines)
-        if index and room is not None and used > room - (index < len(findings) - 1):
+        # Unless this is the last finding, one line must be left to say that there are more.
+        needed = used if index == len(findings) - 1 else used + 1
+        if index and room is not None and needed > room:
             yield f"  and {len(findings) - index} more, which -o wide shows"
             return
         yield from lines

@@ -2,20 +2,13 @@ from typing import Annotated
 
 from typer import Option
 
-from ebb.cli.options import flags, plan_flags, report_flags
+from ebb.cli.options import flags, report_flags
+from ebb.cli.options.plan_flags import PlanFlags, with_plan_flags
 
 
+@with_plan_flags
 def consolidate(
-    nodes: plan_flags.Nodes = None,
-    selector: plan_flags.Selector = "",
-    threshold: plan_flags.Threshold = None,
-    headroom: plan_flags.Headroom = None,
-    max_nodes: plan_flags.MaxNodes = None,
-    min_per_pool: plan_flags.MinPerPool = 0,
-    min_per_zone: plan_flags.MinPerZone = 0,
-    pool_label: plan_flags.PoolLabel = None,
-    allow_pending: plan_flags.AllowPending = False,
-    minimize: plan_flags.Objective = plan_flags.Minimize.COST,
+    plan_flags: PlanFlags,
     node_types: report_flags.NodeTypes = None,
     delete_node: Annotated[
         bool, Option("--delete-node", help="Delete each Node object once it is empty.")
@@ -55,9 +48,7 @@ def consolidate(
     from ebb.cli.signals import run_interruptibly
     from ebb.errors import InputError
     from ebb.inputs.decoding.resources import NODE
-    from ebb.inputs.files.config import load_config
     from ebb.inputs.files.node_types import load_node_types
-    from ebb.inputs.files.scheduler_config import load_schedulers
     from ebb.kube.kubeconfig import find_connection
     from ebb.kube.worker_threads import in_worker
     from ebb.moves.consolidation.batch import DrainBatch, choose_batch
@@ -68,23 +59,12 @@ def consolidate(
     if namespace:
         raise InputError("a drain moves the pods of every namespace. Choose with --node or -l.")
     loaded = evicting.with_durations(
-        load_config(config, load_schedulers(scheduler_config)),
+        flags.read_config(config, scheduler_config),
         timeout_seconds=("--timeout", timeout),
         pending_seconds=("--pending-timeout", pending_timeout),
         taint_seconds=("--taint-for", taint_for),
     )
-    options = plan_flags.plan_options(
-        nodes=nodes,
-        selector=selector,
-        threshold=threshold,
-        headroom=headroom,
-        max_nodes=max_nodes,
-        min_per_pool=min_per_pool,
-        min_per_zone=min_per_zone,
-        pool_label=pool_label,
-        allow_pending=allow_pending,
-        minimize=minimize,
-    )
+    options = plan_flags.options()
     types = load_node_types(node_types)
     connection = find_connection(kubeconfig, context)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.cli.commands.plan.report import plan_data, plan_tables
-from ebb.cli.output.console import emit, reasons_data, say
+from ebb.cli.output.console import emit, reasons_data, warn
 from ebb.cli.output.disruption import outcome_data, show_beforehand
 from ebb.model.reasons import Code, counted, listed
 from ebb.moves.consolidation.plan import Plan
@@ -14,8 +14,7 @@ _FOR_NOW = {Code.BUDGET_SHARED, Code.NEXT_BATCH}
 
 def show_plan(form: str, plan: Plan) -> None:
     show_beforehand(form, plan_tables(plan))
-    for warning in plan.warnings:
-        say(f"warning: {warning.message}")
+    warn(plan.warnings)
 
 
 def question(plan: Plan, deletes: bool) -> str:
@@ -38,12 +37,8 @@ def print_consolidation(
         ],
     }
     warnings = [] if result and form == "table" else plan.warnings + done.warnings
-    emit(
-        form,
-        data,
-        warnings,
-        lambda: [*(_done(result) if result else _not_done(plan)), *_more(plan)],
-    )
+    outcome = _done(result) if result else _not_done(plan)
+    emit(form, data, warnings, lambda: [*outcome, *_more(plan)])
 
 
 def _more(plan: Plan) -> Iterator[str]:

@@ -47,7 +47,7 @@ def draw_comparison(comparison: DemoClusters) -> Iterator[RenderableType]:
 
 
 def draw_evictions(outcomes: list[EvictionOutcome]) -> Iterator[RenderableType]:
-    """Only a real control plane gives any."""
+    """There are outcomes only if the demo ran on a real control plane."""
     if not outcomes:
         return
     yield Text(

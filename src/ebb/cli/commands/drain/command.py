@@ -51,12 +51,10 @@ def drain(
     pod is stuck. With --dry-run it only says so, and takes -f.
     """
     from ebb.cli import evicting
-    from ebb.cli.commands.drain import run as drain_run
+    from ebb.cli.commands.drain.run import DrainRun
     from ebb.cli.read_cluster import read
     from ebb.cli.signals import run_interruptibly
     from ebb.errors import InputError
-    from ebb.inputs.files.config import load_config
-    from ebb.inputs.files.scheduler_config import load_schedulers
     from ebb.kube.kubeconfig import find_connection
     from ebb.moves.drain import DrainRequest
 
@@ -67,8 +65,8 @@ def drain(
     if ask_pods and (files or now):
         raise InputError("--ask-pods needs a live cluster, so it cannot go with -f or --now")
     loaded = evicting.with_durations(
-        load_config(config, load_schedulers(scheduler_config)),
-        # For kubectl, 0 is no limit. A loan must have a deadline.
+        flags.read_config(config, scheduler_config),
+        # For kubectl, 0 is no limit. A surge must have a deadline.
         timeout_seconds=("--timeout", "24h" if timeout in ("0", "0s") else timeout),
         pending_seconds=("--pending-timeout", pending_timeout),
     )
@@ -78,9 +76,7 @@ def drain(
         force,
         delete_emptydir_data,
     )
-    run = drain_run.DrainRun(
-        request, plan_flags.parse_labels(selector, "--selector"), output, ask_pods
-    )
+    run = DrainRun(request, plan_flags.parse_labels(selector, "--selector"), output, ask_pods)
     if files or now:
         cluster_input = read(files, kubeconfig, context, now, namespace)
         cluster_input.require(pods=True)

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.cli.commands.plan.report import move_data
 from ebb.cli.output.columns import columns
-from ebb.cli.output.console import emit, reasons_data
-from ebb.cli.output.disruption import outcome_data
-from ebb.model.reasons import Code, Reason, counted, listed
+from ebb.cli.output.console import emit, message_lines, reasons_data
+from ebb.cli.output.disruption import goes_down, outcome_data
+from ebb.model.reasons import Reason, counted, listed
 from ebb.moves.drain import DrainPlan, Stuck
 
 
 def plan_lines(plan: DrainPlan) -> Iterator[str]:
     if plan.moves:
         rows = [
-            (pod.key, pod.node_name, to or "-", how, "\n".join(why.message for why in warnings))
+            (pod.key, pod.node_name, to or "-", how, message_lines(warnings))
             for pod, to, _, warnings, how in plan.moves
         ]
         yield columns(("MOVES", "FROM", "LIKELY TO", "HOW", "WARNINGS"), rows) + "\n"
@@ -22,7 +22,7 @@ def plan_lines(plan: DrainPlan) -> Iterator[str]:
 
 
 def summary(plan: DrainPlan) -> str:
-    down = sum(any(why.code == Code.GOES_DOWN for why in move.warnings) for move in plan.moves)
+    down = sum(map(goes_down, plan.moves))
     return (
         f"{counted(len(plan.moves), 'pod')} can move, {down} of them with downtime, and "
         f"{len(plan.stuck)} cannot."
@@ -57,8 +57,5 @@ def _for_people(plan: DrainPlan, result: DisruptionResult | None) -> Iterator[st
 
 def _stuck_lines(stuck: list[Stuck]) -> Iterator[str]:
     if stuck:
-        rows = [
-            (pod.key, pod.node_name, "\n".join(why.message for why in reasons))
-            for pod, reasons in stuck
-        ]
+        rows = [(pod.key, pod.node_name, message_lines(reasons)) for pod, reasons in stuck]
         yield columns(("STUCK", "ON", "WHY"), rows) + "\n"

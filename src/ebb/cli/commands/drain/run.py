@@ -8,13 +8,13 @@ from ebb.actions.disruption.executor import Executor, Hooks
 from ebb.cli import evicting
 from ebb.cli.commands.drain import report
 from ebb.cli.output.console import say
-from ebb.cli.output.disruption import show_beforehand
+from ebb.cli.output.disruption import goes_down, show_beforehand
 from ebb.errors import InputError, LeftUndone
 from ebb.inputs.files.config import Config
 from ebb.kube.kubeconfig import Connection
 from ebb.kube.worker_threads import in_worker
 from ebb.model.cluster import Cluster
-from ebb.model.reasons import Code, Reason, listed
+from ebb.model.reasons import Reason, listed
 from ebb.model.spec.selectors import Selector
 from ebb.moves.drain import DrainPlan, DrainRequest, left_behind, plan_drain
 from ebb.moves.missing_input import missing_input_warnings
@@ -42,10 +42,8 @@ class DrainRun:
     async def live(
         self, connection: Connection, config: Config, dry_run: bool, yes: bool, grace: int | None
     ) -> None:
-        async with evicting.live_cluster(connection, config, dry_run, queues=True) as (
-            client,
-            cache,
-        ):
+        live_cluster = evicting.live_cluster(connection, config, dry_run, queues=True)
+        async with live_cluster as (client, cache):
             run, self.warnings = await evicting.with_rights(client, RunState())
             busy = evicting.busy_pods(client, cache, config, self.asks_pods)
             run = replace(run, busy=await busy.on(self._nodes(cache.cluster)))
@@ -96,9 +94,7 @@ class DrainRun:
             await evicting.confirm(
                 f"{report.summary(plan)} Drain {listed(list(self.request.nodes))}?"
             )
-        elif plan.stuck or any(
-            why.code == Code.GOES_DOWN for move in plan.moves for why in move.warnings
-        ):
+        elif plan.stuck or any(map(goes_down, plan.moves)):
             # The tables are on the screen already.
             if self.output != "table":
                 report.print_drain(self.output, plan, None, self.warnings)

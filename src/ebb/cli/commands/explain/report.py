@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ebb.cli.output.columns import columns
-from ebb.cli.output.console import emit, reasons_data, table
+from ebb.cli.output.console import emit, message_lines, reasons_data, table
 from ebb.model.objects import Pod
 from ebb.model.ownership import workload_ref
 from ebb.model.reasons import counted
@@ -54,10 +54,8 @@ def _remaining(
     explanation: Explanation, noun: str, place: Callable[[Pod], str | None]
 ) -> list[dict[str, Any]]:
     now = Counter(map(place, explanation.pods))
-    ebb, stock = (
-        now - Counter(place(victim.pod) for victim in victims)
-        for victims in (explanation.victims, explanation.stock)
-    )
+    ebb = now - Counter(place(victim.pod) for victim in explanation.victims)
+    stock = now - Counter(place(victim.pod) for victim in explanation.stock)
     return [
         {noun: name, "now": now[name], "ebb": ebb[name], "stock": stock[name]}
         for name in sorted(now, key=lambda name: name or "")
@@ -70,13 +68,8 @@ def _for_people(explanation: Explanation) -> Iterator[RenderableType]:
     yield Text(title, style="bold")
     if explanation.victims:
         rows = [
-            (
-                pod.name,
-                pod.node_name or _NONE,
-                zone(pod) or _NONE,
-                "\n".join(reason.message for reason in why),
-            )
-            for pod, why in explanation.victims
+            (pod.name, pod.node_name or _NONE, zone(pod) or _NONE, message_lines(reasons))
+            for pod, reasons in explanation.victims
         ]
         yield from ("", columns(("GOES", "NODE", "ZONE", "WHY"), rows))
     if any(explanation.zone_of_node.values()):

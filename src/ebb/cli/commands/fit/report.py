@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ebb.cli.output.columns import columns
-from ebb.cli.output.console import emit, reasons_data
+from ebb.cli.output.console import emit, message_lines, reasons_data
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.scheduling.fit import NodeFit, Verdict
 
@@ -41,12 +41,7 @@ def _for_people(subject: str, results: list[NodeFit], likely: list[str]) -> Iter
     yield f"{summary}.\n"
     ordered = sorted(results, key=lambda fit: (_ORDER.index(fit.verdict), -(fit.score or 0)))
     rows = [
-        (
-            node,
-            verdict,
-            "" if score is None else str(score),
-            "\n".join(reason.message for reason in reasons),
-        )
+        (node, verdict, "" if score is None else str(score), message_lines(reasons))
         for node, verdict, reasons, score in ordered
     ]
     yield columns(("NODE", "VERDICT", "SCORE", "WHY"), rows)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ebb.advice.blockers.grouping import Blocker, Key
 from ebb.advice.blockers.patches import Fix
-from ebb.advice.blockers.ranking import Ranking
+from ebb.advice.blockers.ranking import BlockerRanking
 from ebb.advice.blockers.trials import Gain
-from ebb.advice.blockers.waiving import WhatIf
+from ebb.advice.blockers.waiving import WaiverResult
 from ebb.model.money import Pricing
 from ebb.model.reasons import Code, counted, listed
 from ebb.moves.consolidation.plan import Plan
@@ -36,20 +36,20 @@ class Remainder(NamedTuple):
     detail: str
 
 
-class Answer(NamedTuple):
+class PlanReport(NamedTuple):
     """A plan, with what keeps its other nodes."""
 
     plan: Plan
-    ranking: Ranking
+    ranking: BlockerRanking
     pricing: Pricing
-    what_if: WhatIf | None = None
+    waived: WaiverResult | None = None
 
     def data(self) -> dict[str, object]:
         ranking, steps = self.ranking, self._step_numbers()
-        what_if = self.what_if and {
-            "blockers": [*map(_key_data, self.what_if.lifted)],
-            **self._gain_data(self.what_if.gain),
-        }
+        waived = None
+        if self.waived:
+            lifted = [*map(_key_data, self.waived.lifted)]
+            waived = {"blockers": lifted, **self._gain_data(self.waived.gain)}
         return {
             "saving": self.pricing.monthly(sum(self.plan.prices)).data(),
             "steps": [
@@ -62,11 +62,11 @@ class Answer(NamedTuple):
             ],
             "blockers": [self._blocker_data(key, steps.get(key)) for key in self.keys()],
             "triedEveryCure": ranking.is_complete,
-            "waived": what_if,
+            "waived": waived,
         }
 
     def keys(self) -> list[Key]:
-        """Those of the steps first, and then those that keep the most nodes."""
+        """The blockers of the steps come first, and then those that keep the most nodes."""
         blockers = self.ranking.blockers
         by_size = sorted(blockers, key=lambda key: (-len(blockers[key].nodes), str(key)))
         every = dict.fromkeys([*self._step_numbers(), *by_size])
@@ -79,9 +79,9 @@ class Answer(NamedTuple):
         text = f"{len(plan.remove)} of {asked} {'could' if self._is_waived else 'can'} go"
         if plan.remove:
             text += f", moving {moves}. That saves {self.pricing.monthly(sum(plan.prices))}"
-        if self.what_if and self._is_waived:
-            gain, waived = self.what_if.gain, counted(len(self.what_if.lifted), "blocker")
-            text = f"With {waived} waived, {text}. The waiver {self._frees(gain)}"
+        if self.waived and self._is_waived:
+            blockers = counted(len(self.waived.lifted), "blocker")
+            text = f"With {blockers} waived, {text}. The waiver {self._frees(self.waived.gain)}"
         if going := self.going():
             text += f". {counted(len(going), 'other node')} {'is' if len(going) == 1 else 'are'}"
             text += " already going"
@@ -98,8 +98,7 @@ class Answer(NamedTuple):
         )
         lifted = counted(sum(len(step.keys) for step in steps), "blocker")
         text = f"Lifting {lifted} {self._frees(total)}."
-        text += " Each step counts on those above it." * (len(steps) > 1)
-        return text
+        return f"{text} Each step counts on those above it." if len(steps) > 1 else text
 
     @property
     def headers(self) -> Row:
@@ -107,7 +106,7 @@ class Answer(NamedTuple):
         return Row("STEP", "FREES", money, "ALONE", "KEEPS", "CAUSE", "WORKLOAD")
 
     def rows(self) -> Iterator[tuple[Key, Row]]:
-        """For the blockers of the steps."""
+        """One row for each blocker that is part of a step."""
         for number, step in enumerate(self.ranking.steps, 1):
             figures = str(number), str(step.gain.nodes), self._number(step.gain.saving)
             for index, key in enumerate(step.keys):
@@ -130,8 +129,8 @@ class Answer(NamedTuple):
 
     def staying(self) -> str:
         count = len({node for each in self._left() for node in each.nodes} - self.going())
-        then = "After the last step, " * bool(self.ranking.steps)
-        text = f"{then}{counted(count, 'node')} stay{'s' * (count == 1)}"
+        then = "After the last step, " if self.ranking.steps else ""
+        text = f"{then}{counted(count, 'node')} {'stays' if count == 1 else 'stay'}"
         if not any(self.fix(blocker.key) for blocker in self._left()):
             return f"{text}:"
         if self.ranking.is_complete:
@@ -154,13 +153,13 @@ class Answer(NamedTuple):
         return {node for blocker in going for node in blocker.nodes}
 
     def _left(self) -> list[Blocker]:
-        """What keeps the nodes that stay. One that is already going does not."""
+        """The blockers of the nodes that stay. A node that is already going does not count."""
         going = self.going()
         return [blocker for blocker in self.ranking.left if not going.issuperset(blocker.nodes)]
 
     @property
     def _is_waived(self) -> bool:
-        return bool(self.what_if and self.what_if.lifted)
+        return bool(self.waived and self.waived.lifted)
 
     def _frees(self, gain: Gain) -> str:
         money = self.pricing.monthly(gain.saving)
@@ -193,12 +192,12 @@ class Answer(NamedTuple):
             "nodes": sorted(blocker.nodes),
             "step": step,
             "alone": None if alone is None else self.pricing.monthly(alone).data(),
-            "cure": fix and {"advice": fix.advice, "commands": self.commands(key)},
+            "cure": {"advice": fix.advice, "commands": self.commands(key)} if fix else None,
         }
 
 
 def _key_data(key: Key) -> dict[str, object]:
-    return {"cause": str(key.cause), "workload": key.subject and str(key.subject)}
+    return {"cause": str(key.cause), "workload": str(key.subject) if key.subject else None}
 
 
 def _detail(alike: list[Blocker]) -> str:

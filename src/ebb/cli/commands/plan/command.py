@@ -1,18 +1,11 @@
 from ebb.cli.commands.plan import waive_flag
-from ebb.cli.options import flags, plan_flags, report_flags
+from ebb.cli.options import flags, report_flags
+from ebb.cli.options.plan_flags import PlanFlags, with_plan_flags
 
 
+@with_plan_flags
 def plan(
-    nodes: plan_flags.Nodes = None,
-    selector: plan_flags.Selector = "",
-    threshold: plan_flags.Threshold = None,
-    headroom: plan_flags.Headroom = None,
-    max_nodes: plan_flags.MaxNodes = None,
-    min_per_pool: plan_flags.MinPerPool = 0,
-    min_per_zone: plan_flags.MinPerZone = 0,
-    pool_label: plan_flags.PoolLabel = None,
-    allow_pending: plan_flags.AllowPending = False,
-    minimize: plan_flags.Objective = plan_flags.Minimize.COST,
+    plan_flags: PlanFlags,
     waive: waive_flag.Waive = None,
     node_types: report_flags.NodeTypes = None,
     html: report_flags.Html = None,
@@ -36,48 +29,36 @@ def plan(
     from ebb.advice.blockers.ranking import rank_blockers
     from ebb.advice.blockers.trials import make_trial
     from ebb.capacity.provisioning.advice import advise
-    from ebb.cli.commands.plan.blockers_report import Answer
+    from ebb.cli.commands.plan.blockers_report import PlanReport
     from ebb.cli.commands.plan.report import print_plan
     from ebb.cli.output.progress import progress_bar
     from ebb.cli.read_cluster import read
-    from ebb.inputs.files.config import load_config
     from ebb.inputs.files.node_types import load_node_types
-    from ebb.inputs.files.scheduler_config import load_schedulers
 
-    loaded = load_config(config, load_schedulers(scheduler_config))
-    options = plan_flags.plan_options(
-        nodes=nodes,
-        selector=selector,
-        threshold=threshold,
-        headroom=headroom,
-        max_nodes=max_nodes,
-        min_per_pool=min_per_pool,
-        min_per_zone=min_per_zone,
-        pool_label=pool_label,
-        allow_pending=allow_pending,
-        minimize=minimize,
-    )
+    loaded = flags.read_config(config, scheduler_config)
+    options = plan_flags.options()
     types = load_node_types(node_types)
     cluster_input = read(files, kubeconfig, context, now, namespace)
     # Without its pods, every node would look free to go.
     cluster_input.require(pods=True)
-    view, what_if = cluster_input.view(loaded, types), None
+    view = cluster_input.view(loaded, types)
+    waived = None
     waivers = waive_flag.waivers(waive, view.cluster, namespace) if waive else []
     with progress_bar() as progress:
         trial = make_trial(view, options, progress)
         if waivers:
-            trial, what_if = waiving.waive(trial, options, waivers, progress)
+            trial, waived = waiving.waive(trial, options, waivers, progress)
         ranking = rank_blockers(trial, options, progress)
         view, result = trial.view, trial.plan
-        # Its layout is as large as the one that the advice makes.
+        # This frees the trial's layout before `advise` builds another of the same size.
         del trial
         advice = advise(view, result, options, progress)
-    answer = Answer(result, ranking, view.catalog.pricing, what_if)
+    report = PlanReport(result, ranking, view.catalog.pricing, waived)
     if html:
         from ebb.cli.html.node_map import node_map
         from ebb.cli.html.page import write_page
 
         zones = node_map(view, plan=result)
         warnings = result.warnings + advice.warnings
-        write_page(html, "plan", zones, warnings, answer=answer, advice=advice)
-    print_plan(output, answer, advice)
+        write_page(html, "plan", zones, warnings, report=report, advice=advice)
+    print_plan(output, report, advice)

@@ -1,4 +1,4 @@
-"""What `ebb plan` prints by default: one screen, with the dearest blockers and their cures."""
+"""What `ebb plan` prints by default: one screen, with the most costly blockers and their fixes."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, takewhile
@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ebb.advice.blockers.grouping import Key
 from ebb.capacity.provisioning.advice import Advice
-from ebb.cli.commands.plan import provisioning_report as provisioning
-from ebb.cli.commands.plan.blockers_report import Answer, Row
+from ebb.cli.commands.plan import provisioning_report
+from ebb.cli.commands.plan.blockers_report import PlanReport, Row
 from ebb.cli.output import screen
 from ebb.cli.output.columns import aligned
 from ebb.model.reasons import counted, listed
@@ -28,23 +28,24 @@ class _Layout(NamedTuple):
 _LAYOUTS = _Layout(8, 4, 3), _Layout(8, 4, 1), _Layout(5, 3, 1), _Layout(3, 2, 1)
 
 
-def one_screen(answer: Answer, advice: Advice, room: int) -> list[str]:
-    """In the fullest layout that leaves lines for the first cures."""
-    plan, rows = answer.plan, list(answer.rows())
+def one_screen(report: PlanReport, advice: Advice, room: int) -> list[str]:
+    """Uses the fullest layout that still leaves lines for the first fixes."""
+    plan, rows = report.plan, list(report.rows())
     is_few = len(plan.remove) + len(plan.keep) <= _FEW_NODES
     names = [removal.node for removal in sorted(plan.remove, key=lambda each: -each.price)]
-    start = screen.wrapped(answer.verdict())
-    start += _each_node(answer) if is_few else _as_many_as_fit(names)
-    end = [*_provisioning(advice), "", *screen.wrapped(answer.pricing.note)]
+    start = screen.wrapped(report.verdict())
+    start += _each_node(report) if is_few else _as_many_as_fit(names)
+    end = [*_provisioning(advice), "", *screen.wrapped(report.pricing.note)]
     end.append("Nothing was changed. -o wide has every blocker, node and move.")
     for layout in _LAYOUTS:
-        table = list(_table(answer, rows, layout.rows))
-        staying = [] if is_few else list(_remainders(answer, layout))
+        table = list(_table(report, rows, layout.rows))
+        staying = [] if is_few else list(_remainders(report, layout))
         left = room - len(start) - len(table) - len(staying) - len(end)
-        fixes = list(_fixes(answer, rows[: layout.rows], left - 1))
+        fixes = list(_fixes(report, rows[: layout.rows], left - 1))
         if left >= 0 and len(fixes) >= min(len(rows), _FIXES_WANTED):
             break
-    return [*start, *table, *[""] * bool(fixes), *chain(*fixes), *staying, *end]
+    gap = [""] if fixes else []
+    return [*start, *table, *gap, *chain(*fixes), *staying, *end]
 
 
 def move_lines(removal: Removal) -> list[str]:
@@ -61,9 +62,9 @@ def _as_many_as_fit(names: list[str]) -> list[str]:
     return [screen.clipped(line, screen.width())] if names else []
 
 
-def _each_node(answer: Answer) -> Iterator[str]:
-    plan = answer.plan
-    going, said = answer.going(), {}
+def _each_node(report: PlanReport) -> Iterator[str]:
+    plan = report.plan
+    going, said = report.going(), {}
     for kept in plan.keep:
         fate = "is going" if kept.node in going else "stays"
         said[f"{kept.node} {fate}:"] = [why.message for why in kept.reasons]
@@ -76,12 +77,12 @@ def _each_node(answer: Answer) -> Iterator[str]:
         yield from lines if len(lines) <= most else [*lines[: most - 1], "  ..."]
 
 
-def _table(answer: Answer, rows: Sequence[tuple[Key, Row]], most: int) -> Iterator[str]:
+def _table(report: PlanReport, rows: Sequence[tuple[Key, Row]], most: int) -> Iterator[str]:
     if not rows:
         return
-    heading, *lines = aligned([answer.headers, *(row for _, row in rows[:most])])
-    start = heading.index(answer.headers.workload)
-    yield from ("", *screen.wrapped(answer.outlook()), heading)
+    heading, *lines = aligned([report.headers, *(row for _, row in rows[:most])])
+    start = heading.index(report.headers.workload)
+    yield from ("", *screen.wrapped(report.outlook()), heading)
     for line in lines:
         yield line[:start] + screen.clipped(line[start:], max(screen.width() - start, 20))
     if joined := len(list(takewhile(lambda pair: pair[1].step == "+", rows[most:]))):
@@ -90,16 +91,16 @@ def _table(answer: Answer, rows: Sequence[tuple[Key, Row]], most: int) -> Iterat
         yield f"and {counted(steps, 'more step')}"
 
 
-def _fixes(answer: Answer, rows: Sequence[tuple[Key, Row]], room: int) -> Iterator[list[str]]:
+def _fixes(report: PlanReport, rows: Sequence[tuple[Key, Row]], room: int) -> Iterator[list[str]]:
     for key, row in rows:
-        who, indent = f"{key.subject.name}: " if key.subject else "", " " * 3
-        lines = screen.wrapped(who + answer.advice(key), f"{row.step:<3}", indent, 2)
-        fix = answer.fix(key)
-        commands = [
-            line
-            for command in (fix.commands if fix else ())
-            for line in screen.shell_lines(command, indent)
-        ]
+        who = f"{key.subject.name}: " if key.subject else ""
+        indent = " " * 3
+        lines = screen.wrapped(who + report.advice(key), f"{row.step:<3}", indent, 2)
+        commands = []
+        if fix := report.fix(key):
+            commands = [
+                line for words in fix.commands for line in screen.shell_lines(words, indent)
+            ]
         is_long = len(commands) >= _LINES_FOR_A_FIX
         if is_long or any(len(line) > screen.COLUMNS for line in commands):
             commands = [f"{indent}-o wide has the command, which is long."]
@@ -109,12 +110,12 @@ def _fixes(answer: Answer, rows: Sequence[tuple[Key, Row]], room: int) -> Iterat
         yield lines + commands
 
 
-def _remainders(answer: Answer, layout: _Layout) -> Iterator[str]:
-    remainders = answer.remainders()
+def _remainders(report: PlanReport, layout: _Layout) -> Iterator[str]:
+    remainders = report.remainders()
     if not remainders:
         return
     shown, others = remainders[: layout.causes], remainders[layout.causes :]
-    yield from ("", *screen.wrapped(answer.staying()))
+    yield from ("", *screen.wrapped(report.staying()))
     digits, letters = len(str(shown[0].nodes)), max(len(each.cause) for each in shown)
     for nodes, cause, detail in shown:
         start = f"  {nodes:>{digits}}  {cause:<{letters}}  "
@@ -125,10 +126,10 @@ def _remainders(answer: Answer, layout: _Layout) -> Iterator[str]:
 
 
 def _provisioning(advice: Advice) -> list[str]:
-    lines = screen.wrapped(provisioning.summary(advice), most=3)
+    lines = screen.wrapped(provisioning_report.summary(advice), most=3)
     if unplaced := advice.provisioning.unplaced:
         pod, reasons = unplaced[0]
-        why = "".join(f": {reason.message}" for reason in reasons[:1])
+        why = f": {reasons[0].message}" if reasons else ""
         said = f"No new node would help {counted(len(unplaced), 'pod')}, such as {pod.key}{why}"
         lines += screen.wrapped(said, most=2)
     return ["", *lines] if lines else []

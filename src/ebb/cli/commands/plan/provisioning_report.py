@@ -1,22 +1,23 @@
 """A plan's advice on provisioning: as data, and as tables for the terminal and the page."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ebb.autoscalers.catalogue import CAPACITY_TYPE, Offering
 from ebb.capacity.provisioning.advice import Advice, new_node_name
-from ebb.cli.output.console import reasons_data
+from ebb.cli.output.console import message_lines, reasons_data
 from ebb.model.moves import MoveKind
 from ebb.model.objects import Pod
 from ebb.model.reasons import counted, listed
 
 
-class Section(NamedTuple):
+class AdviceTable(NamedTuple):
     """One table of the advice."""
 
     title: str
     headers: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
 
 
 def advice_data(advice: Advice) -> dict[str, object]:
@@ -40,15 +41,7 @@ def advice_data(advice: Advice) -> dict[str, object]:
                 "with": {"node": new_node_name(index), **_offering_data(swap.offering)},
                 "saving": round(swap.saving, 6),
                 "moves": [
-                    {
-                        "pod": pod.key,
-                        "to": to or new_node_name(index),
-                        "how": (
-                            MoveKind.REPLACE_FIRST
-                            if pod.key in advice.replaced_first
-                            else MoveKind.EVICT_FIRST
-                        ).value,
-                    }
+                    {"pod": pod.key, "to": to or new_node_name(index), "how": _how(advice, pod)}
                     for pod, to in swap.moves
                 ],
             }
@@ -58,13 +51,18 @@ def advice_data(advice: Advice) -> dict[str, object]:
     }
 
 
+def _how(advice: Advice, pod: Pod) -> str:
+    is_replaced_first = pod.key in advice.replaced_first
+    return (MoveKind.REPLACE_FIRST if is_replaced_first else MoveKind.EVICT_FIRST).value
+
+
 def _offering_data(offering: Offering) -> dict[str, object]:
     kind = offering.type
     return {"type": kind.name, "zone": offering.zone, "price": round(kind.price, 6)}
 
 
-def sections(advice: Advice) -> list[Section]:
-    """Those that have rows."""
+def sections(advice: Advice) -> list[AdviceTable]:
+    """A table with no rows is left out."""
     monthly, currency = advice.catalog.pricing.monthly, advice.catalog.pricing.currency
     added = [
         (new_node_name(index), named(offering), monthly(offering.type.price).number, _names(pods))
@@ -72,7 +70,7 @@ def sections(advice: Advice) -> list[Section]:
     ]
     stuck: dict[str, list[Pod]] = {}
     for pod, reasons in advice.provisioning.unplaced:
-        stuck.setdefault("\n".join(reason.message for reason in reasons), []).append(pod)
+        stuck.setdefault(message_lines(reasons), []).append(pod)
     unplaced = [(listed([pod.key for pod in pods], 1), why) for why, pods in stuck.items()]
     swaps = [
         (
@@ -83,16 +81,13 @@ def sections(advice: Advice) -> list[Section]:
         )
         for swap in advice.swaps
     ]
-    every = (
-        Section("Nodes to provision", ("Provision", "Type", f"{currency}/month", "For"), [*added]),
-        Section("Pods that no new node would help", ("No node for", "Why"), [*unplaced]),
-        Section(
-            "Replacements that pay",
-            ("Replace", "With", f"Saves {currency}/month", "Moves"),
-            [*swaps],
-        ),
+    price, saving = f"{currency}/month", f"Saves {currency}/month"
+    tables = (
+        AdviceTable("Nodes to provision", ("Provision", "Type", price, "For"), added),
+        AdviceTable("Pods that no new node would help", ("No node for", "Why"), unplaced),
+        AdviceTable("Replacements that pay", ("Replace", "With", saving, "Moves"), swaps),
     )
-    return [section for section in every if section.rows]
+    return [table for table in tables if table.rows]
 
 
 def summary(advice: Advice) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ebb.capacity.provisioning.advice import Advice
-from ebb.cli.commands.plan.blockers_report import Answer
+from ebb.cli.commands.plan.blockers_report import PlanReport
 from ebb.cli.commands.plan.one_screen import move_lines, one_screen
 from ebb.cli.commands.plan.provisioning_report import advice_data, sections, summary
 from ebb.cli.output import screen
@@ -16,14 +16,14 @@ from ebb.moves.consolidation.plan import Keep, Plan
 _MAX_REASONS = 4
 
 
-def print_plan(form: str, answer: Answer, advice: Advice) -> None:
-    warnings = answer.plan.warnings + advice.warnings
+def print_plan(form: str, report: PlanReport, advice: Advice) -> None:
+    warnings = report.plan.warnings + advice.warnings
     if form == "table":
         said = screen.brief_warnings(warnings)
-        screen.print_screen(one_screen(answer, advice, screen.LINES - len(said)), said)
+        screen.print_screen(one_screen(report, advice, screen.LINES - len(said)), said)
     else:
-        data = plan_data(answer.plan) | advice_data(advice) | answer.data()
-        emit(form, data, warnings, lambda: _in_full(answer, advice))
+        data = plan_data(report.plan) | advice_data(advice) | report.data()
+        emit(form, data, warnings, lambda: _in_full(report, advice))
 
 
 def plan_data(plan: Plan) -> dict[str, object]:
@@ -63,21 +63,21 @@ def plan_tables(plan: Plan, most: int | None = _MAX_REASONS) -> Iterator[str]:
         yield columns(("STAYS", "REQUESTED", "WHY"), rows) + "\n"
 
 
-def _in_full(answer: Answer, advice: Advice) -> Iterator[str]:
-    yield " ".join(filter(None, [answer.verdict(), answer.outlook()])) + "\n"
-    if rows := [*answer.rows(), *answer.other_rows()]:
-        heading, *lines = aligned([answer.headers, *(row for _, row in rows)])
+def _in_full(report: PlanReport, advice: Advice) -> Iterator[str]:
+    yield " ".join(filter(None, [report.verdict(), report.outlook()])) + "\n"
+    if rows := [*report.rows(), *report.other_rows()]:
+        heading, *lines = aligned([report.headers, *(row for _, row in rows)])
         yield heading
         for line, (key, _) in zip(lines, rows, strict=True):
             fix = (
-                f"      {printable(text)}" for text in (answer.advice(key), *answer.commands(key))
+                f"      {printable(text)}" for text in (report.advice(key), *report.commands(key))
             )
             yield "\n".join([line, *fix])
         yield ""
-    yield from plan_tables(answer.plan, most=None)
+    yield from plan_tables(report.plan, most=None)
     for section in sections(advice):
         yield columns([header.upper() for header in section.headers], section.rows) + "\n"
-    yield " ".join(filter(None, [summary(advice), answer.pricing.note, "Nothing was changed."]))
+    yield " ".join(filter(None, [summary(advice), report.pricing.note, "Nothing was changed."]))
 
 
 def _why(keep: Keep, most: int | None) -> str:

@@ -19,7 +19,7 @@ Waive = Annotated[
 
 
 def waivers(words: list[str], cluster: "Cluster", namespace: str | None) -> list["Waiver"]:
-    """A workload is [KIND/][NAMESPACE/]NAME, and must be only one."""
+    """A workload is written [KIND/][NAMESPACE/]NAME, and that must match only one."""
     from ebb.advice.blockers.fixes import FIXABLE
     from ebb.advice.blockers.waiving import Waiver, cause_waiver
     from ebb.errors import InputError

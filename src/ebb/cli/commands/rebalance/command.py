@@ -38,8 +38,6 @@ def rebalance(
     from ebb.cli.output.console import say
     from ebb.cli.signals import run_interruptibly
     from ebb.errors import InputError
-    from ebb.inputs.files.config import load_config
-    from ebb.inputs.files.scheduler_config import load_schedulers
     from ebb.kube.kubeconfig import find_connection
     from ebb.model.reasons import counted
     from ebb.moves.run_state import RunState
@@ -47,7 +45,7 @@ def rebalance(
 
     evicting.check_usage("rebalance", files, yes or dry_run)
     loaded = evicting.with_durations(
-        load_config(config, load_schedulers(scheduler_config)),
+        flags.read_config(config, scheduler_config),
         timeout_seconds=("--timeout", timeout),
         pending_seconds=("--pending-timeout", pending_timeout),
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.cli.output.columns import columns
-from ebb.cli.output.console import emit, reasons_data
+from ebb.cli.output.console import emit, message_lines, reasons_data
 from ebb.cli.output.disruption import outcome_data, show_beforehand
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.moves.rebalance import RebalancePlan, Repair
@@ -45,8 +45,11 @@ def print_rebalancing(
             for rule in plan.left
         ],
     }
-    more = [Reason(Code.MAX_EVICTIONS, "more can be mended: run again")] * plan.is_cut_short
-    warnings = [*warnings, *more, *(result.warnings if result else ())]
+    warnings = list(warnings)
+    if plan.is_cut_short:
+        warnings.append(Reason(Code.MAX_EVICTIONS, "more can be mended: run again"))
+    if result:
+        warnings += result.warnings
     emit(form, data, warnings, lambda: _for_people(plan, result, namespace))
 
 
@@ -57,11 +60,7 @@ def _for_people(
         yield from _planned(plan)
     if plan.left:
         rows = [
-            (
-                str(rule.workload),
-                "\n".join([rule.rule.message, *(why.message for why in rule.reasons)]),
-            )
-            for rule in plan.left
+            (str(left.workload), message_lines([left.rule, *left.reasons])) for left in plan.left
         ]
         yield columns(("STAYS BROKEN", "RULE, AND WHY"), rows) + "\n"
     if result:

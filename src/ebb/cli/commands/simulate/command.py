@@ -1,32 +1,32 @@
-from ebb.cli.commands.simulate import flags as own
+from ebb.cli.commands.simulate import flags as simulate_flags
 from ebb.cli.options import flags, report_flags
 
 
 def simulate(
     files: flags.Files = None,
-    scenario: own.Scenario = None,
-    prometheus: own.Prometheus = None,
-    prometheus_token_file: own.PrometheusToken = None,
-    prometheus_ca: own.PrometheusCa = None,
-    prometheus_tenant: own.PrometheusTenant = None,
-    prometheus_selector: own.PrometheusSelector = None,
-    history: own.History = None,
-    date_order: own.Dates = None,
-    policies: own.Policies = None,
-    recommend: own.Recommend = False,
-    consolidate: own.Consolidation = None,
-    threshold: own.Threshold = None,
-    removal_delay: own.RemovalDelay = "10m",
-    start_up: own.StartUp = "90s",
+    scenario: simulate_flags.Scenario = None,
+    prometheus: simulate_flags.Prometheus = None,
+    prometheus_token_file: simulate_flags.PrometheusToken = None,
+    prometheus_ca: simulate_flags.PrometheusCa = None,
+    prometheus_tenant: simulate_flags.PrometheusTenant = None,
+    prometheus_selector: simulate_flags.PrometheusSelector = None,
+    history: simulate_flags.History = None,
+    date_order: simulate_flags.Dates = None,
+    policies: simulate_flags.Policies = None,
+    recommend: simulate_flags.Recommend = False,
+    consolidate: simulate_flags.Consolidation = None,
+    threshold: simulate_flags.Threshold = None,
+    removal_delay: simulate_flags.RemovalDelay = "10m",
+    start_up: simulate_flags.StartUp = "90s",
     node_types: report_flags.NodeTypes = None,
-    scoring: own.Score = None,
-    rollouts_per_day: own.Rollouts = 0,
-    duration: own.Duration = None,
-    warm_up: own.WarmUp = None,
-    step: own.Step = "5m",
-    seeds: own.Seeds = None,
-    seed: own.Seed = 0,
-    jobs: own.Jobs = None,
+    scoring: simulate_flags.Score = None,
+    rollouts_per_day: simulate_flags.Rollouts = 0,
+    duration: simulate_flags.Duration = None,
+    warm_up: simulate_flags.WarmUp = None,
+    step: simulate_flags.Step = "5m",
+    seeds: simulate_flags.Seeds = None,
+    seed: simulate_flags.Seed = 0,
+    jobs: simulate_flags.Jobs = None,
     html: report_flags.Html = None,
     output: flags.Output = flags.Form.TABLE,
     config: flags.ConfigFile = None,
@@ -65,7 +65,7 @@ def simulate(
     from ebb.simulation.setup import Consolidation, Setup, Trial
 
     wrong_threshold = InputError("--threshold goes with --consolidate when-underused")
-    if threshold and consolidate not in (None, own.Consolidate.WHEN_UNDERUSED):
+    if threshold and consolidate not in (None, simulate_flags.Consolidate.WHEN_UNDERUSED):
         raise wrong_threshold
     if scenario and (files or history or prometheus or node_types or rollouts_per_day):
         raise InputError(
@@ -89,12 +89,16 @@ def simulate(
         }
     stated = load_config(config, schedulers)
     setup = Setup(
-        removal_delay=own.parse_span(removal_delay, "--removal-delay"),
+        removal_delay=simulate_flags.parse_span(removal_delay, "--removal-delay"),
         threshold=parse_share(threshold or "50%", "--threshold"),
-        start_up=own.parse_span(start_up, "--start-up", 1),
-        warm_up=own.parse_span(warm_up or ("0" if history or server else "1d"), "--warm-up"),
-        duration=own.parse_span(duration or ("7d" if is_fetched else "1d"), "--duration", 1),
-        step=own.parse_span(step, "--step", 10),
+        start_up=simulate_flags.parse_span(start_up, "--start-up", 1),
+        warm_up=simulate_flags.parse_span(
+            warm_up or ("0" if history or server else "1d"), "--warm-up"
+        ),
+        duration=simulate_flags.parse_span(
+            duration or ("7d" if is_fetched else "1d"), "--duration", 1
+        ),
+        step=simulate_flags.parse_span(step, "--step", 10),
         nodes=stated.settings.nodes,
         loops=stated.settings.loops,
         evictions=stated.settings.evictions,
@@ -105,7 +109,7 @@ def simulate(
         start = from_scenario(scenario, setup)
     else:
         types = load_node_types(node_types)
-        day_first = None if date_order is None else date_order is own.DateOrder.DAY_FIRST
+        day_first = None if date_order is None else date_order is simulate_flags.DateOrder.DAY_FIRST
         recorded = load_history(history, day_first) if history else None
         cluster_input = read(
             files, kubeconfig, context, now, namespace, all_annotations=stated.all_annotations
@@ -122,20 +126,22 @@ def simulate(
     start = start._replace(setup=replace(start.setup, consolidation=mode))
     if setup.step > start.setup.duration:
         raise InputError("--step is longer than the time that is measured")
-    chosen = range(seed, seed + (seeds or (1 if recommend or is_fetched else 3)))
+    default_seeds = 1 if recommend or is_fetched else 3
+    seed_range = range(seed, seed + (seeds or default_seeds))
     if policies:
         tried = [Trial(name, start.setup) for name in names]
     else:
-        tried = (trials if recommend else usual_trials)(start.setup, start.manager)
+        make_trials = trials if recommend else usual_trials
+        tried = make_trials(start.setup, start.autoscaler)
     with progress_bar() as progress:
-        results = run_trials(start.subject, tried, chosen, jobs or usable_cores(), progress)
+        results = run_trials(start.subject, tried, seed_range, jobs or usable_cores(), progress)
     points = list(map(Point, tried, results))
-    frontier = Frontier(points, start.manager, start.built_in_pools) if recommend else None
+    frontier = Frontier(points, start.autoscaler, start.built_in_pools) if recommend else None
     shown = frontier.before_and_after() if frontier else points
     runs = {trial.policy: outcomes for trial, outcomes in shown}
     setups = dict(point.trial for point in shown)
     comparison = Comparison(
-        start.title, start.setup, chosen, runs, start.warnings, start.pricing, setups
+        start.title, start.setup, seed_range, runs, start.warnings, start.pricing, setups
     )
     warnings = [*start.warnings, *comparison.warnings()]
     if html:

@@ -10,7 +10,7 @@ from ebb.simulation.run import Figures
 from ebb.simulation.setup import Consolidation, Setup
 
 
-class Column(NamedTuple):
+class FigureColumn(NamedTuple):
     """One figure of a simulation, and how to show it."""
 
     figure: str
@@ -35,40 +35,44 @@ class Column(NamedTuple):
 
 
 NODES = (
-    Column("node_hours", "Node-hours", ",.0f", "Nodes that are still starting count too"),
-    Column("node_hours_ratio", "x bound", ".2f", "Node-hours divided by their lower bound"),
+    FigureColumn("node_hours", "Node-hours", ",.0f", "Nodes that are still starting count too"),
+    FigureColumn("node_hours_ratio", "x bound", ".2f", "Node-hours divided by their lower bound"),
 )
 BALANCE = (
-    Column("over_skew_share", "Time over skew", ".1%", "The mean over all spread constraints"),
-    Column(
+    FigureColumn(
+        "over_skew_share", "Time over skew", ".1%", "The mean over all spread constraints"
+    ),
+    FigureColumn(
         "scale_downs_over_skew_share",
         "Scale-downs over",
         ".1%",
         "The scale-downs of spread workloads that end over maxSkew",
     ),
-    Column(
+    FigureColumn(
         "zone_empty_share", "Zone empty", ".1%", "The time that a zone spread has an empty zone"
     ),
 )
 DISRUPTION = (
-    Column("evictions", "Evictions", ",.0f", "By the node autoscaler, or by the policy"),
-    Column(
+    FigureColumn("evictions", "Evictions", ",.0f", "By the node autoscaler, or by the policy"),
+    FigureColumn(
         "pending_pod_minutes", "Pending pod-min", ",.0f", "Minutes waited, by all pods together"
     ),
-    Column("api_writes", "API writes", ",.0f", "On top of what Kubernetes writes anyway"),
+    FigureColumn("api_writes", "API writes", ",.0f", "On top of what Kubernetes writes anyway"),
 )
-OVER_SKEW, (EVICTIONS, PENDING, _) = BALANCE[0], DISRUPTION
+OVER_SKEW = BALANCE[0]
+EVICTIONS, PENDING, _ = DISRUPTION
 
 
-def cost_column(comparison: Comparison) -> Column:
+def cost_column(comparison: Comparison) -> FigureColumn:
     pricing = comparison.pricing
-    heading = "Est. " * (pricing.source is PriceSource.BY_SIZE) + f"{pricing.currency}/month"
+    prefix = "Est. " if pricing.source is PriceSource.BY_SIZE else ""
+    heading = f"{prefix}{pricing.currency}/month"
     meaning = f"What the nodes cost in {HOURS_A_MONTH} hours like those measured"
-    return Column("cost", heading, ",.0f", meaning, comparison.monthly(1).amount)
+    return FigureColumn("cost", heading, ",.0f", meaning, comparison.monthly(1).amount)
 
 
 def saving(comparison: Comparison, cost: float, what: str) -> str:
-    """What a setting that has this cost comes to, against today's."""
+    """A sentence that compares this cost with the cost of today's settings."""
     today = comparison.mean(STOCK).cost
     before, after, change = map(comparison.monthly, (today, cost, abs(today - cost)))
     if abs(today - cost) <= MIN_SHARE * today:
@@ -80,8 +84,9 @@ def saving(comparison: Comparison, cost: float, what: str) -> str:
 
 
 def verdict_saving(comparison: Comparison, policy: str) -> str:
-    is_other = comparison.setup_of(policy).consolidation is not comparison.setup.consolidation
-    what = policy + " and the autoscaler removing only empty nodes" * is_other
+    what = policy
+    if comparison.setup_of(policy).consolidation is not comparison.setup.consolidation:
+        what += " and the autoscaler removing only empty nodes"
     return saving(comparison, comparison.mean(policy).cost, what)
 
 

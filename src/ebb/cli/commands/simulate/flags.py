@@ -127,7 +127,7 @@ Jobs = Annotated[int | None, Option(min=1, help="Runs at once.  [default: one fo
 
 
 def parse_span(text: str, flag: str, least: float = 0) -> float:
-    """Seconds."""
+    """Returns the span in seconds."""
     seconds = 0 if text == "0" else parse_duration(text, takes_days=True)
     if seconds is None:
         raise InputError(f"{flag} takes a span such as 90s, 10m, 1h30m or 2d, not {text!r}")

@@ -10,7 +10,7 @@ from ebb.cli.commands.simulate.figures import (
     EVICTIONS,
     OVER_SKEW,
     PENDING,
-    Column,
+    FigureColumn,
     cost_column,
     measured,
     saving,
@@ -59,7 +59,7 @@ def print_recommendation(
     emit(form, data, warnings, lambda: _for_people(frontier, comparison))
 
 
-def columns(comparison: Comparison) -> tuple[Column, ...]:
+def columns(comparison: Comparison) -> tuple[FigureColumn, ...]:
     return cost_column(comparison), EVICTIONS, OVER_SKEW, PENDING
 
 
@@ -68,19 +68,25 @@ def chosen_saving(frontier: Frontier, comparison: Comparison) -> str:
 
 
 def policy_text(trial: Trial) -> str:
-    payback = trial.setup.loops.payback_seconds
-    return trial.policy + f", payback {span_text(payback)}" * (trial.policy == CONSOLIDATE)
+    if trial.policy != CONSOLIDATE:
+        return trial.policy
+    return f"{trial.policy}, payback {span_text(trial.setup.loops.payback_seconds)}"
 
 
 def autoscaler_text(trial: Trial) -> str:
     setup = trial.setup
-    share = f" at {setup.threshold:.0%}" * (setup.consolidation is Consolidation.WHEN_UNDERUSED)
+    is_underused = setup.consolidation is Consolidation.WHEN_UNDERUSED
+    share = f" at {setup.threshold:.0%}" if is_underused else ""
     return f"{setup.consolidation}{share}, {span_text(setup.removal_delay)}"
 
 
 def standing(frontier: Frontier, point: Point) -> str:
-    words = ["recommended"] * (point is frontier.chosen) + ["today"] * (point is frontier.today)
-    return ", ".join(words + ["beaten"] * frontier.is_beaten(point))
+    labels = {
+        "recommended": point is frontier.chosen,
+        "today": point is frontier.today,
+        "beaten": frontier.is_beaten(point),
+    }
+    return ", ".join(label for label, applies in labels.items() if applies)
 
 
 def summary(frontier: Frontier, comparison: Comparison) -> str:
@@ -102,7 +108,7 @@ def summary(frontier: Frontier, comparison: Comparison) -> str:
 
 
 def settings_to_copy(frontier: Frontier) -> dict[str, str]:
-    """By title."""
+    """Each text that the user can paste, by its title."""
     if frontier.chosen is frontier.today:
         # Today's delay and threshold are assumed, so pasting them could change the real ones.
         return {}

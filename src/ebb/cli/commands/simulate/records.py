@@ -25,7 +25,7 @@ class Records(NamedTuple):
     recording: Recording | None
     types: list[NodeType] | None
     prices: Mapping[str, float] = {}
-    """By node, for an hour."""
+    """Each node's price for an hour."""
     warnings: Sequence[Reason] = ()
 
     def catalog(self, offered: Iterable[Node], cluster: Cluster) -> tuple[Catalog, list[Reason]]:
@@ -45,7 +45,7 @@ class Records(NamedTuple):
 def with_prometheus(
     records: Records, server: Prometheus, cluster_input: ClusterInput, setup: Setup
 ) -> Records:
-    """What the files left open is read for the time before the cluster was."""
+    """Fetches what the files do not give, for the period that ends when the cluster was read."""
     cluster, now = cluster_input.cluster, cluster_input.now
     recording, prices = records.recording, {}
     warnings: list[Reason] = []

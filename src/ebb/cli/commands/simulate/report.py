@@ -14,7 +14,7 @@ from ebb.cli.commands.simulate.figures import (
     BALANCE,
     DISRUPTION,
     NODES,
-    Column,
+    FigureColumn,
     conditions,
     cost_column,
     verdict_saving,
@@ -31,15 +31,15 @@ _BOUNDS = {"node_hours": "node_hours_bound", "cost": "cost_bound"}
 def print_comparison(form: str, comparison: Comparison, warnings: list[Reason]) -> None:
     verdict = comparison.verdict()
     best = comparison.mean(verdict.policy) if verdict else None
-    data = {**header_data(comparison, best), "verdict": verdict and verdict._asdict()}
+    data = {**header_data(comparison, best), "verdict": verdict._asdict() if verdict else None}
     emit(form, data, warnings, lambda: _for_people(comparison))
 
 
 def header_data(comparison: Comparison, best: Figures | None) -> dict[str, object]:
     setup, stock = comparison.setup, comparison.outcomes[STOCK]
-    saved = best and comparison.monthly(comparison.mean(STOCK).cost - best.cost)
+    saved = comparison.monthly(comparison.mean(STOCK).cost - best.cost) if best else None
     return {
-        "monthlySaving": saved and saved.data(),
+        "monthlySaving": saved.data() if saved else None,
         "consolidate": setup.consolidation.value,
         "warmUpSeconds": setup.warm_up,
         "durationSeconds": setup.duration,
@@ -60,9 +60,8 @@ def header_data(comparison: Comparison, best: Figures | None) -> dict[str, objec
 def figures_data(comparison: Comparison, runs: Sequence[RunResult]) -> dict[str, object]:
     shown = (field for field in Figures._fields if field not in _BOUNDS.values())
     cost = comparison.monthly(fmean(run.figures.cost for run in runs))
-    return {_camel(field): _range_data(runs, field) for field in shown} | {
-        "monthlyCost": cost.data()
-    }
+    ranges = {_camel(field): _range_data(runs, field) for field in shown}
+    return {**ranges, "monthlyCost": cost.data()}
 
 
 def _camel(name: str) -> str:
@@ -93,7 +92,7 @@ def wrapped(text: str) -> str:
     return textwrap.fill(text, min(shutil.get_terminal_size().columns, 100))
 
 
-def _table(comparison: Comparison, columns: Sequence[Column]) -> Table:
+def _table(comparison: Comparison, columns: Sequence[FigureColumn]) -> Table:
     rows = {
         policy: [comparison.range(policy, column.figure) for column in columns]
         for policy in comparison.outcomes

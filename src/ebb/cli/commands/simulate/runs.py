@@ -31,7 +31,7 @@ class _Runner:
         self._case = lru_cache(1)(partial(subject.case, trials[0].setup))
 
     def run(self, trial: int, seed: int, progress: Callable[[float], None]) -> RunResult:
-        # Old layouts are cycles, so the collector must run; seldom is enough.
+        # Old layouts have reference cycles, so the garbage collector must run, but not often.
         gc.enable()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         return Simulation(self._case(seed), *self._trials[trial]).run(progress)
@@ -51,7 +51,7 @@ def run_trials(
     jobs: int,
     progress: Progress = no_progress,
 ) -> list[list[RunResult]]:
-    """All get the first one's demand. The last start first, since ebb's take the longest."""
+    """All trials get the first one's demand. They run in reverse, since ebb's take the longest."""
     runs = [(trial, seed) for seed in seeds for trial in reversed(range(len(trials)))]
 
     def report(done: float) -> None:
@@ -76,7 +76,7 @@ def _in_parallel(
 ) -> list[RunResult]:
     # Objects share read-only empty mappings, which cannot be pickled as they are.
     ForkingPickler.register(MappingProxyType, lambda mapping: (dict, (dict(mapping),)))
-    # Not forked, since the progress bar has a thread.
+    # Forking is not safe here, since the progress bar has a thread.
     context = multiprocessing.get_context("spawn")
     shares = cast(MutableSequence[float], context.RawArray("d", len(runs)))
     theirs, ours = context.Pipe(duplex=False)
@@ -100,7 +100,7 @@ def _in_parallel(
 def _start(
     subject: Subject, trials: Sequence[Trial], shares: MutableSequence[float], lifeline: Connection
 ) -> None:
-    """A worker ends as soon as the command closes the line, or is killed."""
+    """A worker ends as soon as the command closes `lifeline` or is killed."""
     global _worker
     _worker = _Runner(subject, trials), shares
     signal.signal(signal.SIGINT, signal.SIG_IGN)

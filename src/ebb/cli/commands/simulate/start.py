@@ -36,7 +36,7 @@ class SimulationInput(NamedTuple):
     """The user's cluster as it was read, and when."""
     consolidation: Consolidation | None = None
     """What its own autoscaler does, if that is known."""
-    manager: NodeAutoscaler = NodeAutoscaler.UNKNOWN
+    autoscaler: NodeAutoscaler = NodeAutoscaler.UNKNOWN
 
     built_in_pools: tuple[str, ...] = ()
 
@@ -45,12 +45,11 @@ def from_scenario(name: str, setup: Setup) -> SimulationInput:
     scenario = load_scenario(name)
     mode = Consolidation.WHEN_POSSIBLE if scenario.node_pool else None
     about = f" ({scenario.description})" if scenario.description else ""
-    manager = (
-        NodeAutoscaler.KARPENTER if mode else setup.nodes.manager.name or NodeAutoscaler.UNKNOWN
-    )
+    configured = setup.nodes.manager.name or NodeAutoscaler.UNKNOWN
+    autoscaler = NodeAutoscaler.KARPENTER if mode else configured
     title = f"The scenario {scenario.name}{about}"
     pricing = scenario.types[0].pricing._replace(source=PriceSource.SCENARIO)
-    return SimulationInput(title, scenario, setup, [], pricing, None, mode, manager)
+    return SimulationInput(title, scenario, setup, [], pricing, None, mode, autoscaler)
 
 
 def from_cluster(
@@ -61,10 +60,8 @@ def from_cluster(
     lasts_as_recorded: bool,
 ) -> SimulationInput:
     cluster = as_if_stock(cluster_input.cluster, cluster_input.now)
-    autoscalers, nodes = (
-        NodeAutoscalers(cluster, cluster_input.now, setup.nodes.manager),
-        cluster_input.cluster.nodes,
-    )
+    autoscalers = NodeAutoscalers(cluster, cluster_input.now, setup.nodes.manager)
+    nodes = cluster_input.cluster.nodes
     launched = [node for node in nodes.values() if autoscalers.of(node) is not NodeAutoscaler.NONE]
     catalog, unpriced = records.catalog(launched or nodes.values(), cluster_input.cluster)
     warnings = [*missing_input_warnings(cluster_input.cluster), *records.warnings, *unpriced]
@@ -94,10 +91,11 @@ def from_cluster(
     )
     warnings += observed.warnings()
     mode = own_consolidation(cluster, cluster_input.now, setup.nodes.manager)
-    manager = main_autoscaler(cluster, cluster_input.now, setup.nodes.manager)
-    title, seen = f"{size}, with {demand}", cluster_input[:2]
+    autoscaler = main_autoscaler(cluster, cluster_input.now, setup.nodes.manager)
+    title = f"{size}, with {demand}"
+    seen = cluster_input.cluster, cluster_input.now
     return SimulationInput(
-        title, observed, setup, warnings, catalog.pricing, seen, mode, manager, tuple(built_in)
+        title, observed, setup, warnings, catalog.pricing, seen, mode, autoscaler, tuple(built_in)
     )
 
 
