@@ -136,7 +136,7 @@ def test_an_outage_that_outlasts_the_drain_is_reported_with_the_lent_pod(api, tm
             with cut_off(relay):
                 drain.send_signal(signal.SIGINT)
                 assert drain.finish()[0] == 1
-    assert "default/web-r1-0 may still be lent" in drain.said
+    assert "default/web-r1-0 may still be detached" in drain.said
 
 
 def test_every_command_names_a_pod_that_a_killed_drain_has_left_lent(api):
@@ -157,7 +157,7 @@ def test_every_command_names_a_pod_that_a_killed_drain_has_left_lent(api):
         "rebalance --dry-run",
     ):
         said = run_ebb(*command.split(), KUBECONFIG=api.kubeconfig).stderr
-        assert "ebb has lent default/web-r1-0" in said, command
+        assert "ebb has detached default/web-r1-0" in said, command
     # Any controller ends the loan at a rollout, without waiting for the dead run's Lease.
     with Controller(api.kubeconfig, "standing"):
         roll_out(api, "web")

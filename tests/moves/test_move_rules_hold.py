@@ -8,7 +8,7 @@ import pytest
 from ebb.model.moves import surge_of
 from ebb.model.times import format_time
 from ebb.moves.surge.next_step import next_step
-from ebb.moves.surge.steps import Action, Asker, Situation, Verdict
+from ebb.moves.surge.steps import Action, Asker, EvictionAnswer, Situation
 from harness import builders as b
 from harness.reference.moving_world import DRAINED, World
 
@@ -118,12 +118,16 @@ class Story:
             since = self.first_asked.setdefault(pod.key, world.now)
             if self.is_spot and self.evictor == "kubectl" and not self.has_paused:
                 assert step.action is Action.ADMIT or world.now < since + SPOT_SECONDS, "rule 5"
-            if step.verdict is Verdict.ERROR:
+            if step.verdict is EvictionAnswer.ERROR:
                 assert world.now >= self.blind_since + HOLD_SECONDS, "rule 4"
                 self.blind_since = world.now
             if self.stale:
                 self.has_paused = True
-                assert step.verdict in (Verdict.WAIT, Verdict.ERROR, Verdict.NOTICE), "rule 4"
+                assert step.verdict in (
+                    EvictionAnswer.WAIT,
+                    EvictionAnswer.ERROR,
+                    EvictionAnswer.NOTICE,
+                ), "rule 4"
                 if step.action is Action.ADMIT:
                     world.evict(pod)
             elif step.action is Action.START:
@@ -138,7 +142,7 @@ class Story:
         world = self.world
         self.seen[step.verdict or step.action] += 1
         before, was_lent = world.available(), surge_of(pod)
-        if step.action is Action.FINISH or step.verdict is Verdict.REPLACED:
+        if step.action is Action.FINISH or step.verdict is EvictionAnswer.REPLACED:
             others = sum(other.ready for other in world.pods() if other.key != pod.key)
             assert others >= max(self.floor, 1), "rules 1 and 6"
         if step.action is Action.START:
@@ -148,11 +152,11 @@ class Story:
         if step.action is Action.UNDO and step.hold and step.hold.cannot_surge:
             self.given_up.add(pod.key)
         world.apply(pod, step)
-        if step.verdict is Verdict.DEADLINE:
+        if step.verdict is EvictionAnswer.DEADLINE:
             assert world.now >= self.last_progress + HOLD_SECONDS, "rule 3"
-        elif step.verdict is Verdict.NOTICE:
+        elif step.verdict is EvictionAnswer.NOTICE:
             assert self.is_spot
-        elif step.verdict is Verdict.CANNOT_SURGE:
+        elif step.verdict is EvictionAnswer.CANNOT_SURGE:
             assert pod.key in self.given_up or not world.surge, "rule 6"
             assert world.available() >= world.desired - 1, "rule 1"
         elif step.action in (Action.FINISH, Action.ADMIT) and world.available() < before:
@@ -162,7 +166,7 @@ class Story:
             assert not was_lent or was_lent.available >= self.floor, "rule 1"
         if step.action in (Action.FINISH, Action.ADMIT) and was_lent:
             self.last_progress = world.now
-        if step.verdict is Verdict.DEADLINE:
+        if step.verdict is EvictionAnswer.DEADLINE:
             self.last_progress = world.now
 
 
@@ -176,5 +180,11 @@ def test_the_rules_hold_through_crashes_outages_slow_starts_rollouts_and_evictor
         except AssertionError as error:
             raise AssertionError(f"seed {seed}, {story.evictor}") from error
         seen += story.seen
-    reached = {Action.FINISH, Action.UNDO, Verdict.START, Verdict.DEADLINE, Verdict.NOT_NEEDED}
+    reached = {
+        Action.FINISH,
+        Action.UNDO,
+        EvictionAnswer.START,
+        EvictionAnswer.DEADLINE,
+        EvictionAnswer.NOT_NEEDED,
+    }
     assert reached <= seen.keys()

@@ -38,7 +38,7 @@ _VERSION = re.compile(r"autoscaler[^/:]*:v?(1)\.([0-9]{1,3})")
 _ONLY_EMPTY = 0.01
 
 
-class Group(NamedTuple):
+class NodeGroups(NamedTuple):
     """The node groups behind one pool, and how many nodes they can still lose."""
 
     name: str
@@ -68,7 +68,7 @@ def is_running(cluster: Cluster) -> bool:
     )
 
 
-def groups_by_node(cluster: Cluster) -> dict[str, Group | None]:
+def groups_by_node(cluster: Cluster) -> dict[str, NodeGroups | None]:
     """None for a node that is in no group. A node is left out if that cannot be told.
 
     The status names no nodes, so a group is recognised by its nodes' names, or else by their pool.
@@ -94,7 +94,7 @@ def groups_by_node(cluster: Cluster) -> dict[str, Group | None]:
         own = by_prefix.get(node.name.rpartition("-")[0]) or by_prefix.get(node.name[:-6])
         members.setdefault((own,) if own else by_pool.get(_pool(node), ()), []).append(node)
     others = members.pop((), [])
-    found: dict[str, Group | None] = {}
+    found: dict[str, NodeGroups | None] = {}
     if members:
         found = {node.name: None for node in others if _would_be_recognised(node)}
     elif stated:
@@ -104,12 +104,12 @@ def groups_by_node(cluster: Cluster) -> dict[str, Group | None]:
         staying = sum(not removal_evidence(RemovalState.GOING, cluster, node, 0) for node in alike)
         name = listed([_base_name(group) for group in groups], 2)
         found |= dict.fromkeys(
-            (node.name for node in alike), Group(name, minimum, staying - minimum)
+            (node.name for node in alike), NodeGroups(name, minimum, staying - minimum)
         )
     return found
 
 
-def minimum_cap(group: Group) -> Cap:
+def minimum_cap(group: NodeGroups) -> Cap:
     message = (
         f"Cluster Autoscaler keeps {counted(group.minimum, 'node')} in {group.name}, so it would "
         "not remove this one. Lower the group's minimum"

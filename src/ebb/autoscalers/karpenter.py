@@ -110,7 +110,7 @@ def freeze(pool: NodePool, reason: str, now: float) -> Reason | None:
     for budget in pool.budgets:
         is_active = _is_active(budget, now // 60 * 60)
         if is_active is None:
-            said = f"the schedule {budget.schedule!r} cannot be read, so it allows 0 nodes. Mend it"
+            said = f"the schedule {budget.schedule!r} cannot be read, so it allows 0 nodes. Fix it"
         elif is_active and _allows_none(budget, reason):
             when = f" on the schedule {budget.schedule!r}" if budget.schedule else ""
             fix = "Wait, or raise" if budget.schedule else "Raise"

@@ -170,7 +170,7 @@ class NodeAutoscalers:
             case NodeAutoscaler.NONE:
                 message = (
                     "no autoscaler manages it, so nothing would remove it. Shrink its group "
-                    "yourself, or name its manager in nodes.manager.name"
+                    "yourself, or name its autoscaler in nodes.manager.name"
                 )
                 return Reason(Code.FIXED_NODE, message, (str(node.ref),))
         cap = self.minimum_cap(node)
@@ -200,7 +200,7 @@ class NodeAutoscalers:
         )
 
     @cached_property
-    def _groups(self) -> dict[str, cluster_autoscaler.Group | None]:
+    def _groups(self) -> dict[str, cluster_autoscaler.NodeGroups | None]:
         cluster, find = self._cluster, cluster_autoscaler.groups_by_node
         return cluster.memo_on_nodes(
             find, lambda: find(cluster) if cluster.every(AutoscalerStatus) else {}

@@ -156,7 +156,7 @@ def raise_if_undone(result: DisruptionResult, left: str = _NO_TAINTS) -> None:
 
 
 def _left_behind(result: DisruptionResult) -> str:
-    states = {"lent": result.still_detached, "tainted": result.still_tainted}
+    states = {"detached": result.still_detached, "tainted": result.still_tainted}
     said = [f"{listed(names)} may still be {state}." for state, names in states.items() if names]
-    fix = "A running controller mends that, and so does the next run or ebb cleanup."
+    fix = "A running controller undoes that, and so does the next run or ebb cleanup."
     return " ".join([*said, fix]) if said else ""

@@ -1,4 +1,4 @@
-"""The fewest evictions that mend broken rules, each of them sure to improve matters.
+"""The fewest evictions that fix broken rules, each of them sure to improve matters.
 
 A move is an improvement if no required rule gets worse, and either one gets better or, where
 preferences were asked for, their weighted sum does. So moves cannot go round in circles.
@@ -50,7 +50,7 @@ class BrokenRule(NamedTuple):
 
 
 class RebalancePlan(NamedTuple):
-    """The moves that mend rules, and the rules that stay broken."""
+    """The moves that fix rules, and the rules that stay broken."""
 
     evictions: list[Repair]
     left: list[BrokenRule]

@@ -77,11 +77,8 @@ def _pod_topology_spread(context: FilterContext, nodes: Numbers) -> Scores:
         return 0
     raw = np.zeros(len(nodes))
     for constraint, is_keyed in zip(constraints, has_key, strict=True):
-        key, selector, eligible = (
-            constraint.topology_key,
-            constraint.selector,
-            eligibility(shape, constraint),
-        )
+        key, selector = constraint.topology_key, constraint.selector
+        eligible = eligibility(shape, constraint)
         if key == HOSTNAME:
             domains, size = layout.domains(None), int(scored.sum())
         else:

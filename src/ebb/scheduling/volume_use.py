@@ -57,9 +57,10 @@ class VolumeUse:
             for disk in disks
             if disk.kind in MIGRATED_DRIVERS
         }
-        for index, name in enumerate(() if pod_name else shape.volumes.ephemeral_classes):
-            if storage := storage_class_named(self._cluster, name):
-                found.add((storage.provisioner, f"(new volume {index})"))
+        if not pod_name:
+            for index, name in enumerate(shape.volumes.ephemeral_classes):
+                if storage := storage_class_named(self._cluster, name):
+                    found.add((storage.provisioner, f"(new volume {index})"))
         for claim in self.claims(shape, pod_name):
             volume = self._cluster.find(Volume, claim.volume)
             if volume and volume.attachment:

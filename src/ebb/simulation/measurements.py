@@ -40,7 +40,7 @@ class _State(NamedTuple):
 
 
 @dataclass
-class Recorder:
+class Meter:
     """Keeps a measurement for each event."""
 
     simulated: SimulatedCluster

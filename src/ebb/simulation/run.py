@@ -14,7 +14,7 @@ from ebb.simulation.autoscaler import SimulatedAutoscaler
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.deployments import Deployment, scalable
 from ebb.simulation.lower_bound import lower_bound
-from ebb.simulation.measurements import Recorder
+from ebb.simulation.measurements import Meter
 from ebb.simulation.policies.registry import POLICIES
 from ebb.simulation.removal_rules import with_autoscaler
 from ebb.simulation.scheduler import schedule
@@ -43,7 +43,7 @@ class Figures(NamedTuple):
     api_writes: float
 
 
-class Series(NamedTuple):
+class Timeline(NamedTuple):
     """One run through time, for charts."""
 
     hours: list[float]
@@ -57,7 +57,7 @@ class RunResult(NamedTuple):
     """All that one run gives."""
 
     figures: Figures
-    series: Series
+    series: Timeline
     unplaceable: list[str]
     pod_hours: float = 0
 
@@ -83,7 +83,7 @@ class Simulation:
         self._autoscaler = SimulatedAutoscaler(simulated, self._supply, setup)
         self._deployments = {ref: Deployment(simulated, ref) for ref in scalable(simulated.cluster)}
         self._policy = POLICIES[policy].start(simulated, setup)
-        self._recorder = Recorder(simulated, case.catalog)
+        self._recorder = Meter(simulated, case.catalog)
         self._changes = deque(case.changes)
         self._busy: dict[Ref, None] = dict.fromkeys(self._deployments)
         self._next_rollout_step = math.inf
@@ -143,7 +143,8 @@ class Simulation:
         shrunk = []
         for ref, replicas in change.replicas.items():
             deployment = self._deployments[ref]
-            shrunk += [deployment] * (replicas < deployment.replicas)
+            if replicas < deployment.replicas:
+                shrunk.append(deployment)
             deployment.set_replicas(replicas)
             self._busy[ref] = None
         for ref in change.rollouts:
@@ -209,7 +210,7 @@ class Simulation:
         moments = np.linspace(0, setup.end, min(_MAX_POINTS, math.ceil(setup.end / setup.step)) + 1)
         at = np.searchsorted(recorder.times, start + moments + 1e-3) - 1
         measurements = [recorder.measurements[index] for index in at]
-        series = Series(
+        series = Timeline(
             (moments / 3600).tolist(),
             [measurement.nodes for measurement in measurements],
             [bound.nodes[index] for index in np.searchsorted(bound.times, moments + 1e-3) - 1],

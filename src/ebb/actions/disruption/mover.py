@@ -1,4 +1,4 @@
-"""Applies the steps that `next_step` decides. Nothing else lends a pod, or ends a loan."""
+"""Applies the steps that `next_step` decides. Nothing else starts or ends a surge."""
 
 import asyncio
 import dataclasses
@@ -7,7 +7,7 @@ from functools import partial
 from itertools import groupby
 
 from ebb.actions.disruption.waiting import WATCH_SECONDS
-from ebb.actions.writers import surges as surges
+from ebb.actions.writers import surges
 from ebb.actions.writers.evictions import evict, evict_unless_ready
 from ebb.actions.writers.pod_metadata import change_mark
 from ebb.kube.cache import Cache
@@ -42,7 +42,7 @@ class Mover:
         self._cache = cache
         self._cluster = cache.cluster
         self._grace_seconds = grace_seconds
-        self._landings: dict[str, tuple[str, str | None]] = {}
+        self._placements: dict[str, tuple[str, str | None]] = {}
         """By the lent pod's UID: its replacement's, and what is wrong with where that landed."""
 
     def live(self, pod: Pod) -> Pod | None:
@@ -114,7 +114,7 @@ class Mover:
             await self._until(pod, lambda live: live.annotations.get(HOLD) != before)
 
     def is_placed_well(self, pod: Pod, new: Pod) -> bool:
-        return self._landings.get(pod.uid) == (new.uid, None)
+        return self._placements.get(pod.uid) == (new.uid, None)
 
     async def _give_up(self, pod: Pod, new: Pod, situation: Situation) -> bool:
         """False if the replacement may have turned Ready at this very moment.
@@ -133,7 +133,7 @@ class Mover:
             return True
 
     async def _why_misplaced(self, pod: Pod, new: Pod) -> str | None:
-        checked, why = self._landings.get(pod.uid, ("", None))
+        checked, why = self._placements.get(pod.uid, ("", None))
         surge = surge_of(pod)
         if surge and checked != new.uid:
             view, node = self._cluster.frozen(), self._cluster.nodes.get(pod.node_name)
@@ -141,10 +141,10 @@ class Mover:
             look = partial(why_misplaced, view, pod, new, surge.may_skew, is_voluntary)
             why = await in_worker(look)
             detached = {other.uid for other in self._cluster.pods_by_mark[SURGE].values()}
-            self._landings = {
-                uid: known for uid, known in self._landings.items() if uid in detached
+            self._placements = {
+                uid: known for uid, known in self._placements.items() if uid in detached
             }
-            self._landings[pod.uid] = new.uid, why
+            self._placements[pod.uid] = new.uid, why
         return why
 
     def _one_failure_more(self, pod: Pod, situation: Situation) -> FailedMoves | None:
@@ -213,7 +213,7 @@ class Mover:
 
 
 def by_replica_set(pods: Iterable[Pod]) -> list[list[Pod]]:
-    """Each ReplicaSet's moves depend on one another, and end in the order of their loans."""
+    """Each ReplicaSet's moves depend on one another, and end in the order in which they began."""
 
     def place(pod: Pod) -> tuple[str, str]:
         if surge := surge_of(pod):

@@ -67,10 +67,8 @@ class RebalanceMethod:
     async def completed(self, executor: Executor, evictions: list[Eviction]) -> None:
         [repair], [eviction] = self.plan.evictions, evictions
         await executor.keep_off(())
-        pod, to = (
-            eviction.pod,
-            eviction.replacement.node_name if eviction.replacement else "no node",
-        )
+        pod = eviction.pod
+        to = eviction.replacement.node_name if eviction.replacement else "no node"
         verb = "Moving" if eviction.how is MoveKind.REPLACE_FIRST else "Moved"
         executor.say(f"{verb} {pod.key} from {pod.node_name} to {to}, for {repair.rule.message}")
         if to == pod.node_name or to in repair.keep_off:

@@ -45,7 +45,7 @@ class Replacements:
 
     def follow(self, eviction: Eviction) -> None:
         self._open.append(eviction)
-        # If it is given back, it must not pass for the replacement of a pod lent after it.
+        # After a roll-back, it must not pass for the replacement of a pod detached after it.
         self._claimed.add(eviction.pod.uid)
 
     def unfinished(self) -> list[Eviction]:

@@ -27,5 +27,5 @@ class DisruptionResult:
     still_tainted: list[str] = field(default_factory=list)
     still_detached: list[str] = field(default_factory=list)
     undone: list[tuple[Pod, str]] = field(default_factory=list)
-    """The pods that were lent and given back, and why."""
+    """The pods that were detached and whose move was rolled back, and why."""
     warnings: list[Reason] = field(default_factory=list)

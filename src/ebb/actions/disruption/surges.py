@@ -1,4 +1,4 @@
-"""The replace-first moves of one run, from the loan until the pod is evicted or given back."""
+"""The replace-first moves of one run, from their start until they finish or are rolled back."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ from ebb.actions.disruption.replacements import Eviction, Replacements
 from ebb.actions.disruption.result import DisruptionResult, Stopped
 from ebb.actions.disruption.taints import UNDO_SECONDS
 from ebb.actions.disruption.waiting import TICK_SECONDS
-from ebb.actions.writers import nominations as landing
+from ebb.actions.writers import nominations
 from ebb.actions.writers import surges as surges
 from ebb.errors import EbbError
 from ebb.kube.cache import Cache
@@ -33,7 +33,7 @@ _STOPPED = "the run has stopped"
 
 
 class RunSurges:
-    """Takes each loan of a run through its steps, and records how it ended."""
+    """Takes each surge of a run through its steps, and records how it ended."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class RunSurges:
         self._say = say
         self._open: dict[Eviction, Surge] = {}
         self._unanswered: Eviction | None = None
-        """The move whose loan was cut off on its way to the API server, and may yet be stored."""
+        """The move whose first write was cut off on its way, and may yet be stored."""
         self._expected: set[str] = set()
         self.maybe_evicted: set[str] = set()
         """The UIDs of the pods whose eviction was sent, and not refused. An answer can be lost."""
@@ -66,7 +66,7 @@ class RunSurges:
         return [move.pod for move in self._open]
 
     async def start(self, move: Move, step: Step, nominates: bool) -> Eviction | None:
-        """None if the pod cannot be lent just now."""
+        """None if the pod cannot be detached just now."""
         return await uninterrupted(self._start(move, step, nominates))
 
     async def _start(self, move: Move, step: Step, nominates: bool) -> Eviction | None:
@@ -79,7 +79,7 @@ class RunSurges:
         if nominates and move.to:
             surge = replace(surge, to=move.to)
             self._expected.add(surge.uid)
-            await landing.expect(self._client, add={surge.uid})
+            await nominations.expect(self._client, add={surge.uid})
         started = self._replacements.expect(move.pod, MoveKind.REPLACE_FIRST)
         # Before the write, whose answer may never come.
         self._open[started] = surge
@@ -103,7 +103,7 @@ class RunSurges:
     async def stop_expecting(self) -> None:
         expected, self._expected = self._expected, set()
         if expected:
-            await landing.expect(self._client, drop=expected)
+            await nominations.expect(self._client, drop=expected)
 
     async def follow(self, evict: Evict) -> None:
         """Never returns."""
@@ -140,7 +140,7 @@ class RunSurges:
     async def _advance(self, move: Eviction, evict: Evict) -> None:
         pod, new = self._cluster.pods.get(move.pod.key), move.replacement
         if pod is None or pod.uid != move.pod.uid or not surge_of(pod):
-            # After an outage, the cache may not have caught up with the loan.
+            # After an outage, the cache may not have caught up with the surge.
             if not await surges.is_detached(self._client, move.pod):
                 self._close_as_others_left_it(move)
             return
@@ -159,7 +159,7 @@ class RunSurges:
         live, step = self._mover.live(move.pod), Step(Action.WAIT)
         if live and surge_of(live):
             step = await self._mover.end(live, Situation(ending=_STOPPED))
-        # The cache may not show a loan that was made at the last moment.
+        # The cache may not show a surge that was made at the last moment.
         if step.action is Action.WAIT and await surges.roll_back(self._client, as_detached):
             step = Step(Action.UNDO, _STOPPED)
         if step.action is not Action.WAIT:

@@ -63,7 +63,7 @@ def waive(
     if lifted:
         trial = trials.replan(set(lifted), is_thorough=True)
     warnings = [
-        Reason(Code.OPTION_DOES_NOTHING, f"--waive {waiver.word} matches no blocker with a cure")
+        Reason(Code.OPTION_DOES_NOTHING, f"--waive {waiver.word} matches no blocker with a fix")
         for waiver in waivers
         if not any(map(waiver.covers, lifted))
     ]

@@ -156,9 +156,9 @@ def _is_within(template_nodes: TemplateNodes, options: PlanOptions) -> bool:
         & ~layout.table.cordoned
         & [not is_virtual(node) for node in layout.table.nodes]
     )
-    for resource in ("cpu", "memory") if options.headroom else ():
+    for resource in ("cpu", "memory"):
         room = layout.table.allocatable(resource)[usable].sum()
-        if layout.free(resource)[usable].sum() < options.headroom * room:
+        if options.headroom and layout.free(resource)[usable].sum() < options.headroom * room:
             return False
     if not options.min_per_zone and not options.min_per_pool:
         return True

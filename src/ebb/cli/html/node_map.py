@@ -17,7 +17,7 @@ from ebb.moves.view import ClusterView
 
 DAEMONS = "DaemonSets"
 _MAX_REASONS = 5
-_FOR_ROOM = (
+_NEEDED_FOR = (
     {Code.NO_ROOM, Code.NO_PACKING, Code.NO_OTHER_NODE, Code.RECEIVES_PODS, Code.PENDING_POD}
     | {Code.TOO_MANY_PODS, Code.INSUFFICIENT_RESOURCE, Code.OVER_THRESHOLD, Code.HEADROOM}
     | {Code.MAX_NODES, Code.MIN_PER_ZONE, Code.MIN_PER_POOL, Code.GROUP_MINIMUM}
@@ -93,7 +93,7 @@ def _status(verdict: Keep | Removal | None) -> tuple[NodeOutcome, list[str]]:
         if verdict.needs_deletion:
             why.append("its pods stay Pending until the Node is deleted")
         return NodeOutcome.REMOVABLE, why
-    status = NodeOutcome.NEEDED if verdict.reasons[0].code in _FOR_ROOM else NodeOutcome.BLOCKED
+    status = NodeOutcome.NEEDED if verdict.reasons[0].code in _NEEDED_FOR else NodeOutcome.BLOCKED
     return status, [reason.message for reason in verdict.reasons]
 
 

@@ -72,7 +72,7 @@ class Metrics(Collector):
             "scale_down_emptied_nodes", "Nodes whose last pod was a scale-down's victim"
         )
         self.moves = counter("moves", "Pods that the loops moved", "how")
-        self.undone_moves = counter("undone_moves", "Lent pods that were given back")
+        self.undone_moves = counter("undone_moves", "Surge moves that were rolled back")
         self.evacuations = counter("evacuations", "Answers to others' evictions", "result")
         self.lifted_gates = counter("landings", "Gates lifted", "result")
         self.leader = gauge("leader", "1 while this replica holds the Lease")
@@ -116,7 +116,7 @@ class Metrics(Collector):
 
     def _moves_in_flight(self) -> list[Metric]:
         cluster, now = self._cache.cluster, self._cache.clock.now()
-        held = GaugeMetricFamily("ebb_held_pods", "Pods that are lent or gated", labels=["by"])
+        held = GaugeMetricFamily("ebb_held_pods", "Pods that are detached or gated", labels=["by"])
         overdue = GaugeMetricFamily("ebb_overdue_pods", "Those past their deadline", labels=["by"])
         for by, key, read in (("loan", SURGE, surge_of), ("gate", NOMINATION, nomination_of)):
             marks = [read(pod) for pod in cluster.pods_by_mark[key].values() if pod.active]

@@ -22,7 +22,7 @@ from ebb.model.ownership import workload_of
 from ebb.moves.drain import place_for_second_copy
 from ebb.moves.run_state import RunState
 from ebb.moves.surge.in_flight import replacement_of
-from ebb.moves.surge.steps import Action, Asker, Situation, Step, Verdict
+from ebb.moves.surge.steps import Action, Asker, EvictionAnswer, Situation, Step
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +50,9 @@ class Evacuations:
             return None
         verdict = self._verdict(asked)
         self._context.metrics.evacuations.labels(verdict).inc()
-        if verdict not in (Verdict.START, Verdict.WAIT):
+        if verdict not in (EvictionAnswer.START, EvictionAnswer.WAIT):
             return None
-        if verdict is Verdict.START or surge_of(self._cluster.pods[asked.key]):
+        if verdict is EvictionAnswer.START or surge_of(self._cluster.pods[asked.key]):
             return f"ebb is starting a replacement for {asked.key} first. Try again."
         return f"ebb holds {asked.key} until its workload can do without it. Try again."
 
@@ -75,18 +75,18 @@ class Evacuations:
                 await self._start(pod)
                 del self._to_do[pod.uid]
 
-    def _verdict(self, asked: Evicting) -> Verdict:
+    def _verdict(self, asked: Evicting) -> EvictionAnswer:
         context, pod = self._context, self._cluster.pods.get(asked.key)
         if pod is None or asked.uid not in (None, pod.uid):
-            return Verdict.NOT_NEEDED
+            return EvictionAnswer.NOT_NEEDED
         owner = self._cluster.owner_of(pod)
         if not owner or not context.steers(owner) or is_paused(context):
-            return Verdict.NOT_ASKED
+            return EvictionAnswer.NOT_ASKED
         workload = workload_of(self._cluster, pod)
         situation = dataclasses.replace(self._situation, blind_since=self._blind.since(workload))
         step = self._mover.decide(pod, situation)
         assert step.verdict is not None
-        if step.verdict is Verdict.ERROR:
+        if step.verdict is EvictionAnswer.ERROR:
             # One pod goes, and the others get a new deadline.
             self._blind.start_again(workload)
         if step.action is Action.ADMIT:
@@ -94,9 +94,9 @@ class Evacuations:
             return step.verdict
         if context.options.dry_run:
             log.info("dry run: would start a replacement first", extra={"pod": pod.key})
-            return Verdict.NOT_NEEDED
+            return EvictionAnswer.NOT_NEEDED
         if pod.uid in self._to_do:
-            return Verdict.WAIT
+            return EvictionAnswer.WAIT
         if step.action is Action.START or step.hold != hold_of(pod) or situation.blind_since:
             self._to_do[pod.uid] = pod
             self._has_work.set()
@@ -166,12 +166,12 @@ class Evacuations:
         new = replacement_of(self._cluster, pod)
         return not surge.to or (new is not None and bool(new.node_name or new.unschedulable))
 
-    def _report(self, pod: Pod, verdict: Verdict) -> None:
+    def _report(self, pod: Pod, verdict: EvictionAnswer) -> None:
         reporter = self._context.reporter
-        if verdict is Verdict.REPLACED:
+        if verdict is EvictionAnswer.REPLACED:
             note = f"ebb admitted the eviction of {pod.name}: its replacement is available."
             reporter.about_pod(pod, "Evacuated", note, once=True)
-        elif verdict in (Verdict.DEADLINE, Verdict.ERROR):
+        elif verdict in (EvictionAnswer.DEADLINE, EvictionAnswer.ERROR):
             note = f"ebb admitted the eviction of {pod.name} with no replacement available."
             reporter.about_pod(pod, "EvacuationFailed", note, warning=True, once=True)
 

@@ -37,7 +37,7 @@ class DrainBatch(NamedTuple):
 
     plan: Plan
     """Its moves go where the scheduler is likely to put them."""
-    spared: frozenset[str]
+    kept_clear: frozenset[str]
     """Nodes that could go too, and are left for a later batch."""
     commands: Sequence[Command] = ()
     """An order that works, if one is at hand."""
@@ -63,7 +63,7 @@ def choose_batch(
     names = [node.name for node in candidates.layout.table.nodes]
     moving_pods = candidates.simulator.moving_pods
     planned = {removal.node: removal for removal in plan.remove}
-    nodes, spared, pods = [], set(), 0
+    nodes, kept_clear, pods = [], set(), 0
 
     def has_busy_pod(node: int) -> bool:
         return any(view.run.busy.get(moving.pod.key, 0) > 0 for moving in moving_pods[node])
@@ -72,21 +72,23 @@ def choose_batch(
         (node for node in candidates.nodes if names[node] in planned), key=has_busy_pod
     ):
         if pods and moving_pods[node] and pods + len(moving_pods[node]) > MAX_PODS:
-            spared.add(names[node])
+            kept_clear.add(names[node])
         else:
             nodes.append(node)
             pods += len(moving_pods[node])
 
-    order_search = EvictionOrderSearch(candidates, spared, progress)
+    order_search = EvictionOrderSearch(candidates, kept_clear, progress)
     most = len(nodes)
     deletable = {node for node in nodes if planned[names[node]].needs_deletion}
-    refusals = {kept.node: kept.reasons for kept in plan.keep} | {name: [_LATER] for name in spared}
+    refusals = {kept.node: kept.reasons for kept in plan.keep} | {
+        name: [_LATER] for name in kept_clear
+    }
     while isinstance(commands := order_search.find(nodes, deletable, draws=DRAWS), OrderFailure):
         refusals[names[commands.node]] = commands.reasons
         nodes.remove(commands.node)
     # Another node may do where a planned one would not.
     for node in candidates.nodes:
-        if spared or len(nodes) >= most or order_search.moves_tried > MAX_MOVES_TRIED:
+        if kept_clear or len(nodes) >= most or order_search.moves_tried > MAX_MOVES_TRIED:
             break
         if node not in nodes and not PlanLimits(candidates.costs, nodes).objection(node):
             wider = order_search.find([*nodes, node], deletable, _order(commands), DRAWS)
@@ -99,7 +101,7 @@ def choose_batch(
         for name, reasons in sorted(refusals.items())
         if candidates.layout.table.position[name] not in nodes
     ]
-    return DrainBatch(plan._replace(remove=remove, keep=keep), frozenset(spared))
+    return DrainBatch(plan._replace(remove=remove, keep=keep), frozenset(kept_clear))
 
 
 def replan_drain(
@@ -137,7 +139,7 @@ def replan_drain(
             (m for removal in planned.values() for m in removal.moves), key=lambda m: m.step
         )
     ]
-    order_search = EvictionOrderSearch(candidates, batch.spared, progress)
+    order_search = EvictionOrderSearch(candidates, batch.kept_clear, progress)
     nodes, given_up = list(candidates.nodes), {}
     is_one_move = earlier and not earlier[0].deletes and not view.run.busy
     if (

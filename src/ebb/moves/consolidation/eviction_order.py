@@ -43,9 +43,12 @@ class EvictionOrderSearch:
     """Finds an order of evictions in which the scheduler leaves room for every pod."""
 
     def __init__(
-        self, candidates: Candidates, spared: Collection[str] = (), progress: Progress = no_progress
+        self,
+        candidates: Candidates,
+        kept_clear: Collection[str] = (),
+        progress: Progress = no_progress,
     ) -> None:
-        """The `spared` nodes are to go later, so pods are kept off them where that is possible."""
+        """The `kept_clear` nodes are to go later, so pods are kept off them if possible."""
         self._simulator, self._layout = candidates.simulator, candidates.layout
         self._view = view = candidates.view
         self._random = np.random.default_rng(0)
@@ -54,11 +57,11 @@ class EvictionOrderSearch:
         self._planner = Planner(view, candidates.layout, self._violations, self._random.choice)
         self._progress = progress
         nodes = candidates.layout.table.nodes
-        is_spared = np.array([node.name in spared for node in nodes], dtype=bool)
-        self._wishes = [~is_spared] if is_spared.any() else []
+        is_kept_clear = np.array([node.name in kept_clear for node in nodes], dtype=bool)
+        self._wishes = [~is_kept_clear] if is_kept_clear.any() else []
         # Filling an empty node in order to empty another would gain nothing.
         self._barred = np.array(
-            [node.name in spared and is_empty(view.cluster, node) for node in nodes], dtype=bool
+            [node.name in kept_clear and is_empty(view.cluster, node) for node in nodes], dtype=bool
         )
         self.moves_tried = 0
 
@@ -134,11 +137,12 @@ class EvictionOrderSearch:
                 commands.append(command)
             else:
                 return self._failure(waiting[0])
-        for source in deletable if simulator.breaches() else ():
-            # Its replacements have started beside the old pods. The spread is even once it is gone.
-            if self._layout.states[source] is NodeState.DRAINED:
-                self._layout.set_state(source, NodeState.DELETED)
-                commands.append(Command([], deletes=self._layout.table.nodes[source].name))
+        if simulator.breaches():
+            # Replacements have started beside the old pods. A spread is even once their node goes.
+            for source in deletable:
+                if self._layout.states[source] is NodeState.DRAINED:
+                    self._layout.set_state(source, NodeState.DELETED)
+                    commands.append(Command([], deletes=self._layout.table.nodes[source].name))
         for rule, reason in simulator.breaches():
             involved = (moving.source for moving in order if moving.pod.shape in rule.counts)
             node = next(involved, None)

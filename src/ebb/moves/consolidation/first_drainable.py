@@ -28,16 +28,16 @@ def first_drainable(
     view: ClusterView,
     options: PlanOptions,
     wanted: Sequence[str],
-    spared: frozenset[str],
+    kept_clear: frozenset[str],
     max_nodes: int,
     keeps_preferences: bool = False,
     progress: Progress = no_progress,
 ) -> DrainBatch:
-    """The plan keeps those that were tried and cannot go. Pods are kept off the `spared`."""
+    """The plan keeps those that were tried and cannot go. Pods are kept off the `kept_clear`."""
     asked = replace(options, nodes=tuple(wanted), will_drain=True)
     candidates = Candidates(view, asked, progress)
     simulator, position = candidates.simulator, candidates.layout.table.position
-    search = EvictionOrderSearch(candidates, spared, progress)
+    search = EvictionOrderSearch(candidates, kept_clear, progress)
     nodes: list[int] = []
     remove: list[Removal] = []
     order: list[Command] = []
@@ -64,7 +64,7 @@ def first_drainable(
         if reasons:
             keep.append(Keep(name, candidates.usages[node].utilisation, reasons))
     order += (Command([move]) for node in nodes for move in expendable_moves(candidates, node))
-    others = spared - {removal.node for removal in remove}
+    others = kept_clear - {removal.node for removal in remove}
     return DrainBatch(Plan(remove, keep, [], {}), others, order)
 
 

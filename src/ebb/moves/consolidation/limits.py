@@ -1,4 +1,4 @@
-"""What a set of nodes must leave untouched: budgets, headroom, and the user's minimums."""
+"""What a set of nodes must leave: PDBs, NodePool budgets, headroom and the user's minimums."""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -27,7 +27,7 @@ class _RemovalCost(NamedTuple):
 
 
 class RemovalCosts:
-    """What removing each node takes from the cluster's room, groups and budgets."""
+    """What removing each node takes from the cluster's room, groups and PDBs."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class RemovalCosts:
         options: PlanOptions,
         asked: Container[str],
     ) -> None:
-        """Budgets and caps are counted only for the `asked` nodes, since no other can go."""
+        """PDBs and caps are counted only for the `asked` nodes, since no other can go."""
         self.options = options
         self.pdbs = pdbs = view.checks.pdbs
         self.slack = [-amount for amount in waiting]
@@ -57,7 +57,7 @@ class RemovalCosts:
             ]
             leaving = usage.moving_pods + usage.expendable if node.name in asked else []
             charged = filter(None, map(pdbs.charged, leaving))
-            # Under a spent budget, only pods that are replaced first get this far.
+            # Under a spent PDB, only pods that are replaced first get this far.
             evictions = Counter(ref for ref in charged if pdbs.status(ref).allowed)
             # A drain that is under way has had its turn in its NodePool's budget.
             is_new_drain = options.will_drain and not view.run.is_under_way
@@ -115,7 +115,7 @@ class PlanLimits:
         self._caps.update(cost.caps)
 
     def objection(self, node: int, in_turn: bool = False) -> Reason | None:
-        """A node that goes `in_turn` waits for the others, and so shares no budget with them."""
+        """A node that goes `in_turn` waits for the others, and so shares no PDB with them."""
         costs, options = self._costs, self._costs.options
         cost = costs.of_node[node]
         if options.max_nodes is not None and self._count >= options.max_nodes:
@@ -145,10 +145,8 @@ class PlanLimits:
                 )
                 return Reason(Code.BUDGET_SHARED, message, (str(ref),))
         for index, resource in enumerate(SIZED):
-            left, room = (
-                self._slack[index] - cost.slack[index],
-                self._room[index] - cost.room[index],
-            )
+            left = self._slack[index] - cost.slack[index]
+            room = self._room[index] - cost.room[index]
             if cost.slack[index] and left < 0:
                 return no_room(resource, -left)
             if cost.slack[index] and resource != "pods" and left < options.headroom * room:

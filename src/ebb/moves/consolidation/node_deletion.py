@@ -15,8 +15,9 @@ _FEW = 50
 
 def needs_deletion(simulator: DrainSimulator, found: RemovalSet, node: int) -> Reason | None:
     with simulator.layout.what_if():
-        for other in found.nodes if len(found.nodes) <= _FEW else ():
-            simulator.layout.set_state(other, NodeState.DELETED)
+        if len(found.nodes) <= _FEW:
+            for other in found.nodes:
+                simulator.layout.set_state(other, NodeState.DELETED)
         if simulator.extend(node, NodeState.DELETED, keeps=False):
             return None
     return Reason(
@@ -48,7 +49,8 @@ def fewest_deleted(simulator: DrainSimulator, found: RemovalSet) -> tuple[Remova
             needed, places = fewer, attempt_result.places
 
     try_with(deleted)
-    for node in sorted(needed) if len(nodes) <= _FEW else ():
-        try_with(needed - {node})
+    if len(nodes) <= _FEW:
+        for node in sorted(needed):
+            try_with(needed - {node})
     simulator.restore(nodes, needed, places)
     return RemovalSet(nodes, places), needed

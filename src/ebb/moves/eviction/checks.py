@@ -66,12 +66,12 @@ class EvictionChecks:
         self,
         cluster: Cluster,
         now: float,
-        manager: AutoscalerSettings,
+        settings: AutoscalerSettings,
         run: RunState,
         opt_outs: Sequence[OptOut] = OPT_OUTS,
     ) -> None:
         self._opt_outs = opt_outs
-        self.autoscalers = NodeAutoscalers(cluster, now, manager)
+        self.autoscalers = NodeAutoscalers(cluster, now, settings)
         self._run = run
         self._in_scope: set[object] = set()
         self._cluster = cluster
@@ -134,7 +134,8 @@ class EvictionChecks:
     def caps(self, node: Node, pods: Sequence[Pod], is_drain: bool = False) -> Counter[Cap]:
         """What emptying the node of these pods takes from limits that other nodes share."""
         shared = [self.autoscalers.minimum_cap(node)]
-        shared += [self.autoscalers.budget_cap(node)] if is_drain and pods else []
+        if is_drain and pods:
+            shared.append(self.autoscalers.budget_cap(node))
         return Counter(filter(None, shared)) + self.job_caps(pods)
 
     def job_caps(self, pods: Iterable[Pod]) -> Counter[Cap]:
@@ -172,7 +173,8 @@ class EvictionChecks:
         """What is still on the node once its pods have moved, and would be lost with it."""
         pods = [pod for _, pod in sorted(self._cluster.pods_by_node[node_name].items())]
         for pod in pods:
-            yield from self._still_finishing(pod) if pod.terminating else ()
+            if pod.terminating:
+                yield from self._still_finishing(pod)
         yield from self.local_volumes.blockers(node_name, (pod for pod in pods if pod.active))
 
     def _still_finishing(self, pod: Pod) -> Iterator[Reason]:
@@ -236,7 +238,7 @@ class EvictionChecks:
         ]
 
     def lasting_blockers(self, pod: Pod, may_be_scaled_away: bool = False) -> Iterator[Reason]:
-        """Those that node autoscalers respect too, and that no waiting cures."""
+        """Those that node autoscalers respect too, and that no waiting lifts."""
         if pod.annotations:
             yield from self._opt_outs_of(pod)
         if pod.belongs_to_node:
@@ -304,7 +306,7 @@ class EvictionChecks:
     def why_not_evicted_first(self, pod: Pod) -> Iterator[Reason]:
         options = self.moves.options(pod)
         obstacles = options.against[MoveKind.EVICT_FIRST]
-        # A budget can only make the rollout's rule stricter, so it says all.
+        # A PDB can only make the rollout's rule stricter, so it says all.
         for code, said, _, objects in obstacles[:1]:
             also = f". Its replacement cannot start first: it {options.why_no_surge}"
             if options.why_no_surge == said:
@@ -342,7 +344,7 @@ def _opted_out(
 
 
 def _is_settled(cluster: Cluster, pod: Pod, workload: Ref) -> bool:
-    """Else the rule may be about to mend itself, or the replacement may be a different pod."""
+    """While it is not, the rule may soon be met anyway, or the replacement may differ."""
     owner = cluster.owner_of(pod)
     if owner is None:
         return True

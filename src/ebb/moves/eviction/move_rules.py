@@ -111,7 +111,7 @@ class MoveRules:
 
     def _against_any_move(self, pod: Pod, workload: Availability) -> Iterator[Obstacle]:
         if self._counts_a_detached_pod(pod):
-            said = "must wait for a lent pod, which the scheduler still counts in its spread"
+            said = "must wait for a detached pod, which the scheduler still counts in its spread"
             yield Obstacle(Code.BEING_MOVED, said, True)
         if pod.owner is None or workload.ref.traits.is_batch:
             return
@@ -120,7 +120,7 @@ class MoveRules:
             failed = workload.failed[0]
             said = (
                 f"is needed: its workload has {counts}, and the recent pod {failed.name} has "
-                f"failed on {failed.node_name}. Mend that pod first"
+                f"failed on {failed.node_name}. Fix that pod first"
             )
             yield Obstacle(Code.REPLACEMENT_FAILED, said, False, (str(failed.ref),))
         elif (pod.ready and workload.starting and workload.available < workload.floor) or (
@@ -162,9 +162,9 @@ class MoveRules:
         ):
             yield cannot("has a disk that only one node can mount")
         if not self._run.may_surge:
-            yield cannot("cannot be lent without the right to patch pods")
+            yield cannot("cannot be detached without the right to patch pods")
         if workload.ref in self._run.surge_refused:
-            yield cannot("cannot be lent, since the API server has refused that")
+            yield cannot("cannot be detached, since the API server has refused that")
         for pdb in self._pdbs.consulted(pod):
             yield from self._pdb_against_replacing(pdb, workload)
         if self._quotas.refusal(pod, beside_it=True):
@@ -205,10 +205,10 @@ class MoveRules:
                 said = f"is under the budget {ref.name}, whose status is out of date. Ask again"
                 yield Obstacle(Code.BUDGET_SPENT, said, True, (str(ref),))
             elif status.allowed < 1:
-                mend = "Add replicas or relax it" if pod.ready else "Set its policy to AlwaysAllow"
+                fix = "Add replicas or relax it" if pod.ready else "Set its policy to AlwaysAllow"
                 said = (
                     f"is under the budget {ref.name}, which allows no disruption "
-                    f"({status.healthy} healthy, {status.desired} needed). {mend}"
+                    f"({status.healthy} healthy, {status.desired} needed). {fix}"
                 )
                 may_recover = status.desired < self._pdbs.expected(pdb)
                 yield Obstacle(Code.BUDGET_SPENT, said, may_recover, (str(ref),))

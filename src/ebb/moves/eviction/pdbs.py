@@ -1,4 +1,4 @@
-"""Disruption budgets, as the Eviction API applies them."""
+"""PodDisruptionBudgets, as the Eviction API applies them."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -19,7 +19,7 @@ def _has_no_scale(pod: Pod) -> bool:
 
 
 class Pdbs:
-    """Finds the budgets that cover a pod, and what each allows."""
+    """Finds the PDBs that cover a pod, and what each allows."""
 
     def __init__(self, cluster: Cluster, namespace: str | None = None) -> None:
         self._cluster = cluster
@@ -33,7 +33,7 @@ class Pdbs:
         return [] if pod.phase in ("", "Pending") else self.covering(pod.shape)
 
     def charged(self, pod: Pod) -> Ref | None:
-        """The budget that evicting the pod spends, if any."""
+        """The PDB that evicting the pod spends, if any."""
         pdbs = self.consulted(pod)
         if not pdbs:
             return None

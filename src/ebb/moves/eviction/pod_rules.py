@@ -1,4 +1,4 @@
-"""A manager's rules applied to one pod, and what its Job would make of an eviction."""
+"""An autoscaler's rules applied to one pod, and what its Job would make of an eviction."""
 
 from ebb.autoscalers.rules import Cap, PodRules
 from ebb.model.markers import INDEX_FAILURES
@@ -38,7 +38,7 @@ def owner_blocker(pod: Pod, rules: PodRules, is_owner_missing: bool) -> Reason |
 
 
 def system_pod_blocker(pod: Pod, node: Node | None, rules: PodRules, now: float) -> Reason | None:
-    """For a pod in kube-system that no budget covers."""
+    """For a pod in kube-system that no PDB covers."""
     since = rules.system_pods_lapse_from
     is_old = pod.created is not None and now - pod.created > _SYSTEM_POD_SECONDS
     if not rules.system_pods or (since and node and node.version >= since and is_old):

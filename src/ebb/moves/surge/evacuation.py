@@ -19,40 +19,40 @@ from ebb.moves.eviction.quotas import Quotas
 from ebb.moves.run_state import RunState
 from ebb.moves.surge.in_flight import may_finish, new_surge, replacement_of, why_cannot_surge
 from ebb.moves.surge.queue import Queue, hold_after_request, is_being_asked_for
-from ebb.moves.surge.steps import Action, Situation, Step, Verdict
+from ebb.moves.surge.steps import Action, EvictionAnswer, Situation, Step
 
-# With the default deadline, a loan outlasts Cluster Autoscaler's pause of a quarter of an hour.
+# With the default deadline, a surge outlasts Cluster Autoscaler's pause of a quarter of an hour.
 _DEADLINES_IN_A_SURGE = 4
 _MOMENTS_PER_SECOND = 4
 _NO_DOWNTIME = RunState(allows_downtime=False)
-_HELD = (Verdict.START, Verdict.WAIT)
+_HELD = (EvictionAnswer.START, EvictionAnswer.WAIT)
 
 
 def answer_evictor(cluster: Cluster, pod: Pod, now: float, situation: Situation) -> Step:
     node, seconds = cluster.nodes.get(pod.node_name), situation.hold_seconds
     if node is None or not pod.active:
-        return _admit(pod, Verdict.NOT_NEEDED)
+        return _admit(pod, EvictionAnswer.NOT_NEEDED)
     if not workload_of(cluster, pod).traits.can_surge:
-        return _admit(pod, Verdict.CANNOT_SURGE if pod.ready else Verdict.NOT_NEEDED)
+        return _admit(pod, EvictionAnswer.CANNOT_SURGE if pod.ready else EvictionAnswer.NOT_NEEDED)
     hold = hold_after_request(pod, now, seconds)
     since = min(parse_time(hold.since) or now, situation.blind_since or now)
     machine_goes = since + longest_hold(cluster, node, pod)
     if now >= machine_goes:
-        return _admit(pod, Verdict.NOTICE)
+        return _admit(pod, EvictionAnswer.NOTICE)
     if situation.blind_since is not None:
         if now >= situation.blind_since + seconds:
-            return _admit(pod, Verdict.ERROR)
-        return Step(Action.WAIT, verdict=Verdict.WAIT, hold=hold_of(pod))
+            return _admit(pod, EvictionAnswer.ERROR)
+        return Step(Action.WAIT, verdict=EvictionAnswer.WAIT, hold=hold_of(pod))
     if not pod.ready:
-        return _admit(pod, Verdict.NOT_NEEDED)
+        return _admit(pod, EvictionAnswer.NOT_NEEDED)
     verdict, queue = _way_out(cluster, pod, now, seconds)
     if verdict not in _HELD:
         return _admit(pod, verdict)
     is_head = queue.head is None or queue.head.key == pod.key
     if is_head and _has_stalled(cluster, pod, verdict, now, seconds):
-        return _admit(pod, Verdict.DEADLINE)
+        return _admit(pod, EvictionAnswer.DEADLINE)
     hold = _with_deadline(hold, pod, verdict, queue, now, seconds)
-    if verdict is Verdict.WAIT:
+    if verdict is EvictionAnswer.WAIT:
         return Step(Action.WAIT, verdict=verdict, hold=hold)
     return _start(cluster, node, pod, now, seconds, machine_goes)._replace(hold=hold)
 
@@ -68,7 +68,7 @@ def kept_hold(cluster: Cluster, pod: Pod, now: float, situation: Situation) -> H
     return _with_deadline(hold, pod, verdict, queue, now, situation.hold_seconds)
 
 
-def _admit(pod: Pod, verdict: Verdict) -> Step:
+def _admit(pod: Pod, verdict: EvictionAnswer) -> Step:
     return Step(Action.ADMIT, verdict=verdict, hold=hold_of(pod))
 
 
@@ -81,35 +81,37 @@ def _start(
         may_skew=True,
         marks=marks_against_counting_twice(node, pod, min(now + seconds, machine_goes)),
     )
-    return Step(Action.START, verdict=Verdict.START, surge=surge)
+    return Step(Action.START, verdict=EvictionAnswer.START, surge=surge)
 
 
-def _way_out(cluster: Cluster, pod: Pod, now: float, seconds: float) -> tuple[Verdict, Queue]:
+def _way_out(
+    cluster: Cluster, pod: Pod, now: float, seconds: float
+) -> tuple[EvictionAnswer, Queue]:
     """The answer if no deadline has passed."""
     pdbs, rules, queue = _of_workload(cluster, pod, now, seconds)
     options, workload, hold = rules.options(pod), rules.availability(pod), hold_of(pod)
     is_spare = MoveKind.EVICT_FIRST in options.allowed() and queue.can_spare(pod, workload.floor)
     if surge_of(pod):
         if may_finish(cluster, pod, now):
-            return Verdict.REPLACED, queue
+            return EvictionAnswer.REPLACED, queue
         new = replacement_of(cluster, pod)
         needs_room = new is not None and new.unschedulable
-        return Verdict.NOT_NEEDED if is_spare and needs_room else Verdict.WAIT, queue
+        return EvictionAnswer.NOT_NEEDED if is_spare and needs_room else EvictionAnswer.WAIT, queue
     if is_spare:
-        return Verdict.NOT_NEEDED, queue
+        return EvictionAnswer.NOT_NEEDED, queue
     can_never_surge = any(
         obstacle.code == Code.CANNOT_SURGE and not obstacle.is_temporary
         for obstacle in options.against[MoveKind.REPLACE_FIRST]
     )
     if can_never_surge or len(pdbs.consulted(pod)) > 1 or (hold and hold.cannot_surge):
         if workload.rollout_takes_surplus and is_available(cluster, pod, now):
-            return Verdict.WAIT, queue
+            return EvictionAnswer.WAIT, queue
         # Its pods then take turns, and one may always be missing.
         has_turn = queue.can_spare(pod, min(workload.floor, workload.desired - 1))
-        return Verdict.CANNOT_SURGE if has_turn else Verdict.WAIT, queue
+        return EvictionAnswer.CANNOT_SURGE if has_turn else EvictionAnswer.WAIT, queue
     if MoveKind.REPLACE_FIRST in options.allowed() and not why_cannot_surge(cluster, pod, now):
-        return Verdict.START, queue
-    return Verdict.WAIT, queue
+        return EvictionAnswer.START, queue
+    return EvictionAnswer.WAIT, queue
 
 
 def _of_workload(
@@ -130,11 +132,13 @@ def _of_workload(
     return pdbs, rules, queue
 
 
-def _has_stalled(cluster: Cluster, pod: Pod, verdict: Verdict, now: float, seconds: float) -> bool:
+def _has_stalled(
+    cluster: Cluster, pod: Pod, verdict: EvictionAnswer, now: float, seconds: float
+) -> bool:
     hold, surge = hold_of(pod), surge_of(pod)
     if hold is None or not hold.due or hold.is_overdue(now):
         return False
-    if verdict is Verdict.START and not is_being_asked_for(pod, now, seconds):
+    if verdict is EvictionAnswer.START and not is_being_asked_for(pod, now, seconds):
         return False
     # A pod that has waited for its turn gets a whole deadline for its replacement.
     detached = (parse_time(surge.since) or 0) if surge else 0
@@ -145,12 +149,12 @@ def _has_stalled(cluster: Cluster, pod: Pod, verdict: Verdict, now: float, secon
 
 
 def _with_deadline(
-    hold: Hold, pod: Pod, verdict: Verdict, queue: Queue, now: float, seconds: float
+    hold: Hold, pod: Pod, verdict: EvictionAnswer, queue: Queue, now: float, seconds: float
 ) -> Hold:
     """Only the head of the queue has one, so it starts again whenever a pod has gone."""
     is_head = queue.head is not None and queue.head.key == pod.key
     if is_head and verdict in _HELD:
         return hold if hold.due else replace(hold, due=format_micro_time(now + seconds))
     # While the evictor pauses, the deadline stands for as long as the stall does.
-    is_still_stalled = queue.head is None and verdict is Verdict.WAIT
+    is_still_stalled = queue.head is None and verdict is EvictionAnswer.WAIT
     return hold if is_still_stalled else replace(hold, due="")

@@ -1,4 +1,4 @@
-"""A lent pod, its ReplicaSet and its replacement, as the cluster shows them."""
+"""A detached pod, its ReplicaSet and its replacement, as the cluster shows them."""
 
 import math
 from collections.abc import Iterator
@@ -54,7 +54,7 @@ def is_victim(pod: Pod, now: float) -> bool:
 
 
 def may_finish(cluster: Cluster, pod: Pod, now: float) -> bool:
-    """Whether the workload can do without it, and without those that were lent before it."""
+    """Whether the workload can do without it, and without those that were detached before it."""
     surge, workload = surge_of(pod), availability_of(cluster, pod, now)
     if surge is None or pod not in workload.detached:
         return False
@@ -79,7 +79,7 @@ def true_owner(pod: Pod, surge: Surge) -> Ref:
 
 
 def replica_set_by_name(cluster: Cluster, pod: Pod) -> Workload | None:
-    """For a pod whose loan cannot be read. A Deployment names it after itself and the hash."""
+    """For a pod whose surge cannot be read. A Deployment names it after itself and the hash."""
     if pod.owner is None or not pod.owner.ref.traits.can_surge:
         return None
     name = f"{pod.owner.ref.name}-{pod.labels.get(pod.owner.ref.traits.revision_label)}"
@@ -87,7 +87,7 @@ def replica_set_by_name(cluster: Cluster, pod: Pod) -> Workload | None:
 
 
 def replacement_of(cluster: Cluster, pod: Pod) -> Pod | None:
-    """A best guess: the ReplicaSet's new pods, matched with its loans. Ready ones come first."""
+    """A best guess: the ReplicaSet's new pods, matched with its surges. Ready ones come first."""
     surge = surge_of(pod)
     if surge is None:
         return None
@@ -102,7 +102,7 @@ def replacement_of(cluster: Cluster, pod: Pod) -> Pod | None:
     siblings = [other for other in cluster.pods_by_owner[owner].values() if other.active]
     replica_set = cluster.workloads.get(owner)
     if replica_set and len(siblings) >= replica_set.replicas:
-        # Each loan has its replacement by now, even if that looks older than the loan.
+        # Each surge has its replacement by now, even if that looks older than the surge.
         since -= _CLOCK_ERROR_SECONDS
     fresh = [other for other in siblings if (other.created or 0) >= since]
     fresh.sort(
@@ -116,9 +116,11 @@ def stale_nominees(cluster: Cluster) -> list[Pod]:
     planned = {
         (surge.uid, surge.to) for surge in filter(None, map(surge_of, detached_pods(cluster)))
     }
+    if not planned:
+        return []
     return [
         pod
-        for pod in (cluster.pods_by_node[""].values() if planned else ())
+        for pod in cluster.pods_by_node[""].values()
         if pod.unschedulable and pod.nominated_node and pod.owner
         if (pod.owner.uid, pod.nominated_node) in planned and not _is_preempting(cluster, pod)
     ]
@@ -135,7 +137,7 @@ def _is_preempting(cluster: Cluster, pod: Pod) -> bool:
 def detached_pod_warnings(cluster: Cluster) -> Iterator[Reason]:
     if keys := sorted(pod.key for pod in detached_pods(cluster)):
         message = (
-            f"ebb has lent {listed(keys, 3)} for a move. A lent pod misses rollouts and "
+            f"ebb has detached {listed(keys, 3)} for a move. A detached pod misses rollouts and "
             "scale-downs. If no ebb is at work, `ebb cleanup` ends the move"
         )
         yield Reason(Code.LENT_POD, message, tuple(f"Pod/{key}" for key in keys))
@@ -143,7 +145,7 @@ def detached_pod_warnings(cluster: Cluster) -> Iterator[Reason]:
 
 
 def stray_pod_warnings(cluster: Cluster) -> Iterator[Reason]:
-    """Without its annotation ebb cannot be sure that it lent the pod, so it only says so."""
+    """Without its annotation ebb cannot be sure that it detached the pod, so it only says so."""
     owners = (ref for ref in cluster.pods_by_owner if ref.traits.can_surge)
     stray = [
         pod
@@ -153,7 +155,7 @@ def stray_pod_warnings(cluster: Cluster) -> Iterator[Reason]:
     ]
     if keys := sorted(pod.key for pod in stray):
         message = (
-            f"no ReplicaSet owns {listed(keys, 3)}, as after a loan whose annotation was lost. "
+            f"no ReplicaSet owns {listed(keys, 3)}, as after a move whose annotation was lost. "
             "Such a pod misses rollouts and scale-downs. Delete it once its replacement is Ready"
         )
         yield Reason(Code.LENT_POD, message, tuple(f"Pod/{key}" for key in keys))

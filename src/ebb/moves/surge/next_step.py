@@ -1,4 +1,4 @@
-"""The next step of a move. Every part of ebb that drives a lent pod asks here.
+"""The next step of a move. Every part of ebb that drives a detached pod asks here.
 
 It keeps these rules:
 
@@ -37,7 +37,7 @@ from ebb.moves.surge.queue import is_being_asked_for
 from ebb.moves.surge.steps import Action, Asker, Situation, Step
 
 MAX_MISPLACED = 3
-# A loan outlasts its run's own deadline, so that only one of them ends it.
+# A surge outlasts its run's own deadline, so that only one of them ends it.
 _MARGIN_SECONDS = 30
 # An evictor that is still asking goes first, since its eviction has its own grace period.
 _EVICTORS_TURN_SECONDS = 3
@@ -75,7 +75,7 @@ def _start(cluster: Cluster, pod: Pod, now: float, situation: Situation) -> Step
 def _go_on(cluster: Cluster, pod: Pod, now: float, situation: Situation) -> Step:
     surge = surge_of(pod)
     if surge is None:
-        return Step(Action.UNDO, "its loan cannot be read")
+        return Step(Action.UNDO, f"its annotation {SURGE} cannot be read")
     if situation.blind_since is not None:
         return Step(Action.UNDO, situation.ending) if situation.ending else Step(Action.WAIT)
     if why := _why_pointless(cluster, pod, surge):

@@ -49,7 +49,7 @@ def hold_after_request(pod: Pod, now: float, hold_seconds: float) -> Hold:
 
 
 class Queue:
-    """Lent pods stand first, and then those that are being asked for, the earliest first."""
+    """Detached pods stand first, and then those that are being asked for, the earliest first."""
 
     def __init__(
         self, cluster: Cluster, workload: Availability, now: float, hold_seconds: float

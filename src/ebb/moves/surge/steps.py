@@ -14,14 +14,14 @@ from ebb.moves.run_state import RunState
 class Action(Enum):
     """What to do with the pod."""
 
-    START = "lend it, so that its ReplicaSet starts the replacement"
+    START = "detach it, so that its ReplicaSet starts the replacement"
     WAIT = "leave it, and refuse its eviction"
     FINISH = "evict it"
-    UNDO = "give it back to its ReplicaSet"
+    UNDO = "roll the move back, so that its ReplicaSet owns it again"
     ADMIT = "let the eviction through"
 
 
-class Verdict(StrEnum):
+class EvictionAnswer(StrEnum):
     """Why an evictor gets its answer. The values are a metric's labels."""
 
     START = "started"
@@ -65,13 +65,13 @@ class Step(NamedTuple):
 
     action: Action
     why: str = ""
-    """For FINISH, the reason to give the pod back should its eviction be refused."""
-    verdict: Verdict | None = None
+    """For FINISH, the reason to roll the move back should its eviction be refused."""
+    verdict: EvictionAnswer | None = None
     hold: Hold | None = None
     """The record of the evictor's wait that the pod should now carry."""
     surge: Surge | None = None
     """For START."""
     victim: Pod | None = None
-    """The pod that the ReplicaSet should delete once it has the lent one back."""
+    """The pod that the ReplicaSet should delete once it has the detached one back."""
     code: Code | None = None
     """For an UNDO that says something about the next try."""

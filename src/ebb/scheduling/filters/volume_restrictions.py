@@ -14,9 +14,10 @@ from ebb.scheduling.node_table import Mask, Nodes
 
 def checks(context: FilterContext) -> Iterator[Check]:
     layout, shape = context.layout, context.pod.shape
-    for claim in layout.volume_use.claims(shape) if shape.volumes.claims else ():
-        if "ReadWriteOncePod" in claim.access_modes:
-            yield _sole_user(layout, claim)
+    if shape.volumes.claims:
+        for claim in layout.volume_use.claims(shape):
+            if "ReadWriteOncePod" in claim.access_modes:
+                yield _sole_user(layout, claim)
     yield from (_no_clash(layout, disk) for disk in shape.volumes.disks)
 
 

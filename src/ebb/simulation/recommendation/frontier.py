@@ -31,11 +31,14 @@ class Frontier:
     """The first point that it is given is the cluster as it is."""
 
     def __init__(
-        self, points: Sequence[Point], manager: NodeAutoscaler, built_in_pools: Sequence[str] = ()
+        self,
+        points: Sequence[Point],
+        autoscaler: NodeAutoscaler,
+        built_in_pools: Sequence[str] = (),
     ) -> None:
         self.today = points[0]
         self.points = sorted(points, key=lambda point: point.trade)
-        self.manager = manager
+        self.autoscaler = autoscaler
 
         self.built_in_pools = built_in_pools
         """The NodePools that cannot be given any setting."""
@@ -48,8 +51,9 @@ class Frontier:
 
     def before_and_after(self) -> list[Point]:
         """Today's setting, and the chosen one if it has ebb."""
-        ours = [self.chosen] * (self.chosen.trial.policy != STOCK)
-        return [self.today, *ours]
+        if self.chosen.trial.policy == STOCK:
+            return [self.today]
+        return [self.today, self.chosen]
 
     @property
     def eviction_price(self) -> float:

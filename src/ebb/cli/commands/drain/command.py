@@ -71,7 +71,7 @@ def drain(
         pending_seconds=("--pending-timeout", pending_timeout),
     )
     request = DrainRequest(
-        tuple(dict.fromkeys(name.rpartition("/")[2] for name in nodes or ())),
+        tuple(dict.fromkeys(_node_name(name) for name in nodes or ())),
         plan_flags.parse_labels(pod_selector, "--pod-selector"),
         force,
         delete_emptydir_data,
@@ -86,3 +86,9 @@ def drain(
         run_interruptibly(
             run.live(find_connection(kubeconfig, context), loaded, dry_run, yes, grace)
         )
+
+
+def _node_name(word: str) -> str:
+    """As kubectl takes it. With another kind in front, it is the name of no node."""
+    kind, _, name = word.rpartition("/")
+    return name if kind.lower() in ("no", "node", "nodes") else word

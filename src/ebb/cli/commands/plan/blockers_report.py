@@ -135,7 +135,7 @@ class PlanReport(NamedTuple):
             return f"{text}:"
         if self.ranking.is_complete:
             return f"{text}. ebb found no saving in lifting these:"
-        return f"{text}. Not every cure was tried, so ask with --waive:"
+        return f"{text}. Not every fix was tried, so ask with --waive:"
 
     def remainders(self) -> list[Remainder]:
         by_cause: dict[str, list[Blocker]] = {}

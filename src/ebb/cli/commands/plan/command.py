@@ -22,7 +22,7 @@ def plan(
     """Show the nodes that can go, and what keeps the others.
 
     Every pod on them gets a place that the scheduler would accept. Blockers are ranked by what
-    lifting them saves, each with its cure. It also says which nodes to provision for Pending pods,
+    lifting them saves, each with its fix. It also says which nodes to provision for Pending pods,
     and where a cheaper node pays. Nothing is changed.
     """
     from ebb.advice.blockers import waiving

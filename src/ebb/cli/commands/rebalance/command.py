@@ -11,7 +11,7 @@ def rebalance(
     ] = None,
     all_namespaces: Annotated[bool, Option("--all-namespaces", "-A", help="Or in all.")] = False,
     preferences: Annotated[
-        bool, Option("--preferences", help="Mend soft spread and preferred affinity too.")
+        bool, Option("--preferences", help="Fix soft spread and preferred affinity too.")
     ] = False,
     max_evictions: Annotated[int | None, Option(min=1, help="Evict at most this many.")] = None,
     ask_pods: flags.AskPods = False,
@@ -26,7 +26,7 @@ def rebalance(
     context: flags.Context = None,
     files: flags.RefusedFiles = None,
 ) -> None:
-    """Mend broken spread and affinity, with the fewest evictions.
+    """Fix broken spread and affinity, with the fewest evictions.
 
     A pod is evicted only if its replacement is sure to improve matters. It asks first.
     """

@@ -53,7 +53,7 @@ def print_recommendation(
             "policy": chosen.policy,
             "consolidate": chosen.setup.consolidation.value,
             "helmValues": helm_values(chosen),
-            "autoscaler": autoscaler_settings(chosen.setup, frontier.manager),
+            "autoscaler": autoscaler_settings(chosen.setup, frontier.autoscaler),
             "summary": summary(frontier, comparison),
         },
     }
@@ -116,7 +116,7 @@ def settings_to_copy(frontier: Frontier) -> dict[str, str]:
     chosen, texts = frontier.chosen.trial, {}
     if values := helm_values(chosen):
         texts["ebb's Helm values:"] = yaml.safe_dump(values, sort_keys=False).rstrip()
-    for name, stated in autoscaler_settings(chosen.setup, frontier.manager).items():
+    for name, stated in autoscaler_settings(chosen.setup, frontier.autoscaler).items():
         lines = "\n".join(stated) if isinstance(stated, list) else None
         title = _TITLES[name]
         if name == "nodePool" and frontier.built_in_pools:

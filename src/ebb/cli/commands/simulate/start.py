@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ebb.autoscalers import karpenter
-from ebb.autoscalers.registry import NodeAutoscalers, no_removal_warnings
+from ebb.autoscalers.registry import no_removal_warnings
 from ebb.autoscalers.rules import Consolidation
 from ebb.cli.commands.simulate.records import Records
 from ebb.cli.read_cluster import ClusterInput
@@ -58,12 +58,12 @@ def from_cluster(
     lasts_as_recorded: bool,
 ) -> SimulationInput:
     cluster = as_if_stock(cluster_input.cluster, cluster_input.now)
-    autoscalers = NodeAutoscalers(cluster, cluster_input.now, setup.nodes.manager)
+    autoscalers = setup.view(cluster, cluster_input.now).autoscalers
     nodes = cluster_input.cluster.nodes
     launched = [node for node in nodes.values() if autoscalers.of(node) is not NodeAutoscaler.NONE]
     catalog, unpriced = records.catalog(launched or nodes.values(), cluster_input.cluster)
     warnings = [*missing_input_warnings(cluster_input.cluster), *records.warnings, *unpriced]
-    as_read = NodeAutoscalers(cluster_input.cluster, cluster_input.now, setup.nodes.manager)
+    as_read = setup.view(cluster_input.cluster, cluster_input.now).autoscalers
     warnings += no_removal_warnings(cluster_input.cluster, as_read)
     pools = (karpenter.pool_of(cluster, node) for node in nodes.values())
     built_in = sorted({pool.ref.name for pool in pools if pool and pool.is_built_in})
