@@ -134,9 +134,64 @@ rules:
 ---
 # Source: ebb/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+kind: ClusterRoleBinding
+metadata:
+  name: kube-ebb-read
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kube-ebb-read
+subjects:
+  - kind: ServiceAccount
+    name: kube-ebb
+    namespace: "kube-ebb"
+---
+# Source: ebb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-ebb-steer
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kube-ebb-steer
+subjects:
+  - kind: ServiceAccount
+    name: kube-ebb
+    namespace: "kube-ebb"
+---
+# Source: ebb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-ebb-taint
+  labels:
+    app.kubernetes.io/name: kube-ebb
+    app.kubernetes.io/instance: "ebb"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kube-ebb-taint
+subjects:
+  - kind: ServiceAccount
+    name: kube-ebb
+    namespace: "kube-ebb"
+---
+# Source: ebb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
 metadata:
   name: kube-ebb-state
+  namespace: "kube-ebb"
   labels:
     app.kubernetes.io/name: kube-ebb
     app.kubernetes.io/instance: "ebb"
@@ -157,70 +212,17 @@ rules:
 ---
 # Source: ebb/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: kube-ebb-read
-  labels:
-    app.kubernetes.io/name: kube-ebb
-    app.kubernetes.io/instance: "ebb"
-    app.kubernetes.io/version: "0.1.0"
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: kube-ebb-read
-subjects:
-  - kind: ServiceAccount
-    name: kube-ebb
-    namespace: "kube-ebb"
----
-# Source: ebb/templates/rbac.yaml
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: kube-ebb-steer
-  labels:
-    app.kubernetes.io/name: kube-ebb
-    app.kubernetes.io/instance: "ebb"
-    app.kubernetes.io/version: "0.1.0"
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: kube-ebb-steer
-subjects:
-  - kind: ServiceAccount
-    name: kube-ebb
-    namespace: "kube-ebb"
----
-# Source: ebb/templates/rbac.yaml
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: kube-ebb-taint
-  labels:
-    app.kubernetes.io/name: kube-ebb
-    app.kubernetes.io/instance: "ebb"
-    app.kubernetes.io/version: "0.1.0"
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: kube-ebb-taint
-subjects:
-  - kind: ServiceAccount
-    name: kube-ebb
-    namespace: "kube-ebb"
----
-# Source: ebb/templates/rbac.yaml
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
+kind: RoleBinding
 metadata:
   name: kube-ebb-state
+  namespace: "kube-ebb"
   labels:
     app.kubernetes.io/name: kube-ebb
     app.kubernetes.io/instance: "ebb"
     app.kubernetes.io/version: "0.1.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
+  kind: Role
   name: kube-ebb-state
 subjects:
   - kind: ServiceAccount
@@ -472,8 +474,8 @@ spec:
         resources: [configmaps, secrets, leases]
         resourceNames: [kube-ebb, kube-ebb-webhook, kube-ebb-leader, kube-ebb-drain]
   validations:
-    - message: ebb may keep state only in its own namespace or in kube-system
-      expression: request.namespace in ['kube-ebb', 'kube-system']
+    - message: ebb may keep state only in its state namespace
+      expression: request.namespace == 'kube-ebb'
     - message: ebb's Secret may not be a service account's token
       expression: object.?type.orValue('') != 'kubernetes.io/service-account-token'
 ---

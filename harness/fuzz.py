@@ -31,7 +31,7 @@ settleSeconds: 0.1
 nodes: {ranking: random, seed: 3, headroom: 0.2}
 loops:
   nodeSelector: "pool in (a, b)"
-  mostNodes: 2
+  maxNodes: 2
 profiles:
   pack: &base
     plugins:

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from ebb.model.settings import OLD_KEYS, Settings
+from ebb.model.settings import Settings
 from harness.tools import CHART, ROOT, render
 
 HEAD = (
@@ -42,9 +42,6 @@ def values_schema():
 
     schema = json.loads((CHART / "values.schema.json").read_text())
     config = plain(known["Settings"])
-    for section, old, new in OLD_KEYS:
-        keys = config["properties"][section]["properties"]
-        keys[old] = keys[new]
     return _laid_out(schema | {"definitions": {"config": config}}) + "\n"
 
 

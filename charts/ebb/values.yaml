@@ -32,8 +32,7 @@ askPods: false
 config: {}
 # Your KubeSchedulerConfiguration, if it is not the default one. The loops and evacuate read it.
 schedulerConfig: {}
-# Holds the ConfigMap, Secret and Leases. By default the release's namespace, or kube-system if they
-# are there already. Naming it narrows ebb's permissions for them to that namespace.
+# An existing namespace for the ConfigMap, Secret and Leases. By default the release's.
 stateNamespace: ""
 logLevel: info
 extraEnv: []

@@ -14,7 +14,7 @@ import yaml
 from ebb import __version__
 from ebb.actions.writers.registration import rule
 from ebb.kube.client import MERGE_PATCH
-from ebb.model.markers import DRAINING_TAINT, NOMINATION, SURGE
+from ebb.model.markers import DRAINING_TAINT, MANAGED_BY, NOMINATION, SURGE
 from ebb.model.moves import Nomination, Surge
 from ebb.moves.surge.autoscalers import DO_NOT_DISRUPT
 from ebb.sandbox.kubelet import READY
@@ -236,7 +236,7 @@ def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_
         assert state_namespaces(api) == {NAMESPACE}
         elsewhere = "/apis/coordination.k8s.io/v1/namespaces/default/leases/kube-ebb-drain"
         lease = {"metadata": {"name": "kube-ebb-drain"}}
-        assert "only in its own namespace" in refusal(account, "PUT", elsewhere, lease)
+        assert refusal(account, "PUT", elsewhere, lease).startswith("403")
         for change, words in (
             ({"metadata": {"labels": {"app": "x"}}}, "no label"),
             ({"metadata": {"annotations": {"note": None}}}, "only its own annotations"),
@@ -276,16 +276,43 @@ def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_
     assert annotations(api.get("Pod", "theirs"))[b.COST] == "5"
 
 
-def test_state_and_a_pause_in_kube_system_stay_in_use_and_the_account_reads_managers(api, tmp_path):
+def test_a_default_install_stops_a_leader_in_kube_system_and_ends_its_move(api, tmp_path):
+    """As after `kubectl apply`, which leaves the role that the old leader has."""
+    api.load(NODES, never_ready("web", "a1"))
+    everything = {"kind": "ClusterRole", "name": "cluster-admin"}
+    subject = {"kind": "ServiceAccount", "name": "kube-ebb", "namespace": NAMESPACE}
+    bindings = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/rolebindings"
+    binding = {"metadata": {"name": "left"}, "roleRef": everything, "subjects": [subject]}
+    api.call("POST", bindings, binding)
+    leader = f"{LEASES}/kube-ebb-leader"
+    api.call("PUT", leader, {"metadata": {"name": "kube-ebb-leader", "labels": MANAGED_BY}})
+    [pod] = api.pods("web")
+    api.call(
+        "PATCH", path_of("Pod", pod["metadata"]["name"]), loan_for(api, pod, b.OLD), MERGE_PATCH
+    )
+    api.annotate("Namespace", "kube-system", {"kube-ebb.io/paused": "true"})
+    with installed(api, tmp_path, ["gave a lent pod back"], consolidate=True) as ebb:
+        eventually(lambda: not any(SURGE in annotations(pod) for pod in api.pods("web")))
+        assert (ebb.metric("ebb_leader"), ebb.metric("ebb_paused")) == (1, 1)
+        renewal = api.call("GET", leader) | {"spec": {"holderIdentity": "old"}}
+        assert "only in its state namespace" in refusal(ebb.account, "PUT", leader, renewal)
+        ebb.process.terminate()
+    api.annotate("Namespace", "kube-system", None)
+    api.call("DELETE", f"{bindings}/left")
+    assert run_ebb("cleanup", KUBECONFIG=api.kubeconfig).returncode == 0
+    assert_no_trace(api)
+
+
+def test_state_that_is_kept_in_kube_system_stays_in_use_and_autoscalers_are_read(api, tmp_path):
     with Controller(api.kubeconfig, "admission"):
         eventually(
             lambda: api.call("GET", f"{LEASES}?labelSelector=app.kubernetes.io/managed-by")["items"]
         )
-    api.annotate("Namespace", "kube-system", {"kube-ebb.io/paused": "true"})
+    api.annotate("Namespace", NAMESPACE, {"kube-ebb.io/paused": "true"})
     api.load(NODES)
     with (
         api.custom_kind("karpenter.sh/v1", "NodePool", "Cluster"),
-        installed(api, tmp_path, consolidate=True) as ebb,
+        installed(api, tmp_path, consolidate=True, stateNamespace="kube-system") as ebb,
     ):
         eventually(lambda: ebb.metric("ebb_leader"))
         assert (state_namespaces(api), ebb.metric("ebb_paused")) == ({"kube-system"}, 1)
@@ -293,7 +320,7 @@ def test_state_and_a_pause_in_kube_system_stay_in_use_and_the_account_reads_mana
         for path in ("/apis/karpenter.sh/v1/nodepools", status):
             assert ebb.account.call("GET", path)["items"] == []
         ebb.process.terminate()
-    api.annotate("Namespace", "kube-system", None)
+    api.annotate("Namespace", NAMESPACE, None)
     assert_no_trace(api)
 
 

@@ -48,29 +48,18 @@ def found_by(kubeconfig):
     return asyncio.run(look())
 
 
-@pytest.mark.parametrize(
-    ("leases", "expected"),
-    [
-        pytest.param([], RELEASE, id="a new install"),
-        pytest.param([(SYSTEM, LEADER)], SYSTEM, id="an upgrade"),
-        pytest.param([(SYSTEM, DRAIN)], SYSTEM, id="a CLI drained before the install"),
-        pytest.param([(RELEASE, LEADER), (SYSTEM, DRAIN)], RELEASE, id="an old CLI came later"),
-    ],
-)
-def test_the_controller_and_the_cli_agree(api, lease, monkeypatch, leases, expected):
+def test_the_controller_and_the_cli_agree_whatever_is_in_kube_system(api, lease, monkeypatch):
     install(api, EBB_RELEASE_NAMESPACE=RELEASE)
-    for place in leases:
-        lease(*place)
-    assert found_by(api.kubeconfig) == expected
+    lease(SYSTEM, LEADER)
+    assert found_by(api.kubeconfig) == RELEASE
     monkeypatch.setenv("EBB_RELEASE_NAMESPACE", RELEASE)
-    assert found_by(api.kubeconfig) == expected
+    assert found_by(api.kubeconfig) == RELEASE
 
 
 def test_a_stated_namespace_wins_and_two_installs_need_one(api, lease, monkeypatch):
     assert found_by(api.kubeconfig) == SYSTEM
-    lease(SYSTEM, LEADER)
-    install(api, EBB_STATE_NAMESPACE=OTHER)
-    assert found_by(api.kubeconfig) == OTHER
+    install(api, EBB_RELEASE_NAMESPACE=RELEASE, EBB_STATE_NAMESPACE=SYSTEM)
+    assert found_by(api.kubeconfig) == SYSTEM
     install(api, OTHER, EBB_RELEASE_NAMESPACE=OTHER)
     with pytest.raises(ClusterError, match="state in kube-public and kube-system"):
         found_by(api.kubeconfig)
@@ -78,11 +67,9 @@ def test_a_stated_namespace_wins_and_two_installs_need_one(api, lease, monkeypat
     assert found_by(api.kubeconfig) == RELEASE
 
 
-def test_an_account_that_may_not_look_keeps_to_kube_system(api, lease, monkeypatch, tmp_path):
+def test_an_account_that_may_not_list_deployments_uses_kube_system(api, lease, tmp_path):
     install(api, EBB_RELEASE_NAMESPACE=RELEASE)
     blind = api.kubeconfig_with(tmp_path / "k", user={"token": api.account("sees-no-state", [])})
-    assert found_by(blind) == SYSTEM
-    monkeypatch.setenv("EBB_RELEASE_NAMESPACE", RELEASE)
     assert found_by(blind) == SYSTEM
 
 

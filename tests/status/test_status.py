@@ -7,13 +7,13 @@ from ebb.controller.telemetry.record import Record, ReplicaRecord, record_in, wi
 from ebb.model.markers import EMPTIED
 from ebb.model.settings import Settings
 from ebb.status.diagnosis import diagnose
-from ebb.status.install import Event, Install
+from ebb.status.install import Install
 from ebb.status.probe import ProbeAnswer
 from harness import builders as b
 
 WEB = b.workload("web", "a1 a1 b1", annotations=b.ENABLED)
 LEADER = "host_1"
-OLDER = {"record": None, "answer": None, "why_not_probed": "it cannot be asked"}
+SILENT = {"record": None, "answer": None, "why_not_probed": "forbidden"}
 
 
 def own(mode="admission", *flags, heard=b.NOW, **fields):
@@ -40,8 +40,9 @@ def found(parts=WEB, nodes=None, **changes):
     return diagnose(Install("kube-system", **healthy | changes), b.NOW, Settings())
 
 
-def events(*reasons):
-    return [Event(b.NOW + index, reason, "web", "") for index, reason in enumerate(reasons)]
+def last_seen(**ages):
+    last = {count: b.NOW - age for count, age in ages.items()}
+    return SILENT | {"record": Record(last=last, replicas={LEADER: own()})}
 
 
 def standing(*flags, **fields):
@@ -74,16 +75,11 @@ VERDICTS = {
     "standing, killed": (standing() | {"leader": None}, "not-running"),
     "no Lease": (standing("--no-leader-elect") | ALONE, True),
     "no Lease, silent": (standing("--no-leader-elect", heard=0) | ALONE, "not-running"),
-    "older, idle": (OLDER, None),
-    "older, with hits": (OLDER | {"events": events("WebhookNotCalled", "Steered")}, True),
-    "older, uncalled": (
-        OLDER | {"events": events("Steered", "WebhookNotCalled")},
-        "webhook-not-reached",
-    ),
-    "older, stopped": (OLDER | {"leader": None}, "not-running"),
-    "older, flags unknown": (OLDER | PLAIN, None),
-    "older, from the chart": (OLDER | PLAIN | {"deployment": chart()}, "not-opted-in"),
-    "chart whose pods never start": (OLDER | ALONE | {"deployment": chart()}, "not-running"),
+    "may not probe, with hits": (last_seen(unreviewed=9, hits=1), True),
+    "may not probe, uncalled": (last_seen(hits=9, unreviewed=1), "webhook-not-reached"),
+    "no record, flags unknown": (SILENT | PLAIN, None),
+    "no record, from the chart": (SILENT | PLAIN | {"deployment": chart()}, "not-opted-in"),
+    "chart whose pods never start": (SILENT | ALONE | {"deployment": chart()}, "not-running"),
 }
 
 
@@ -92,16 +88,6 @@ def test_the_verdict(changes, want):
     status = found(**changes)
     expected = (False, [want]) if isinstance(want, str) else (want, [])
     assert (status.is_steering, [problem.code for problem in status.problems]) == expected
-
-
-def test_after_a_downgrade_the_counts_come_from_events():
-    record = Record(counts={"hits": 90}, replicas={"gone_1": own(heard=0)})
-    done = found(**OLDER | {"record": record, "events": events("Steered", "Missed")}).done
-    assert (done.source, done.record.counts["hits"], done.record.counts["misses"]) == (
-        "events",
-        1,
-        1,
-    )
 
 
 def test_the_charts_pods_are_the_replicas():

@@ -154,10 +154,10 @@ def test_room_is_made_for_a_pod_of_a_scheduler_that_the_user_described():
     assert (victim.pod.node_name, codes(victim.reasons)[0]) == ("n1", "makes-room")
 
 
-def test_the_old_names_of_settings_still_work():
-    old = {"loops": {"mostNodes": 4}, "evictions": {"mostFencedNodes": 2}}
-    new = {"loops": {"maxNodes": 4}, "evictions": {"maxFencedNodes": 2}}
-    settings = parse_settings(old, "ebb.yaml")
-    assert (settings.loops.max_nodes, settings) == (4, parse_settings(new, "ebb.yaml"))
-    with pytest.raises(InputError, match="both maxNodes and mostNodes"):
-        parse_settings({"loops": {"mostNodes": 4, "maxNodes": 5}}, "ebb.yaml")
+@pytest.mark.parametrize(
+    ("section", "key", "meant"),
+    [("loops", "mostNodes", "maxNodes"), ("evictions", "mostFencedNodes", "maxFencedNodes")],
+)
+def test_an_unknown_setting_names_the_key_to_use(section, key, meant):
+    with pytest.raises(InputError, match=f"'{key}' in {section}. Did you mean {meant}"):
+        parse_settings({section: {key: 4}}, "ebb.yaml")

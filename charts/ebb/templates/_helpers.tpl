@@ -21,6 +21,10 @@ labels:
   {{- include "ebb.labels" (first .) | nindent 2 }}
 {{- end }}
 
+{{- define "ebb.stateNamespace" -}}
+{{ .Values.stateNamespace | default .Release.Namespace }}
+{{- end }}
+
 {{- define "ebb.hasWebhook" -}}
 {{ if eq .Values.mode "admission" }}yes{{ end }}
 {{- end }}
@@ -90,12 +94,11 @@ containers:
     resources:
       {{- toYaml .Values.resources | nindent 6 }}
     env:
-      {{- if .Values.stateNamespace }}
-      - name: EBB_STATE_NAMESPACE
-        value: {{ .Values.stateNamespace | quote }}
-      {{- else }}
       - name: EBB_RELEASE_NAMESPACE
         value: {{ .Release.Namespace | quote }}
+      {{- with .Values.stateNamespace }}
+      - name: EBB_STATE_NAMESPACE
+        value: {{ quote . }}
       {{- end }}
       {{- with .Values.extraEnv }}
       {{- toYaml . | nindent 6 }}

@@ -40,7 +40,7 @@ annotations:
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [kube-ebb]
-  verbs: [get, list, delete]
+  verbs: [get, delete]
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: [kube-ebb-webhook]
@@ -48,7 +48,7 @@ annotations:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [kube-ebb-leader, kube-ebb-drain]
-  verbs: [get, list, create, update, delete]
+  verbs: [get, create, update, delete]
 {{- end }}
 
 {{- if and .Values.cleanupOnUninstall (.Capabilities.APIVersions.Has "batch/v1/Job") }}
@@ -61,7 +61,7 @@ metadata:
 {{- if .Values.rbac.create }}
 {{- $grant := dict "root" . "name" $name "account" $name "annotations" (include "ebb.hook" 0) }}
 {{- include "ebb.grant" (merge (dict "rules" (include "ebb.rules.cleanup" .)) $grant) }}
-{{- include "ebb.grant" (merge (dict "rules" (include "ebb.rules.cleanupState" .) "name" (print $name "-state") "namespace" .Values.stateNamespace) $grant) }}
+{{- include "ebb.grant" (merge (dict "rules" (include "ebb.rules.cleanupState" .) "name" (print $name "-state") "namespace" (include "ebb.stateNamespace" .)) $grant) }}
 {{- end }}
 ---
 apiVersion: batch/v1
@@ -81,8 +81,5 @@ spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never
       {{- include "ebb.pod" . | nindent 6 }}
-            {{- /* Not a flag, which an older image would refuse. */}}
-            - name: EBB_UNLESS_INSTALLED_IN
-              value: {{ .Release.Namespace | quote }}
-          args: [cleanup]
+          args: [cleanup, --unless-installed-in={{ .Release.Namespace }}]
 {{- end }}

@@ -216,6 +216,10 @@ validations:
   {{- end }}
 {{- end }}
 
+{{/*
+kubectl apply deletes no role. When the state namespace changes, this stops the old leader from
+renewing its Lease, so that it does not lead beside the new one.
+*/}}
 {{- define "ebb.policy.state" }}
 matchConstraints:
   resourceRules:
@@ -225,17 +229,16 @@ matchConstraints:
       resources: [configmaps, secrets, leases]
       resourceNames: [kube-ebb, kube-ebb-webhook, kube-ebb-leader, kube-ebb-drain]
 validations:
-  - message: ebb may keep state only in its own namespace or in kube-system
-    expression: request.namespace in ['{{ .Release.Namespace }}', 'kube-system']
+  - message: ebb may keep state only in its state namespace
+    expression: request.namespace == '{{ include "ebb.stateNamespace" . }}'
   - message: ebb's Secret may not be a service account's token
     expression: object.?type.orValue('') != 'kubernetes.io/service-account-token'
 {{- end }}
 
 {{- if .Values.admissionPolicies }}
-{{- $kinds := list "pods" }}
+{{- $kinds := list "pods" "state" }}
 {{- if include "ebb.mayLand" . }}{{ $kinds = append $kinds "pod-status" }}{{ end }}
 {{- if .Values.rbac.deletePods }}{{ $kinds = append $kinds "pod-deletion" }}{{ end }}
-{{- if not .Values.stateNamespace }}{{ $kinds = append $kinds "state" }}{{ end }}
 {{- if include "ebb.mayChangeNodes" . }}{{ $kinds = append $kinds "nodes" }}{{ end }}
 {{- if include "ebb.hasWebhook" . }}{{ $kinds = append $kinds "webhook" }}{{ end }}
 {{- range $kind := $kinds }}

@@ -139,9 +139,5 @@ metadata:
 {{- include "ebb.grant" (dict "root" $ "name" (print "kube-ebb-" $part) "rules" .) }}
 {{- end }}
 {{- end }}
-{{- /*
-With no stateNamespace this is a ClusterRole, for objects of these names. An earlier install's state
-may be in kube-system, a render cannot always look, and GKE Autopilot refuses a Role there.
-*/}}
-{{- include "ebb.grant" (dict "root" . "name" "kube-ebb-state" "namespace" .Values.stateNamespace "rules" (include "ebb.rules.state" .)) }}
+{{- include "ebb.grant" (dict "root" . "name" "kube-ebb-state" "namespace" (include "ebb.stateNamespace" .) "rules" (include "ebb.rules.state" .)) }}
 {{- end }}

@@ -28,7 +28,7 @@ from ebb.inputs.decoding.resources import (
 from ebb.kube.cache import Cache
 from ebb.kube.client import Client
 from ebb.kube.lease import DRAIN_LEASE, LEADER_LEASE, Lease
-from ebb.kube.state_namespace import namespaces_with_state
+from ebb.kube.state_namespace import is_state_namespace_stated
 from ebb.kube.tasks import all_of, in_background
 from ebb.model.deletion_cost import has_trace_of_ebb
 from ebb.model.markers import (
@@ -120,7 +120,7 @@ class Cleanup:
 
     async def _objects(self) -> None:
         is_busy = DrainInProgress in map(type, self.failures)
-        namespaces = await namespaces_with_state(self.client)
+        namespaces = await self._state_namespaces()
         for namespace, (resource, name) in product(namespaces, _OBJECTS):
             path = resource.path(namespace, name)
             found = None if is_busy and name == DRAIN_LEASE else await self.client.find(path)
@@ -128,6 +128,16 @@ class Cleanup:
                 if not self.dry_run:
                     await self.client.delete(path, uid=found["metadata"]["uid"])
                 self.objects.append(f"{resource.kind}/{namespace}/{name}")
+
+    async def _state_namespaces(self) -> list[str]:
+        """After an uninstall, no Deployment says where the state is."""
+        namespaces = {self.client.connection.state_namespace}
+        if not is_state_namespace_stated():
+            for resource, name in _OBJECTS:
+                if resource is not SECRET:
+                    found = await self.client.find_everywhere(resource, name)
+                    namespaces |= {item["metadata"]["namespace"] for item in found}
+        return sorted(namespaces)
 
     async def _hold_drain_lease(self, stack: AsyncExitStack) -> None:
         """What a run that is still alive has written is its own to undo."""

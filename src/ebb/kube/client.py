@@ -132,6 +132,16 @@ class Client:
                 raise
             return None
 
+    async def find_everywhere(self, resource: Resource, name: str) -> list[Any]:
+        """The objects of this name in all namespaces. Empty for a user who may not look."""
+        try:
+            listed = await self.get(f"{resource.path()}?fieldSelector=metadata.name%3D{name}")
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return []
+        return list(listed.get("items") or ())
+
     async def apply(
         self, resource: Resource, body: dict[str, Any], manager: str = "ebb", force: bool = True
     ) -> Any:

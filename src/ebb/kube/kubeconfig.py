@@ -14,6 +14,7 @@ from ebb.errors import InputError
 from ebb.inputs.decoding.shapes import without_nulls
 from ebb.inputs.decoding.yaml_reader import yaml_documents
 from ebb.inputs.files.sources import read_file
+from ebb.model.markers import SYSTEM_NAMESPACE
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -51,9 +52,7 @@ class Connection:
     exec_plugin: ExecPlugin | None = field(default=None, repr=False)
     exec_cluster_config: Any = None
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
-    state_namespace: str = field(
-        default_factory=lambda: os.environ.get("EBB_STATE_NAMESPACE") or "kube-system"
-    )
+    state_namespace: str = SYSTEM_NAMESPACE
     """Where the controller and every CLI find the same ConfigMap and Leases."""
 
 

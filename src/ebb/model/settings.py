@@ -137,8 +137,6 @@ class Settings(Section, frozen=True):
 
 
 _SECTIONS = ("nodes", "evictions", "loops")
-OLD_KEYS = (("evictions", "mostFencedNodes", "maxFencedNodes"), ("loops", "mostNodes", "maxNodes"))
-"""A section, a key that still works there, and its present name."""
 
 
 def parse_settings(document: object, source: str) -> Settings:
@@ -152,7 +150,6 @@ def parse_settings(document: object, source: str) -> Settings:
         check(profile, Profile, path=f"profiles.{name}")
     if isinstance(document, dict):
         document |= {name: {} for name in _SECTIONS if document.get(name, {}) is None}
-        _rename_old_keys(document, source)
     result = checked({} if document is None else document, Settings, source, strict=False)
     try:
         parse_selector(result.loops.node_selector)
@@ -161,15 +158,6 @@ def parse_settings(document: object, source: str) -> Settings:
     if result.nodes.shelter_down_to >= result.nodes.shelter_from:
         raise InputError(f"{source}: nodes.shelterDownTo must be below nodes.shelterFrom")
     return result
-
-
-def _rename_old_keys(document: dict[str, Any], source: str) -> None:
-    for name, old, new in OLD_KEYS:
-        section = document.get(name)
-        if isinstance(section, dict) and old in section:
-            if new in section:
-                raise InputError(f"{source}: {name} has both {new} and {old}. Keep {new}")
-            section[new] = section.pop(old)
 
 
 def _entries(section: object, key: str) -> list[tuple[str, object]]:

@@ -1,6 +1,5 @@
 """From what was read to the answer: is ebb steering, on what, and what has it done."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -26,13 +25,6 @@ from ebb.status.install import Install
 from ebb.status.replicas import Replica, Setup, fresh_records, replicas_of, setup_of
 
 _FAILURES_THAT_COUNT, _FAILURES_LAST_SECONDS = 3, 3600
-_COUNTED_EVENTS = {
-    "Steered": Count.HITS,
-    "Missed": Count.MISSES,
-    "WebhookNotCalled": Count.UNREVIEWED,
-    "Emptied": Count.NODES_DRAINED,
-    "Evicted": Count.EVICTIONS,
-}
 
 
 class Reach(NamedTuple):
@@ -64,13 +56,6 @@ class MoveInFlight(NamedTuple):
     is_overdue: bool = False
 
 
-class Done(NamedTuple):
-    """What ebb has seen itself do. A count that is missing was not kept."""
-
-    source: str
-    record: Record
-
-
 @dataclass
 class Status:
     """The answer of `ebb status`."""
@@ -95,7 +80,7 @@ class Status:
     drained: list[str] = field(default_factory=list)
     """The nodes that a drain has emptied, and that their autoscaler has yet to remove."""
     moves: list[MoveInFlight] = field(default_factory=list)
-    done: Done | None = None
+    done: Record | None = None
 
 
 def diagnose(install: Install, now: float, settings: Settings) -> Status:
@@ -111,14 +96,13 @@ def diagnose(install: Install, now: float, settings: Settings) -> Status:
     ]
     replicas = replicas_of(install, now)
     is_running = _is_running(install, setup, replicas)
-    done = _done(install, now, is_running)
     status = Status(
         is_installed=True,
         namespace=install.namespace,
         setup=setup,
         # Without pods, all that shows a replica is a record that it can no longer take back.
         replicas=replicas if is_running or install.deployment else [],
-        reach=_reach(install, done) if setup.mode == "admission" else None,
+        reach=_reach(install) if setup.mode == "admission" else None,
         opted_in=sorted(
             {workload_ref(each) for each in replica_sets if scope.steers(cluster, each)}
         ),
@@ -126,7 +110,7 @@ def diagnose(install: Install, now: float, settings: Settings) -> Status:
         ebbing=list(_ebbing(install, view, setup)),
         drained=sorted(name for name, node in cluster.nodes.items() if was_emptied(cluster, node)),
         moves=sorted(_moves(cluster, now)),
-        done=done,
+        done=install.record,
     )
     if setup.has("--consolidate") or setup.has("--rebalance"):
         status.movable, status.stateful = _movable_and_stateful(view)
@@ -165,27 +149,14 @@ def _is_running(install: Install, setup: Setup, replicas: list[Replica]) -> bool
     return None if setup.flags is None and not (install.lease or install.record) else False
 
 
-def _done(install: Install, now: float, is_running: bool | None) -> Done | None:
-    # A record that no running replica keeps is from before a downgrade.
-    if install.record and (fresh_records(install, now) or not is_running):
-        return Done("record", install.record)
-    if install.events is None:
-        return None
-    events = [event for event in install.events if event.reason in _COUNTED_EVENTS]
-    seen = Counter(event.reason for event in events)
-    counts = {key.value: seen[reason] for reason, key in _COUNTED_EVENTS.items()}
-    last = {_COUNTED_EVENTS[event.reason].value: event.at for event in events}
-    return Done("events", Record(events[0].at if events else 0, counts, last))
-
-
-def _reach(install: Install, done: Done | None) -> Reach:
+def _reach(install: Install) -> Reach:
     if not install.webhook:
         return Reach(False, "it is not registered")
     if install.answer:
         return Reach(True, "a dry run of a scale-down has just reached it")
     if not install.why_not_probed:
         return Reach(False, "a dry run of a scale-down did not reach it")
-    last = done.record.last if done else {}
+    last = install.record.last if install.record else {}
     called = max(last.get(Count.HITS, 0), last.get(Count.MISSES, 0))
     if last.get(Count.UNREVIEWED, 0) > called:
         return Reach(False, "the last scale-down that ebb saw did not reach it")
@@ -215,7 +186,7 @@ def _problems(
         yield Reason(Code.WEBHOOK_NOT_REACHED, message)
     elif speaker and not speaker.has_cache:
         yield Reason(Code.CACHE_STALE, "its watch on the cluster is broken. Its log says why")
-    record = status.done.record if status.done and is_running else Record()
+    record = install.record if install.record and is_running else Record()
     failures = record.failures_in_a_row
     failed = max(record.last.get(count, 0) for count in (Count.MISSES, Count.FAILED_REVIEWS))
     if failures >= _FAILURES_THAT_COUNT and now - failed < _FAILURES_LAST_SECONDS:

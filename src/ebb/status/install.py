@@ -1,4 +1,4 @@
-"""Reads what the cluster holds of ebb. An older ebb keeps no record, and answers no probe."""
+"""Reads what the cluster holds of ebb."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -56,7 +56,7 @@ class Install:
     """Only one that is renewing its Lease."""
     answer: ProbeAnswer | None = None
     why_not_probed: str = ""
-    events: list[Event] | None = None
+    events: list[Event] | None = field(default_factory=list)
     """The oldest first. None if they may not be read."""
 
     @property
@@ -73,12 +73,6 @@ class Install:
                 if wanted["key"] == "kubernetes.io/metadata.name" and wanted["operator"] == "NotIn":
                     names.update(wanted["values"])
         return frozenset(names)
-
-    @property
-    def answers_probes(self) -> bool:
-        """The ebb that registers this entry does. Each ebb registers anew when it starts."""
-        names = (hook["name"] for hook in (self.webhook or {}).get("webhooks", ()))
-        return any(name.startswith(registration.SMALL_SCALE_DOWN) for name in names)
 
 
 async def read_install(client: Client) -> Install:
@@ -100,11 +94,12 @@ async def read_install(client: Client) -> Install:
         cache = Cache(client, NEEDED_TO_STEER, HELPS_TO_STEER)
         await cache.sync()
         install.cluster = cache.cluster
-        await _probe(client, install)
+        if install.webhook:
+            await _probe(client, install)
         own = install.record.replicas.get(install.leader or "") if install.record else None
-        # There may be very many, and beside a record only the loop's add anything.
-        needs_events = own is None or "--consolidate" in own.flags
-        install.events = await _events(client) if needs_events else []
+        # There may be very many, and only the consolidation loop's are shown.
+        if own and "--consolidate" in own.flags:
+            install.events = await _events(client)
     return install
 
 
@@ -126,9 +121,6 @@ async def _live_holder(client: Client, lease: dict[str, Any] | None) -> str | No
 
 
 async def _probe(client: Client, install: Install) -> None:
-    if not install.answers_probes:
-        install.why_not_probed = "this version of ebb cannot be asked"
-        return
     left_out = install.left_out
     scope = Scope.of_controller(False, left_out)
     candidates = [

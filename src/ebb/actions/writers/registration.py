@@ -12,7 +12,6 @@ NAME = "kube-ebb"
 TIMEOUT_SECONDS, SHORT_TIMEOUT_SECONDS = 3, 1
 # A timeout admits the eviction, so it must outlast a shortage of cpu, in ebb or the API server.
 EVICTION_TIMEOUT_SECONDS = 20
-SMALL_SCALE_DOWN = "small-scale-down"
 SMALL_PODS = 5
 REVIEW_PATH = "/review"
 
@@ -55,7 +54,7 @@ def configuration(
         }
         for name, size, seconds in (
             ("scale-down", f"!({is_small})", TIMEOUT_SECONDS),
-            (SMALL_SCALE_DOWN, is_small, small_seconds),
+            ("small-scale-down", is_small, small_seconds),
         )
     ]
     # The request holds the Eviction alone, so no selector can see the pod's labels.

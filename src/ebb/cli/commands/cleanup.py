@@ -12,9 +12,7 @@ def cleanup(
     ] = None,
     all_namespaces: flags.UnusedAllNamespaces = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List it, and remove nothing.")] = False,
-    unless_installed_in: Annotated[
-        str | None, Option(envvar="EBB_UNLESS_INSTALLED_IN", hidden=True)
-    ] = None,
+    unless_installed_in: Annotated[str | None, Option(hidden=True)] = None,
     output: flags.Output = flags.Form.TABLE,
     kubeconfig: flags.Kubeconfig = None,
     context: flags.Context = None,

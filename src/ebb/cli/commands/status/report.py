@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ebb.cli.output.console import emit, reasons_data
-from ebb.controller.telemetry.record import Count
+from ebb.controller.telemetry.record import Count, Record
 from ebb.model.printable import printable
 from ebb.model.reasons import counted, listed
 from ebb.model.times import format_time
-from ebb.status.diagnosis import Done, EbbingNode, MoveInFlight, Reach, Status
+from ebb.status.diagnosis import EbbingNode, MoveInFlight, Reach, Status
 from ebb.status.replicas import Replica
 
 _WIDTH, _LABEL = 100, 11
@@ -63,10 +63,10 @@ def _data(status: Status) -> dict[str, Any]:
         ],
         "done": done
         and {
-            "source": done.source,
-            "since": _time(done.record.since),
+            "source": "record",
+            "since": _time(done.since),
             "steered": _steered(done),
-            **{count.value: done.record.counts.get(count) for count in _SHOWN},
+            **{count.value: done.counts.get(count) for count in _SHOWN},
         },
     }
 
@@ -153,19 +153,16 @@ def _movable(status: Status) -> Iterator[str]:
         yield f"not {names}: stateful, with no disruption budget and no opt-in of its own"
 
 
-def _steered(done: Done) -> int:
-    return sum(done.record.counts.get(count, 0) for count in (Count.HITS, Count.MISSES))
+def _steered(done: Record) -> int:
+    return sum(done.counts.get(count, 0) for count in (Count.HITS, Count.MISSES))
 
 
-def _done(done: Done | None, now: float) -> Iterator[str]:
+def _done(done: Record | None, now: float) -> Iterator[str]:
     if done is None:
-        yield "not known: this ebb keeps no counts, and its Events may not be read"
+        yield "not known: this ebb keeps no counts"
         return
-    counts, since = Counter(done.record.counts), done.record.since
-    if done.source == "record":
-        yield f"since {_time(since)} ({_age(since, now)} ago)"
-    else:
-        yield "by its Events, which expire, usually after an hour"
+    counts, since = Counter(done.counts), done.since
+    yield f"since {_time(since)} ({_age(since, now)} ago)"
     misses = f"{counts[Count.MISSES]} miss{'' if counts[Count.MISSES] == 1 else 'es'}"
     hits = counted(counts[Count.HITS], "hit")
     yield f"{counted(_steered(done), 'scale-down')} steered: {hits}, {misses}"
