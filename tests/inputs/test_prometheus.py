@@ -221,7 +221,7 @@ def test_a_password_in_the_url_is_sent_and_never_shown(gateway):
         ({"authority": None}, "certificate.*--prometheus-ca"),
         ({"tenant": "moved"}, "302. ebb follows no redirect"),
         ({"tenant": "page"}, "did not answer as Prometheus does"),
-        ({"tenant": "cut"}, "cannot read from.*Incomplete"),
+        ({"tenant": "cut"}, "cannot read from.*the connection was cut"),
     ],
 )
 def test_a_refusal_names_its_cause(gateway, change, message):

@@ -2,8 +2,7 @@
 
 import asyncio
 import random
-import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from email.utils import mktime_tz, parsedate_tz
@@ -17,9 +16,9 @@ from ebb.clock import Clock
 from ebb.errors import ClusterError
 from ebb.inputs.decoding.resources import Resource
 from ebb.inputs.files.sources import as_text
+from ebb.inputs.http import SOCKS_ERRORS, UNREACHABLE, Proxy, is_untrusted, why_unreachable
 from ebb.kube.credentials import Credentials
 from ebb.kube.kubeconfig import Connection
-from ebb.kube.proxy import SOCKS_ERRORS, Proxy
 from ebb.kube.tasks import all_of
 
 MERGE_PATCH = "application/merge-patch+json"
@@ -38,8 +37,6 @@ the first, and raises to give up."""
 # Bookmarks are not promised, so only a watch's end proves that its connection is alive.
 WATCH_SECONDS, _OPTIONAL_WATCH_SECONDS, WATCH_GRACE_SECONDS = 12, 60, 5
 
-# EOFError: a SOCKS proxy has hung up during its handshake.
-_UNREACHABLE = (aiohttp.ClientError, TimeoutError, EOFError, *SOCKS_ERRORS)
 _PAGE = 500
 _STEPS_TO_SEND = 3
 _TRIES = 4
@@ -51,12 +48,36 @@ _REQUEST = aiohttp.ClientTimeout(total=120, connect=10, sock_read=30)
 class ApiError(ClusterError):
     """The server answered, with a failure."""
 
-    def __init__(self, status: int, message: str, body: bytes = b"") -> None:
+    def __init__(self, status: int, message: str, causes: Collection[str] = ()) -> None:
         super().__init__(message)
         self.status = status
-        self.body = body
+        self.is_from_pdb = "DisruptionBudget" in causes
+        self.is_namespace_terminating = "NamespaceTerminating" in causes
         self.retry_after: int | None = None
         """The seconds that the server asked to wait."""
+
+
+class Forbidden(ApiError):
+    """403: RBAC or admission refuses."""
+
+
+class NotFound(ApiError):
+    """404."""
+
+
+class Conflict(ApiError):
+    """409: the object exists already, or has changed since it was read."""
+
+
+class Expired(ApiError):
+    """410: the server no longer has that resource version."""
+
+
+class Invalid(ApiError):
+    """422, which is also the answer when a test in a JSON patch fails."""
+
+
+_ERRORS = {403: Forbidden, 404: NotFound, 409: Conflict, 410: Expired, 422: Invalid}
 
 
 class Unreachable(ClusterError):
@@ -91,6 +112,19 @@ class _List(msgspec.Struct):
     items: list[msgspec.Raw] | None = None
 
 
+class _Cause(msgspec.Struct):
+    reason: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: list[_Cause] = []
+
+
+class _Status(msgspec.Struct):
+    message: str
+    details: _Details = msgspec.field(default_factory=_Details)
+
+
 class Client:
     """Use it with `async with`."""
 
@@ -98,7 +132,7 @@ class Client:
         self.clock = clock or Clock()
         self.connection = connection
         self._credentials = Credentials(connection, self.clock)
-        self._proxy = Proxy(connection)
+        self._proxy = Proxy(connection.server, connection.proxy)
 
     async def __aenter__(self) -> Self:
         headers = {"User-Agent": f"ebb/{__version__}", "Accept": "application/json"}
@@ -127,18 +161,14 @@ class Client:
         """None if there is no such object."""
         try:
             return await self.get(path)
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        except NotFound:
             return None
 
     async def find_everywhere(self, resource: Resource, name: str) -> list[Any]:
         """The objects of this name in all namespaces. Empty for a user who may not look."""
         try:
             listed = await self.get(f"{resource.path()}?fieldSelector=metadata.name%3D{name}")
-        except ApiError as error:
-            if error.status != 403:
-                raise
+        except Forbidden:
             return []
         return list(listed.get("items") or ())
 
@@ -156,9 +186,7 @@ class Client:
         """False if it was gone already."""
         try:
             await self.request("DELETE", path, {"preconditions": preconditions})
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        except NotFound:
             return False
         return True
 
@@ -187,9 +215,10 @@ class Client:
                 async with opening as response:
                     return await response.read()
             except ClusterError as error:
-                if not (retries and is_outage(error) and (note := on_outage.get())):
+                note_outage = on_outage.get()
+                if not (retries and is_outage(error) and note_outage):
                     raise
-                note(error, self.clock.monotonic() - started)
+                note_outage(error, self.clock.monotonic() - started)
             await asyncio.sleep(_OUTAGE_RETRY_SECONDS)
 
     @asynccontextmanager
@@ -211,7 +240,7 @@ class Client:
             ) as response:
                 yield response
         except (EOFError, *SOCKS_ERRORS) as error:
-            raise ClusterError(_cause(error)) from error
+            raise ClusterError(why_unreachable(error)) from error
 
     async def pages(self, resource: Resource, namespace: str = "") -> AsyncGenerator[Page, None]:
         """One consistent list. A 410 on the way means that the caller must start over."""
@@ -301,8 +330,9 @@ class Client:
         session = self._watching if query and "watch" in query else self._session
         for attempt in range(1, _TRIES + 1):
             identity = await self._credentials.current()
-            for guard in () if method == "GET" else write_guards.get():
-                guard()
+            if method != "GET":
+                for guard in write_guards.get():
+                    guard()
             typed = [] if body is None else [("Content-Type", content_type)]
             asked = self.clock.monotonic()
             try:
@@ -323,14 +353,13 @@ class Client:
                     if response.status < 300:
                         yield response
                         return
-                    failure = _failure(method, path, response.status, await response.read())
-            except _UNREACHABLE as error:
-                is_untrusted = isinstance(error.__cause__, ssl.SSLCertVerificationError)
-                if is_untrusted and attempt == 1 and self.connection.authority_file:
+                    failure = api_error(method, path, response.status, await response.read())
+            except UNREACHABLE as error:
+                if is_untrusted(error) and attempt == 1 and self.connection.authority_file:
                     self._credentials.refused(identity)
                     continue
                 raise Unreachable(
-                    f"cannot reach the cluster at {server}: {_cause(error)}"
+                    f"cannot reach the cluster at {server}: {why_unreachable(error)}"
                 ) from error
             if (wait := response.headers.get("Retry-After", "")).isdecimal():
                 failure.retry_after = int(wait)
@@ -350,29 +379,19 @@ class Client:
             raise ClusterError(f"{server} does not answer like an API server: {error}") from error
 
 
-def _failure(method: str, path: str, status: int, body: bytes) -> ApiError:
+def api_error(method: str, path: str, code: int, body: bytes) -> ApiError:
+    """The body is a Kubernetes Status, unless a proxy or the server's rate limiter answered."""
     try:
-        said = str(msgspec.json.decode(body)["message"])
-    except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError):
-        said = " ".join(as_text(body)[:200].split())
-    if status == 401:
-        return ApiError(
-            status,
-            "the cluster does not accept these credentials (401). Log in again, or renew them.",
+        status = msgspec.json.decode(body, type=_Status)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        status = _Status(" ".join(as_text(body)[:200].split()))
+    causes = {cause.reason for cause in status.details.causes}
+    if code == 401:
+        message = (
+            "the cluster does not accept these credentials (401). Log in again, or renew them."
         )
-    if status == 403 and b"NamespaceTerminating" not in body:
-        return ApiError(status, f"a permission is missing: {said}")
-    return ApiError(status, f"{method} {path} failed with {status}: {said}", body)
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error.__cause__, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({error.__cause__})"
-    if isinstance(error, SOCKS_ERRORS):
-        return f"the SOCKS proxy failed: {error}"
-    if isinstance(error, aiohttp.ClientConnectorError):
-        refused = isinstance(error.os_error, ConnectionRefusedError)
-        return "connection refused" if refused else str(error.os_error) or "the connection was cut"
-    if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
-        return "the connection was cut"
-    return "no answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
+    elif code == 403 and "NamespaceTerminating" not in causes:
+        message = f"a permission is missing: {status.message}"
+    else:
+        message = f"{method} {path} failed with {code}: {status.message}"
+    return _ERRORS.get(code, ApiError)(code, message, causes)

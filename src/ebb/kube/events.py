@@ -10,7 +10,7 @@ from aiolimiter import AsyncLimiter
 
 from ebb.errors import EbbError
 from ebb.inputs.decoding.resources import EVENT
-from ebb.kube.client import ApiError, Client
+from ebb.kube.client import Client, Conflict
 from ebb.model.objects import Node, Workload
 from ebb.model.times import format_micro_time
 
@@ -74,8 +74,9 @@ class Events:
             await self._rate.acquire()
             try:
                 await self._client.request("POST", EVENT.path(namespace), event)
+            except Conflict:
+                continue  # a repeat
             except EbbError as error:
-                is_repeat = isinstance(error, ApiError) and error.status == 409
-                if not is_repeat and not self._has_complained:
+                if not self._has_complained:
                     self._has_complained = True
                     log.warning("cannot write Events", extra={"cause": str(error)})

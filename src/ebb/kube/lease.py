@@ -9,7 +9,7 @@ from typing import Any
 
 from ebb.errors import EbbError, LeftUndone
 from ebb.inputs.decoding.resources import LEASE
-from ebb.kube.client import ApiError, Client, Unreachable, write_guards
+from ebb.kube.client import Client, Conflict, Invalid, Unreachable, write_guards
 from ebb.kube.tasks import in_background
 from ebb.model.markers import MANAGED_BY
 from ebb.model.times import format_micro_time
@@ -144,9 +144,7 @@ class Lease:
         """A PUT makes a Lease too, and unlike a POST it can be allowed for one name."""
         try:
             await self._client.request("PUT", self._path, {**record, "spec": spec})
-        except ApiError as error:
+        except (Conflict, Invalid):
             # Without a resourceVersion, a PUT over a rival's new Lease is invalid.
-            if error.status not in (409, 422):
-                raise
             return False
         return True

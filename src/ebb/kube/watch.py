@@ -11,7 +11,15 @@ import msgspec
 
 from ebb.errors import EbbError
 from ebb.inputs.decoding.resources import Resource
-from ebb.kube.client import WATCH_GRACE_SECONDS, WATCH_SECONDS, ApiError, Client
+from ebb.kube.client import (
+    WATCH_GRACE_SECONDS,
+    WATCH_SECONDS,
+    ApiError,
+    Client,
+    Forbidden,
+    NotFound,
+)
+from ebb.kube.retry import retry_if_stale
 from ebb.kube.tasks import in_batches
 
 log = logging.getLogger(__name__)
@@ -59,30 +67,26 @@ class _Envelope(msgspec.Struct):
 _envelope = msgspec.json.Decoder(_Envelope)
 
 
+@retry_if_stale
 async def list_into(
     client: Client, resource: Resource, sink: ListSink, optional: bool, namespace: str = ""
 ) -> str | None:
     """The list's resource version. None if it is optional, and forbidden or not installed."""
-    tries = 0
-    while True:
-        sink.begin_list()
-        try:
-            async with aclosing(client.pages(resource, namespace)) as pages:
-                async for page in pages:
-                    async for item in in_batches(page.items):
-                        sink.listed(item)
-        except ApiError as error:
-            if optional and error.status in (403, 404):
-                log.debug("not reading %s", resource.plural, extra={"cause": str(error)})
-                if error.status == 403:
-                    sink.forbidden()
-                return None
-            tries += 1
-            if error.status != 410 or tries == 3:
-                raise
-        else:
-            await sink.end_list()
-            return page.resource_version
+    sink.begin_list()
+    try:
+        async with aclosing(client.pages(resource, namespace)) as pages:
+            async for page in pages:
+                async for item in in_batches(page.items):
+                    sink.listed(item)
+    except (Forbidden, NotFound) as error:
+        if not optional:
+            raise
+        log.debug("not reading %s", resource.plural, extra={"cause": str(error)})
+        if isinstance(error, Forbidden):
+            sink.forbidden()
+        return None
+    await sink.end_list()
+    return page.resource_version
 
 
 class Reflector:

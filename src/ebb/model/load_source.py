@@ -8,6 +8,7 @@ from msgspec import Meta
 from ebb.model.markers import LOAD
 from ebb.model.pod_endpoints import is_plain_path
 from ebb.model.reasons import Code, Reason
+from ebb.model.schema import find_fault
 
 _EXAMPLE = '{"port": 9090, "path": "/metrics", "metric": "jobs_in_progress"}'
 _PORT_NAME = r"^(?=.*[a-z])[a-z0-9-]{1,15}\Z"
@@ -32,14 +33,16 @@ _EXPECTED = {
 
 def parse_load_source(text: str) -> LoadSource | Reason:
     """The source, or a warning that says what is wrong with it."""
+    stated = None
     try:
-        source = msgspec.json.decode(text, type=LoadSource)
+        stated = msgspec.json.decode(text)
+        source = msgspec.convert(stated, LoadSource)
         if is_plain_path(source.path):
             return source
         problem = _EXPECTED["path"]
     except msgspec.ValidationError as error:
-        said, _, field = str(error).partition(" - at `$.")
-        problem = _EXPECTED.get(field.rstrip("`"), said[0].lower() + said[1:100])
+        fault = find_fault(error, stated, LoadSource)
+        problem = _EXPECTED.get(fault.path, fault.problem[:100])
     except (msgspec.DecodeError, RecursionError):
         problem = "it is not JSON"
     return Reason(Code.BAD_LOAD, f"{LOAD} is ignored: {problem}. It should look like {_EXAMPLE}")

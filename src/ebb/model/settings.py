@@ -1,7 +1,6 @@
 """The config file's contents, and their checks."""
 
 from enum import StrEnum
-from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -140,16 +139,11 @@ _SECTIONS = ("nodes", "evictions", "loops")
 
 
 def parse_settings(document: object, source: str) -> Settings:
-    # Not strict, since `helm --set` makes a string of every fraction.
-    check = partial(checked, source=source, strict=False)
-
-    # Innermost first, since msgspec's own paths leave out the names that users choose.
-    for name, profile in _entries(document, "profiles"):
-        for plugin, settings in _entries(profile, "plugins"):
-            check(settings, PluginSettings, path=f"profiles.{name}.plugins.{plugin}")
-        check(profile, Profile, path=f"profiles.{name}")
+    for profile in _fill_empty_entries(document, "profiles"):
+        _fill_empty_entries(profile, "plugins")
     if isinstance(document, dict):
         document |= {name: {} for name in _SECTIONS if document.get(name, {}) is None}
+    # Not strict, since `helm --set` makes a string of every fraction.
     result = checked({} if document is None else document, Settings, source, strict=False)
     try:
         parse_selector(result.loops.node_selector)
@@ -160,10 +154,10 @@ def parse_settings(document: object, source: str) -> Settings:
     return result
 
 
-def _entries(section: object, key: str) -> list[tuple[str, object]]:
-    """An entry with nothing after its colon is an empty one."""
+def _fill_empty_entries(section: object, key: str) -> list[object]:
+    """An entry with nothing after its colon is an empty one. Returns all the entries."""
     entries = section.get(key) if isinstance(section, dict) else None
     if not isinstance(entries, dict):
         return []
     entries.update({name: {} for name, value in entries.items() if value is None})
-    return list(entries.items())
+    return list(entries.values())

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from ebb.errors import EbbError
 from ebb.inputs.decoding.resources import POD
-from ebb.kube.client import STRATEGIC_PATCH, ApiError, Client
+from ebb.kube.client import STRATEGIC_PATCH, Client, Conflict, Invalid, NotFound
 from ebb.kube.tasks import all_of
 from ebb.kube.watch import Reflector
 from ebb.model.times import format_time
@@ -126,10 +126,10 @@ class Kubelet:
             pod = await self._work.get()
             try:
                 await self._act(pod)
-            except EbbError as error:
-                # After a conflict the watch brings the newer pod.
-                if not (isinstance(error, ApiError) and error.status in (404, 409, 422)):
-                    asyncio.get_running_loop().call_later(1, self._work.put_nowait, pod)
+            except (NotFound, Conflict, Invalid):
+                continue  # The watch brings the newer pod.
+            except EbbError:
+                asyncio.get_running_loop().call_later(1, self._work.put_nowait, pod)
 
     async def _act(self, pod: _Pod) -> None:
         metadata = pod.metadata

@@ -16,7 +16,7 @@ from ebb.inputs.decoding.resources import (
     REPLICA_SET,
     STORAGE,
 )
-from ebb.kube.client import MERGE_PATCH, ApiError, Client
+from ebb.kube.client import MERGE_PATCH, Client, Conflict
 from ebb.kube.tasks import all_of
 from ebb.model.markers import HOSTNAME, ZONE
 from ebb.sandbox.kubelet import READY, address_status
@@ -105,8 +105,8 @@ def _path(manifest: Manifest, named: bool = False) -> str:
 async def _create(client: Client, manifest: Manifest) -> None:
     try:
         await client.request("POST", _path(manifest), manifest)
-    except ApiError as error:
-        if error.status != 409 or manifest["kind"] != NAMESPACE.kind:
+    except Conflict:
+        if manifest["kind"] != NAMESPACE.kind:
             raise
         await client.request("PATCH", _path(manifest, named=True), manifest, MERGE_PATCH)
 

@@ -15,7 +15,7 @@ from ebb.inputs.decoding.resources import (
     STATE,
 )
 from ebb.kube.cache import Cache
-from ebb.kube.client import ApiError, Client
+from ebb.kube.client import Client, Forbidden
 from ebb.kube.events import REPORTER
 from ebb.kube.lease import LEADER_LEASE
 from ebb.kube.state_namespace import find_controllers, pause_namespaces
@@ -138,9 +138,7 @@ async def _probe(client: Client, install: Install) -> None:
 async def _events(client: Client) -> list[Event] | None:
     try:
         listed = await client.get(f"{EVENT.path()}?fieldSelector=reportingController%3D{REPORTER}")
-    except ApiError as error:
-        if error.status != 403:
-            raise
+    except Forbidden:
         return None
     return sorted(
         Event(

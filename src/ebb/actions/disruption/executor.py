@@ -301,7 +301,7 @@ class Executor:
         try:
             return await self.surges.start(move, step, self._run.nominates)
         except ApiError as error:
-            if error.status not in _REFUSALS or b"NamespaceTerminating" in error.body:
+            if error.status not in _REFUSALS or error.is_namespace_terminating:
                 raise
             workload = workload_of(self.cluster, move.pod)
             surge_refused = {*self._run.surge_refused, workload}
@@ -375,14 +375,14 @@ class Executor:
             seconds = error.retry_after or TICK_SECONDS
             self._pod_retry_at[pod.uid] = self.clock.monotonic() + seconds
             # Only an overloaded server speaks for the other pods too.
-            if error.retry_after and b"DisruptionBudget" not in error.body:
+            if error.retry_after and not error.is_from_pdb:
                 self._retry_at = self._pod_retry_at[pod.uid]
-            if b"NamespaceTerminating" in error.body:
+            if error.is_namespace_terminating:
                 self.waiter.note_refusal(f"{pod.key} to go with its namespace", seconds)
             elif error.status not in (404, 409, 429):
                 message = f"cannot evict {pod.key}: {error}"
                 raise Stopped(Code.EVICTION_REFUSED, message, (str(pod.ref),)) from error
-            if b"DisruptionBudget" in error.body:
+            if error.is_from_pdb:
                 self.waiter.note_refusal(f"the disruption budget of {pod.key}", seconds)
             return False
         # The next decision must not count it as available.

@@ -11,14 +11,14 @@ from ebb.actions.writers.registration import is_ebbs
 from ebb.errors import ClusterError, InputError
 from ebb.inputs.decoding.resources import SECRET
 from ebb.inputs.files.sources import read_file
-from ebb.kube.client import ApiError, Client
+from ebb.kube.client import Client, Forbidden
+from ebb.kube.retry import retry_if_stale
 from ebb.kube.tls import Certificate, KeyPair, certificates_in, load_key_pair, self_signed
 from ebb.model.markers import MANAGED_BY
 
 log = logging.getLogger(__name__)
 
 _GENERATIONS = ("previous", "current")
-_TRIES = 5
 
 
 class ServingCertificate(NamedTuple):
@@ -50,20 +50,16 @@ class SharedSecret:
         return SECRET.path(self._client.connection.state_namespace, SECRET.only_name)
 
     async def read(self) -> list[ServingCertificate]:
-        for _ in range(_TRIES):
-            try:
-                return await self._read_shared()
-            except ApiError as error:
-                if error.status == 403:
-                    if not self._unshared:
-                        message = "cannot share the certificate, so run one replica only"
-                        log.warning(message, extra={"cause": str(error)})
-                    self._unshared = self._renewed(self._unshared)
-                    return self._unshared
-                if error.status != 409:
-                    raise
-        raise ClusterError(f"others keep writing to the Secret {SECRET.only_name}")
+        try:
+            return await self._read_shared()
+        except Forbidden as error:
+            if not self._unshared:
+                message = "cannot share the certificate, so run one replica only"
+                log.warning(message, extra={"cause": str(error)})
+            self._unshared = self._renewed(self._unshared)
+            return self._unshared
 
+    @retry_if_stale
     async def _read_shared(self) -> list[ServingCertificate]:
         secret = await self._client.find(self._path)
         if secret and not is_ebbs(secret):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ebb.errors import EbbError
 from ebb.inputs.decoding.decode import Undecodable, decode
 from ebb.inputs.decoding.resources import POD
-from ebb.kube.client import JSON_PATCH, ApiError, Client
+from ebb.kube.client import JSON_PATCH, Client, Invalid, NotFound
 from ebb.kube.tasks import all_of
 from ebb.model.cluster import Cluster
 from ebb.model.deletion_cost import CostMark, has_foreign_cost
@@ -87,10 +87,10 @@ class CostWriter:
                 async with self._connections:
                     await self._client.request("PATCH", path, _patch(pod, mark), JSON_PATCH)
                 return "written"
-            except ApiError as error:
-                if error.status == 404:
-                    return "gone"
-                if error.status != 422 or is_last_try:
+            except NotFound:
+                return "gone"
+            except Invalid:
+                if is_last_try:
                     raise
             # One of the patch's tests failed. It may only be that the pod got its first annotation.
             fresh = await self._read(path)
@@ -104,11 +104,7 @@ class CostWriter:
     async def _read(self, path: str) -> Pod | None:
         try:
             pod = decode(POD, await self._client.request("GET", path))
-        except Undecodable:
-            return None
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        except (Undecodable, NotFound):
             return None
         return pod if isinstance(pod, Pod) else None
 

@@ -1,7 +1,7 @@
 """The Eviction API."""
 
 from ebb.inputs.decoding.resources import POD
-from ebb.kube.client import ApiError, Client
+from ebb.kube.client import Client, Conflict
 from ebb.model.markers import MANAGED_BY
 from ebb.model.objects import Pod
 
@@ -31,8 +31,6 @@ async def evict_unless_ready(client: Client, pod: Pod) -> bool:
         return False
     try:
         await evict(client, pod, version=live["metadata"]["resourceVersion"])
-    except ApiError as error:
-        if error.status != 409:
-            raise
+    except Conflict:
         return False
     return True

@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ebb.errors import ClusterError
 from ebb.inputs.decoding.resources import NODE
-from ebb.kube.client import MERGE_PATCH, ApiError, Client
+from ebb.kube.client import MERGE_PATCH, Client
+from ebb.kube.retry import retry_if_stale
 from ebb.model.markers import EBBING_TAINT, EMPTIED
 from ebb.model.objects import Node
-
-_TRIES = 10
 
 
 async def read_node(client: Client, node: Node) -> dict[str, Any] | None:
@@ -18,6 +16,7 @@ async def read_node(client: Client, node: Node) -> dict[str, Any] | None:
     return live if live and live["metadata"]["uid"] == node.uid else None
 
 
+@retry_if_stale
 async def change_node(
     client: Client,
     node: Node,
@@ -31,40 +30,33 @@ async def change_node(
     With `only_if_as_seen`, a taint that has changed since `node` was read is left alone. With
     `is_soft`, the taints that are set leave no pod Pending. False if the node is gone.
     """
-    path, seen = NODE.path(name=node.name), {taint.key: taint.value for taint in node.taints}
-    for _ in range(_TRIES):
-        if not (live := await read_node(client, node)):
-            return False
-        present = live["spec"].get("taints") or []
-        has = {taint["key"]: taint.get("value", "") for taint in present}
-        stated = [
-            {"key": taint["key"], "value": has[taint["key"]], "effect": taint["effect"]}
-            for taint in present
-        ]
-        changes = {
-            key: value
-            for key, value in taints.items()
-            if (key in has if value is None else _taint(key, value, is_soft) not in stated)
-            and not (only_if_as_seen and has.get(key) != seen.get(key))
-        }
-        # A patch replaces the whole list, so it must fail if anyone has written in between.
-        metadata = {"resourceVersion": live["metadata"]["resourceVersion"]}
-        if emptied not in ("", live["metadata"].get("annotations", {}).get(EMPTIED)):
-            metadata["annotations"] = {EMPTIED: emptied}
-        elif not changes:
-            return True
-        wanted = [taint for taint in present if taint["key"] not in changes]
-        wanted += [
-            _taint(key, value, is_soft) for key, value in changes.items() if value is not None
-        ]
-        try:
-            patch = {"metadata": metadata, "spec": {"taints": wanted or None}}
-            await client.request("PATCH", path, patch, MERGE_PATCH)
-            return True
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
-    raise ClusterError(f"cannot change the taints of {node.name}: others keep writing to it")
+    live = await read_node(client, node)
+    if live is None:
+        return False
+    seen = {taint.key: taint.value for taint in node.taints}
+    present = live["spec"].get("taints") or []
+    values = {taint["key"]: taint.get("value", "") for taint in present}
+    stated = [
+        {"key": taint["key"], "value": values[taint["key"]], "effect": taint["effect"]}
+        for taint in present
+    ]
+    changes = {
+        key: value
+        for key, value in taints.items()
+        if (key in values if value is None else _taint(key, value, is_soft) not in stated)
+        and not (only_if_as_seen and values.get(key) != seen.get(key))
+    }
+    # A patch replaces the whole list, so it must fail if anyone has written in between.
+    metadata = {"resourceVersion": live["metadata"]["resourceVersion"]}
+    if emptied not in ("", live["metadata"].get("annotations", {}).get(EMPTIED)):
+        metadata["annotations"] = {EMPTIED: emptied}
+    elif not changes:
+        return True
+    wanted = [taint for taint in present if taint["key"] not in changes]
+    wanted += [_taint(key, value, is_soft) for key, value in changes.items() if value is not None]
+    patch = {"metadata": metadata, "spec": {"taints": wanted or None}}
+    await client.request("PATCH", NODE.path(name=node.name), patch, MERGE_PATCH)
+    return True
 
 
 def _taint(key: str, value: str, is_soft: bool) -> dict[str, str]:

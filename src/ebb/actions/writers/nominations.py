@@ -14,11 +14,18 @@ from ebb.actions.writers import registration
 from ebb.actions.writers.registration import Address
 from ebb.errors import EbbError
 from ebb.inputs.decoding.resources import MUTATING_WEBHOOKS, POD
-from ebb.kube.client import JSON_PATCH, STRATEGIC_PATCH, ApiError, Client
+from ebb.kube.client import (
+    JSON_PATCH,
+    STRATEGIC_PATCH,
+    Client,
+    Forbidden,
+    Invalid,
+    NotFound,
+)
+from ebb.kube.retry import retry_if_stale
 from ebb.model.markers import NOMINATION
 from ebb.model.objects import Pod
 
-_TRIES = 10
 # The API server learns of a registration through a watch of its own.
 _SETTLE_SECONDS = 0.1
 _UID = re.compile(r"'([0-9a-f-]+)'")
@@ -49,24 +56,18 @@ def expected_in(registered: dict[str, Any] | None) -> set[str]:
     return {uid for condition in conditions for uid in _UID.findall(condition["expression"])}
 
 
+@retry_if_stale
 async def expect(client: Client, add: Set[str] = frozenset(), drop: Set[str] = frozenset()) -> None:
-    for tries_left in reversed(range(_TRIES)):
-        present = await registration.find(client, MUTATING_WEBHOOKS)
-        has = expected_in(present)
-        if present is None or (wanted := (has | add) - drop) == has:
-            return
-        for hook in present["webhooks"]:
-            hook["matchConditions"] = match_conditions(wanted)
-        try:
-            await client.request(
-                "PUT", MUTATING_WEBHOOKS.path(name=present["metadata"]["name"]), present
-            )
-        except ApiError as error:
-            if error.status != 409 or not tries_left:
-                raise
-        else:
-            await asyncio.sleep(_SETTLE_SECONDS if add else 0)
-            return
+    present = await registration.find(client, MUTATING_WEBHOOKS)
+    expected = expected_in(present)
+    wanted = (expected | add) - drop
+    if present is None or wanted == expected:
+        return
+    for hook in present["webhooks"]:
+        hook["matchConditions"] = match_conditions(wanted)
+    await client.request("PUT", MUTATING_WEBHOOKS.path(name=registration.NAME), present)
+    if add:
+        await asyncio.sleep(_SETTLE_SECONDS)
 
 
 async def release(client: Client, pod: Pod, node: str | None) -> bool:
@@ -92,11 +93,8 @@ async def release(client: Client, pod: Pod, node: str | None) -> bool:
         if gates
         else {},
     }
-    try:
+    with contextlib.suppress(NotFound):
         await client.request("PATCH", path, lifted, STRATEGIC_PATCH)
-    except ApiError as error:
-        if error.status != 404:
-            raise
     return True
 
 
@@ -108,20 +106,15 @@ async def clear_nomination(client: Client, pod: Pod) -> None:
         {"op": "remove", "path": "/status/nominatedNodeName"},
     ]
     path = POD.path(pod.namespace, pod.name, "status")
-    try:
+    # If a test fails, the scheduler was quicker.
+    with contextlib.suppress(NotFound, Invalid):
         await client.request("PATCH", path, cleared, JSON_PATCH)
-    except ApiError as error:
-        # If a test has failed, the scheduler was quicker.
-        if error.status not in (404, 422):
-            raise
 
 
 async def find_own(client: Client) -> dict[str, Any] | None:
     """An install that has never used landing may lack the right to look."""
     try:
         found = await registration.find(client, MUTATING_WEBHOOKS)
-    except ApiError as error:
-        if error.status != 403:
-            raise
+    except Forbidden:
         return None
     return found if found and registration.is_ebbs(found) else None

@@ -3,33 +3,27 @@
 from collections.abc import Callable
 from typing import Any
 
-from ebb.errors import ClusterError
 from ebb.inputs.decoding.resources import POD
-from ebb.kube.client import MERGE_PATCH, ApiError, Client
+from ebb.kube.client import MERGE_PATCH, Client
+from ebb.kube.retry import retry_if_stale
 from ebb.model.objects import Pod
 
 Metadata = dict[str, Any]
-_TRIES = 10
 
 
+@retry_if_stale
 async def change_metadata(
     client: Client, pod: Pod, change: Callable[[Metadata], Metadata | None]
 ) -> bool:
     """`change` makes a patch from the live metadata. False if there was nothing to write."""
     path = POD.path(pod.namespace, pod.name)
-    for _ in range(_TRIES):
-        live = await client.find(path)
-        wanted = change(live["metadata"]) if live and live["metadata"]["uid"] == pod.uid else None
-        if wanted is None:
-            return False
-        metadata = {**wanted, "resourceVersion": live["metadata"]["resourceVersion"]}
-        try:
-            await client.request("PATCH", path, {"metadata": metadata}, MERGE_PATCH)
-            return True
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
-    raise ClusterError(f"cannot change {pod.key}: others keep writing to it")
+    live = await client.find(path)
+    wanted = change(live["metadata"]) if live and live["metadata"]["uid"] == pod.uid else None
+    if wanted is None:
+        return False
+    metadata = {**wanted, "resourceVersion": live["metadata"]["resourceVersion"]}
+    await client.request("PATCH", path, {"metadata": metadata}, MERGE_PATCH)
+    return True
 
 
 async def change_mark(client: Client, pod: Pod, key: str, text: str | None) -> bool:

@@ -8,14 +8,14 @@ import msgspec
 from ebb.actions.writers.registration import is_ebbs
 from ebb.errors import ClusterError
 from ebb.inputs.decoding.resources import STATE
-from ebb.kube.client import MERGE_PATCH, ApiError, Client
+from ebb.kube.client import MERGE_PATCH, Client
+from ebb.kube.retry import retry_if_stale
 from ebb.model.markers import MANAGED_BY
 from ebb.model.refs import Ref
 from ebb.model.times import format_time, parse_time
 
 ConfigMap = dict[str, Any]
 _EVICTED_KEY = "evicted"
-_TRIES = 5
 
 
 async def publish(client: Client, key: str, text: str) -> None:
@@ -25,28 +25,23 @@ async def publish(client: Client, key: str, text: str) -> None:
     await client.apply(STATE, {"metadata": metadata, "data": {key: text}}, f"ebb-{key}")
 
 
+@retry_if_stale
 async def update(
     client: Client, key: str, change: Callable[[ConfigMap], str], creates: bool
 ) -> None:
     """For a key that several replicas write. `change` makes its text from the live ConfigMap."""
     namespace = client.connection.state_namespace
     path = STATE.path(namespace, STATE.only_name)
-    for tries_left in reversed(range(_TRIES)):
-        if (live := await client.find(path)) is None:
-            if not creates:
-                return
-            metadata = {"name": STATE.only_name, "namespace": namespace, "labels": MANAGED_BY}
-            live = await client.apply(STATE, {"metadata": metadata}, f"ebb-{key}")
-        if not is_ebbs(live):
-            raise ClusterError(f"the ConfigMap {namespace}/{STATE.only_name} is not ebb's")
-        version = {"resourceVersion": live["metadata"]["resourceVersion"]}
-        try:
-            patch = {"metadata": version, "data": {key: change(live)}}
-            await client.request("PATCH", path, patch, MERGE_PATCH)
+    if (live := await client.find(path)) is None:
+        if not creates:
             return
-        except ApiError as error:
-            if error.status != 409 or not tries_left:
-                raise
+        metadata = {"name": STATE.only_name, "namespace": namespace, "labels": MANAGED_BY}
+        live = await client.apply(STATE, {"metadata": metadata}, f"ebb-{key}")
+    if not is_ebbs(live):
+        raise ClusterError(f"the ConfigMap {namespace}/{STATE.only_name} is not ebb's")
+    version = {"resourceVersion": live["metadata"]["resourceVersion"]}
+    patch = {"metadata": version, "data": {key: change(live)}}
+    await client.request("PATCH", path, patch, MERGE_PATCH)
 
 
 async def last_evictions(client: Client) -> dict[Ref, float]:

@@ -23,7 +23,7 @@ from ebb.controller.webhook.admission import Admission
 from ebb.controller.webhook.gating_registration import GatingRegistration
 from ebb.controller.webhook.timeouts import small_scale_down_seconds
 from ebb.errors import EbbError
-from ebb.kube.client import ApiError
+from ebb.kube.retry import retry_if_stale
 from ebb.kube.tasks import in_background
 from ebb.kube.tls import Certificate, certificates_in, load_key_pair
 
@@ -35,7 +35,6 @@ _CHECK_SECONDS = 10
 # Replicas see a mounted Secret change minutes apart.
 _OVERLAP_SECONDS = 3600
 _UNREGISTER_SECONDS = 3
-_TRIES = 5
 
 
 class Endpoint:
@@ -97,6 +96,7 @@ class Endpoint:
             expires = certificates_in(chosen.pair.certificate)[0].expires
             self._context.metrics.certificate_expiry.set(expires)
 
+    @retry_if_stale
     async def _register(self, found: list[ServingCertificate], takes_over: bool) -> None:
         client, address, now = (
             self._context.client,
@@ -110,40 +110,33 @@ class Endpoint:
             for certificate in each.authorities
         ]
         newest = max(certificate.made for certificate in needed)
-        for tries_left in reversed(range(_TRIES)):
-            present = await registration.find(client)
-            if present and not takes_over and not registration.calls(present, address):
-                return  # An ebb at another address has started since.
-            has = certificates_in(registration.bundle_of(present))
-            others = [
-                certificate
-                for certificate in (has if registration.calls(present, address) else ())
-                if certificate.expires > now
-                and (certificate.made >= newest or now < newest + _OVERLAP_SECONDS)
-            ]
-            bundle = sorted({*needed, *others})
-            pems = b"".join(certificate.pem for certificate in bundle)
-            try:
-                if takes_over or bundle != sorted(has):
-                    options = self._context.options
-                    wanted = registration.configuration(
-                        address,
-                        pems,
-                        self._context.scope.left_out,
-                        options.evacuates,
-                        options.asks_pods,
-                        small_scale_down_seconds(options.config),
-                    )
-                    await registration.register(client, wanted, present)
-                await self._landing.keep_registered(pems, is_first=takes_over)
-            except ApiError as error:
-                if error.status != 409 or not tries_left:
-                    raise
-            else:
-                if not present and not takes_over:
-                    log.warning("the webhook's registration was gone, and is back")
-                self._was_trusted = set(bundle)
-                return
+        present = await registration.find(client)
+        if present and not takes_over and not registration.calls(present, address):
+            return  # An ebb at another address has started since.
+        has = certificates_in(registration.bundle_of(present))
+        others = [
+            certificate
+            for certificate in (has if registration.calls(present, address) else ())
+            if certificate.expires > now
+            and (certificate.made >= newest or now < newest + _OVERLAP_SECONDS)
+        ]
+        bundle = sorted({*needed, *others})
+        pems = b"".join(certificate.pem for certificate in bundle)
+        if takes_over or bundle != sorted(has):
+            options = self._context.options
+            wanted = registration.configuration(
+                address,
+                pems,
+                self._context.scope.left_out,
+                options.evacuates,
+                options.asks_pods,
+                small_scale_down_seconds(options.config),
+            )
+            await registration.register(client, wanted, present)
+        await self._landing.keep_registered(pems, is_first=takes_over)
+        if not present and not takes_over:
+            log.warning("the webhook's registration was gone, and is back")
+        self._was_trusted = set(bundle)
 
     async def _unregister(self) -> None:
         """Left behind it would fail open, but could still cost each scale-down a timeout."""

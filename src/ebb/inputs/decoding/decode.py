@@ -28,6 +28,7 @@ from ebb.inputs.decoding.shapes import selector, shape_of, without_nulls
 from ebb.model.objects import ClusterObject, Namespace, Node, Pod, PodShape, Workload
 from ebb.model.policies import RolloutStrategy
 from ebb.model.refs import Ref
+from ebb.model.schema import FieldError, find_fault
 from ebb.model.spec.quantity import scheduler_units
 from ebb.model.spec.rules import Taint
 from ebb.model.spec.selectors import Selector
@@ -50,8 +51,7 @@ def parse(resource: Resource, data: Json) -> Any:
         try:
             parsed = decoder.decode(data)
         except msgspec.ValidationError:
-            # Nulls and unknown fields are rare, so they are dealt with on this slow path.
-            parsed = decoder.decode(msgspec.json.encode(_tidy(msgspec.json.decode(data))))
+            parsed = _parse_untidy(decoder, data)
         if (
             isinstance(parsed, wire.Deployment)
             and parsed.autoscaler_flags is None
@@ -59,8 +59,8 @@ def parse(resource: Resource, data: Json) -> Any:
         ):
             parsed.autoscaler_flags = autoscaler_flags.flags_in(data)
         return parsed
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise _undecodable(ref_of(resource, data), error) from error
+    except (msgspec.DecodeError, UnicodeDecodeError, FieldError, RecursionError) as error:
+        raise Undecodable(f"{ref_of(resource, data)}: {error}") from error
 
 
 def to_model(resource: Resource, parsed: Any, all_annotations: bool = False) -> ClusterObject:
@@ -68,7 +68,7 @@ def to_model(resource: Resource, parsed: Any, all_annotations: bool = False) -> 
     try:
         item = _CODECS[resource.model_kind][1](resource, parsed)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise _undecodable(meta.ref(resource, parsed.metadata), error) from error
+        raise Undecodable(f"{meta.ref(resource, parsed.metadata)}: {error}") from error
     if all_annotations and isinstance(item, Pod | Workload):
         others = meta.other_annotations(parsed.metadata)
         return msgspec.structs.replace(item, annotations={**others, **item.annotations})
@@ -93,11 +93,13 @@ class _Named(msgspec.Struct):
     metadata: _Name
 
 
-def _undecodable(ref: Ref, error: Exception) -> Undecodable:
-    problem, _, path = str(error).partition(" - at ")
-    field = re.sub(r"^\$\.?|\[\.\.\.\]", "", path.strip("`"))
-    problem = problem[:1].lower() + problem[1:]
-    return Undecodable(": ".join(filter(None, [str(ref), field, problem])))
+def _parse_untidy(decoder: msgspec.json.Decoder[Any], data: Json) -> Any:
+    """Nulls and unknown fields are rare, so they are dealt with on this slow path."""
+    document = _tidy(msgspec.json.decode(data))
+    try:
+        return decoder.decode(msgspec.json.encode(document))
+    except msgspec.ValidationError as error:
+        raise find_fault(error, document, decoder.type) from error
 
 
 def _tidy(document: Any) -> Any:
@@ -207,8 +209,8 @@ def _template(ref: Ref, spec: wire.Replicated) -> PodShape | None:
         pod = msgspec.structs.replace(pod, volumes=(*pod.volumes, new_claim))
     try:
         return shape_of(ref.namespace, labels, pod, is_template=True)
-    except ValueError as error:
-        raise ValueError(str(error).replace("`$", "`$.spec.template")) from error
+    except FieldError as error:
+        raise error.within("spec.template") from error
 
 
 _Converter = Callable[[Resource, Any], ClusterObject]

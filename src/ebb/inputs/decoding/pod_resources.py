@@ -6,6 +6,7 @@ from sys import intern
 import msgspec
 
 from ebb.inputs.decoding import wire
+from ebb.model.schema import FieldError
 from ebb.model.spec.quantity import parse_milli
 from ebb.model.spec.resources import (
     Amounts,
@@ -32,7 +33,7 @@ def amounts(quantities: wire.Quantities, path: str) -> Amounts:
             if milli < 0:
                 raise ValueError(f"{quantity} is negative")
         except ValueError as error:
-            raise ValueError(f"{error} - at `$.{path}.{name}`") from error
+            raise FieldError(f"{path}.{name}", str(error)) from error
         parsed.append((intern(name), min(milli, _MAX_MILLI if name != "cpu" else 1 << 54)))
     return tuple(parsed)
 

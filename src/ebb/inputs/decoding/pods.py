@@ -12,6 +12,7 @@ from ebb.inputs.decoding.resources import Resource
 from ebb.inputs.decoding.shapes import shape_of, without_nulls
 from ebb.model.objects import Pod, PodShape
 from ebb.model.reasons import Code
+from ebb.model.schema import FieldError, find_fault
 from ebb.model.spec.memo import per_shape
 from ebb.model.spec.resources import Container, Resources, Unmodelled, largest
 
@@ -104,10 +105,11 @@ def _backed_by_dra(shape: PodShape) -> PodShape:
 def _held(shape: PodShape, granted: bytes, is_infeasible: bool) -> Resources:
     """While a resize is under way, a container holds the most of what it has and what it wants."""
     Granted = list[tuple[str, wire.Requirements | None, wire.Quantities | None]]
+    stated = without_nulls(msgspec.json.decode(granted))
     try:
-        statuses = msgspec.convert(without_nulls(msgspec.json.decode(granted)), Granted)
+        statuses = msgspec.convert(stated, Granted)
     except msgspec.ValidationError as error:
-        raise ValueError(f"{str(error).partition(' - at ')[0]} - at `$.status`") from error
+        raise FieldError("status", find_fault(error, stated, Granted).problem) from error
     path = "status.containerStatuses"
     has = {
         name: largest(amounts(resources.requests, path), amounts(allocated or {}, path))

@@ -11,6 +11,7 @@ from ebb.inputs.decoding.shapes import selector
 from ebb.inputs.decoding.wire import Condition, LabelSelector, Object, Quantities, Wire
 from ebb.model import policies
 from ebb.model.refs import Ref
+from ebb.model.schema import FieldError
 from ebb.model.spec.quantity import scheduler_units
 from ebb.model.spec.selectors import Requirement, Selector
 
@@ -45,7 +46,7 @@ def to_pdb(resource: Resource, pdb: Pdb) -> policies.Pdb:
         ("maxUnavailable", spec.max_unavailable),
     ):
         if isinstance(value, str) and not re.fullmatch("[0-9]{1,9}%", value):
-            raise ValueError(f"{value!r} is no count and no percentage - at `$.spec.{name}`")
+            raise FieldError(f"spec.{name}", f"{value!r} is no count and no percentage")
     known = None
     if status.disruptions_allowed is not None:
         is_current = status.observed_generation >= pdb.metadata.generation

@@ -9,6 +9,7 @@ import msgspec
 from ebb.inputs.decoding import pod_resources, wire
 from ebb.inputs.decoding.unmodelled import unknown_in_rules, unmodelled
 from ebb.model.objects import DEFAULT_SCHEDULER, PodShape
+from ebb.model.schema import FieldError, find_fault
 from ebb.model.spec.rules import PodTerm, SpreadConstraint, Toleration, WeightedTerm
 from ebb.model.spec.selectors import Labels, NodeFilter, NodeTerm, Requirement, Selector
 
@@ -65,8 +66,10 @@ def parse_rules(spec: wire.PodSpec) -> wire.Rules:
     try:
         rules = msgspec.convert(document, wire.Rules)
         pod_resources.sizing(rules)
-    except ValueError as error:
-        raise ValueError(str(error).replace("`$", "`$.spec")) from error
+    except msgspec.ValidationError as error:
+        raise find_fault(error, document, wire.Rules, "spec") from error
+    except FieldError as error:
+        raise error.within("spec") from error
     rules.volumes = tuple(pod_resources.volumes_that_count(rules.volumes))
     rules.unknown_fields = tuple(
         sorted({*rules.unknown_fields, *unknown_in_rules(document, rules)})

@@ -1,5 +1,6 @@
 """The Kubernetes objects in a text: JSON or YAML, one or many, alone or in lists."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from ebb.inputs.files.sources import Source
 MAX_YAML_BYTES = 512 << 20
 
 _STARTS_AS_JSON = re.compile(rb"\s*[{\[]")
+_NOT_SPACE = re.compile(r"\S")
 
 
 class Head(msgspec.Struct, rename="camel"):
@@ -76,7 +78,7 @@ def _documents(source: Source) -> Iterator[_Document]:
                 raise InputError(f"{name}: not Kubernetes objects: {error}") from error
             return
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            json_error = InputError(f"{name}: {_with_line(error, data)}")
+            json_error = InputError(f"{name}: {_json_fault(without_logs(data, name)) or error}")
     # YAML's flow style starts like JSON too, but nobody writes megabytes of it.
     if json_error and len(data) > 16 << 20:
         raise json_error
@@ -113,8 +115,17 @@ def _from_values(document: Any, where: str) -> _Document:
         raise InputError(f"{where} is not a Kubernetes object: {error}") from error
 
 
-def _with_line(error: Exception, data: bytes) -> str:
-    if position := re.search(r" \(byte (\d+)\)", str(error)):
-        line = data.count(b"\n", 0, int(position[1])) + 1
-        return f"line {line}: {str(error).replace(position[0], '')}"
-    return "the JSON is cut short" if "truncated" in str(error) else str(error)
+def _json_fault(data: bytes) -> str | None:
+    """Read again by the standard library, whose error has the line."""
+    text, end = data.decode(errors="replace").rstrip(), 0
+    # Keeps no object, since the file may be large.
+    decoder = json.JSONDecoder(object_pairs_hook=len, parse_int=len)
+    try:
+        while start := _NOT_SPACE.search(text, end):
+            _, end = decoder.raw_decode(text, start.start())
+    except json.JSONDecodeError as error:
+        is_in_last_line = text.find("\n", error.pos) < 0
+        if error.pos == len(text) or (is_in_last_line and not text.endswith(("}", "]"))):
+            return "the JSON is cut short"
+        return f"line {error.lineno}: JSON is malformed: {error.msg.removesuffix(' at')}"
+    return None

@@ -1,22 +1,23 @@
 """Prometheus's query API, which Thanos and Mimir also serve, with failures turned into words."""
 
+import asyncio
 import base64
-import http.client
 import math
 import re
 import ssl
-import urllib.error
-import urllib.request
 from pathlib import Path
 from urllib.parse import SplitResult, quote, unquote, urlencode, urlsplit
 
+import aiohttp
 import msgspec
 
 from ebb import __version__
 from ebb.errors import ClusterError, InputError
 from ebb.inputs.files.sources import as_text, read_file
+from ebb.inputs.http import UNREACHABLE, Proxy, is_untrusted, why_unreachable
 
-_TIMEOUT_SECONDS = 130  # Prometheus gives up after 120, and then says why
+# Prometheus gives up after 120 s, and then says why.
+_TIMEOUT = aiohttp.ClientTimeout(connect=30, sock_read=130)
 _MAX_BYTES = 256 << 20
 _MATCHER = r'\s*([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|[^\s",{}=~][^\s",{}]*)\s*'
 _HEADER_VALUE = re.compile(r"[!-~]+")
@@ -25,13 +26,7 @@ _SIGV4 = (
     "Amazon Managed Prometheus takes only requests that are signed with SigV4, which ebb does not "
     "do. Run aws-sigv4-proxy, and give its URL"
 )
-_AMAZON = re.compile(
-    r"aps-workspaces[\w.-]*\.(amazonaws\.com|api\.aws)|Missing Authentication Token"
-)
-# Prometheus's words, and VictoriaMetrics' names for its limits.
-_TOO_MANY = re.compile(
-    r"too many samples|-search\.max(SamplesPer(Query|Series)|PointsPerTimeseries)"
-)
+_AMAZON = re.compile(r"aps-workspaces[\w.-]*\.(amazonaws\.com|api\.aws)")
 _HINTS = {
     401: _SIGN_IN,
     403: _SIGN_IN,
@@ -58,13 +53,8 @@ class _Reply(msgspec.Struct):
     warnings: list[str] | None = None
 
 
-class TooManySamples(ClusterError):
-    """The server would answer for a shorter range."""
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, *_: object, **__: object) -> None:
-        """The credentials are for the URL that the user gave."""
+class QueryRefused(ClusterError):
+    """The server may answer for a shorter range. No field says whether a limit was the cause."""
 
 
 class Prometheus:
@@ -86,8 +76,8 @@ class Prometheus:
         """What its replies warned of. Thanos says so when a store did not answer."""
         self._matchers = _matchers(selector or "")
         self._headers = _headers(parts, token_file, tenant)
-        secure = [urllib.request.HTTPSHandler(context=_trusting(authority))] if authority else []
-        self._opener = urllib.request.build_opener(_NoRedirects, *secure)
+        self._tls = _trusting(authority)
+        self._proxy = Proxy(self.url)
 
     def select(self, metric: str, *matchers: str) -> str:
         labels = ",".join([*self._matchers, *matchers])
@@ -100,7 +90,7 @@ class Prometheus:
         return self._ask("query_range", query=query, start=start, end=end, step=step)
 
     def _ask(self, path: str, **parameters: object) -> list[Series]:
-        status, body = self._get(f"{self.url}/api/v1/{path}?{urlencode(parameters)}")
+        status, body = asyncio.run(self._get(f"{self.url}/api/v1/{path}?{urlencode(parameters)}"))
         try:
             reply = msgspec.json.decode(body, type=_Reply, strict=False)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -113,34 +103,35 @@ class Prometheus:
                 f"{self.url} did not answer as Prometheus does. Give the URL of its API, and not "
                 "that of Grafana or a sign-in page"
             )
-        said = reply.error or body[:200].decode(errors="replace").strip().partition("\n")[0]
+        said = reply.error or as_text(body[:200]).strip().partition("\n")[0]
         cause = f": {said[:300]}" if said and not said.startswith("<") else ""
         hint = "ebb follows no redirect: give the final URL" if status // 100 == 3 else None
         hint = _HINTS.get(status, hint)
-        if status in (401, 403) and _AMAZON.search(f"{self.url} {said}"):
+        is_amazon = _AMAZON.search(self.url) or "Missing Authentication Token" in said
+        if status in (401, 403) and is_amazon:
             hint = _SIGV4
-        failure = TooManySamples if _TOO_MANY.search(said) else ClusterError
+        failure = QueryRefused if status in (400, 422) else ClusterError
         raise failure(f"{self.url} answered {status}{cause}" + (f". {hint}" if hint else ""))
 
-    def _get(self, url: str) -> tuple[int, bytes]:
-        request = urllib.request.Request(url, headers=self._headers)
+    async def _get(self, url: str) -> tuple[int, bytes]:
+        """It follows no redirect, since the credentials are for the URL that the user gave."""
+        session = aiohttp.ClientSession(
+            connector=self._proxy.connector(), headers=self._headers, timeout=_TIMEOUT
+        )
+        request = session.get(url, ssl=self._tls, proxy=self._proxy.http_url, allow_redirects=False)
+        body = bytearray()
         try:
-            try:
-                response = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
-            except urllib.error.HTTPError as refusal:
-                response = refusal
-            with response:
-                body = response.read(_MAX_BYTES)
-                if len(body) == _MAX_BYTES:
-                    raise TooManySamples(f"{self.url} sent more than {_MAX_BYTES >> 20} MiB")
-                if response.length:
-                    raise http.client.IncompleteRead(body, response.length)
-                return response.status, body
-        except (OSError, UnicodeError, http.client.HTTPException) as error:
-            cause = error.reason if isinstance(error, urllib.error.URLError) else error
-            is_untrusted = isinstance(cause, ssl.SSLCertVerificationError)
-            hint = ". Name its authority with --prometheus-ca" * is_untrusted
-            raise ClusterError(f"cannot read from {self.url}: {cause}{hint}") from error
+            async with session, request as response:
+                async for chunk in response.content.iter_any():
+                    body += chunk
+                    if len(body) > _MAX_BYTES:
+                        raise QueryRefused(f"{self.url} sent more than {_MAX_BYTES >> 20} MiB")
+                return response.status, bytes(body)
+        except (*UNREACHABLE, UnicodeError) as error:
+            cause = why_unreachable(error)
+            if is_untrusted(error):
+                cause += ". Name its authority with --prometheus-ca"
+            raise ClusterError(f"cannot read from {self.url}: {cause}") from error
 
 
 def _parsed(url: str) -> SplitResult:
@@ -184,7 +175,7 @@ def _headers(url: SplitResult, token_file: Path | None, tenant: str | None) -> d
     return headers
 
 
-def _trusting(authority: Path) -> ssl.SSLContext:
+def _trusting(authority: Path | None) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=authority)
     except OSError as error:

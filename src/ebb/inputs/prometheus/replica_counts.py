@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ebb.errors import InputError
 from ebb.inputs.files.history.load import replica_count
 from ebb.inputs.files.history.names import named_by_labels
-from ebb.inputs.prometheus.client import Prometheus, Series, TooManySamples
+from ebb.inputs.prometheus.client import Prometheus, QueryRefused, Series
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason, listed
 from ebb.model.refs import Ref
@@ -52,7 +52,7 @@ def replica_counts(
 def _range(server: Prometheus, query: str, times: Sequence[float], step: float) -> list[Series]:
     try:
         return server.between(query, times[0], times[-1], step)
-    except TooManySamples:
+    except QueryRefused:
         if len(times) <= _FEWEST_POINTS:
             raise
     half = len(times) // 2

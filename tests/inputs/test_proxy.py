@@ -1,8 +1,7 @@
 import pytest
 
 from ebb.errors import InputError
-from ebb.kube.kubeconfig import Connection
-from ebb.kube.proxy import Proxy, proxy_from_environment
+from ebb.inputs.http import Proxy, proxy_from_environment
 
 PROXY = "http://proxy.invalid:3128"
 
@@ -52,11 +51,11 @@ def test_upper_case_wins_and_the_kubeconfig_wins_over_both(monkeypatch):
     assert proxy_from_environment("https://example.com") == "http://upper.invalid:1"
     assert proxy_from_environment("http://example.com") is None
     monkeypatch.setenv("NO_PROXY", "*")
-    assert Proxy(Connection("https://example.com", proxy=PROXY)).http_url == PROXY
+    assert Proxy("https://example.com", PROXY).http_url == PROXY
 
 
 @pytest.mark.parametrize("url", ["ftp://me:hunter2@a", "socks5://me:hunter2@a:x", "socks5://"])
 def test_a_bad_proxy_url_is_refused_without_its_password(url):
     with pytest.raises(InputError, match="the kubeconfig's proxy-url") as caught:
-        Proxy(Connection("https://example.com", proxy=url))
+        Proxy("https://example.com", url)
     assert "hunter2" not in str(caught.value)

@@ -1,6 +1,7 @@
-"""Which proxy leads to the API server, decided as kubectl decides it."""
+"""What the HTTP clients share: the proxy, chosen as kubectl does, and why a request failed."""
 
 import os
+import ssl
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import unquote, urlsplit
 
@@ -8,23 +9,41 @@ import aiohttp
 import aiohttp_socks
 
 from ebb.errors import InputError
-from ebb.kube.kubeconfig import Connection
 
 SOCKS_ERRORS = (
     aiohttp_socks.ProxyError,
     aiohttp_socks.ProxyConnectionError,
     aiohttp_socks.ProxyTimeoutError,
 )
+# EOFError: a SOCKS proxy has hung up during its handshake.
+UNREACHABLE = (aiohttp.ClientError, TimeoutError, EOFError, *SOCKS_ERRORS)
 _SOCKS = ("socks5", "socks5h")
 
 
-class Proxy:
-    """The way to one cluster: direct, or through an HTTP or SOCKS5 proxy."""
+def is_untrusted(error: Exception) -> bool:
+    return isinstance(error.__cause__, ssl.SSLCertVerificationError)
 
-    def __init__(self, connection: Connection) -> None:
-        url = connection.proxy or proxy_from_environment(connection.server)
+
+def why_unreachable(error: Exception) -> str:
+    if is_untrusted(error):
+        return f"its certificate is not trusted ({error.__cause__})"
+    if isinstance(error, SOCKS_ERRORS):
+        return f"the SOCKS proxy failed: {error}"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        refused = isinstance(error.os_error, ConnectionRefusedError)
+        return "connection refused" if refused else str(error.os_error) or "the connection was cut"
+    if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
+        return "the connection was cut"
+    return "no answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
+
+
+class Proxy:
+    """The way to one server: direct, or through an HTTP or SOCKS5 proxy."""
+
+    def __init__(self, server: str, stated: str | None = None) -> None:
+        url = stated or proxy_from_environment(server)
         # The URL is never quoted, since it may hold a password.
-        source = "the kubeconfig's proxy-url" if connection.proxy else "the environment's proxy"
+        source = "the kubeconfig's proxy-url" if stated else "the environment's proxy"
         try:
             self._address = address = urlsplit(url or "")
             self._port = address.port
