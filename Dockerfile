@@ -1,7 +1,7 @@
 ARG PYTHON_IMAGE=python:3.11-slim
 
 FROM ${PYTHON_IMAGE} AS build
-# What `ebb run` and `ebb cleanup` import. tests/cli/test_image.py checks both lists.
+# What `ebb run` and `ebb cleanup` import. tests/project/test_image.py checks both lists.
 ARG LIBRARIES="aiohttp aiohttp-socks aiolimiter charset-normalizer cryptography msgspec numpy prometheus-client pyyaml rich typer"
 ARG LEFT_OUT="ebb/sandbox ebb/simulation ebb/cli/html ebb/inputs/files/history ebb/inputs/files/scenarios"
 WORKDIR /source

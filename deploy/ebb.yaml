@@ -382,14 +382,14 @@ spec:
       expression: "'cluster-autoscaler.kubernetes.io/safe-to-evict'"
     - name: shelter
       expression: "'kube-ebb.io/sheltered-until'"
-    - name: loan
+    - name: surge
       expression: "'kube-ebb.io/loan'"
-    - name: loanMarks
+    - name: surgeMarks
       expression: "['karpenter.sh/do-not-disrupt', 'kubernetes.io/config.source']"
     - name: own
       expression: >-
         [variables.cost, 'kube-ebb.io/managed-cost', 'kube-ebb.io/victim-until', variables.optOut, variables.shelter,
-        variables.loan, 'kube-ebb.io/landing', 'kube-ebb.io/failed-moves', 'kube-ebb.io/held'] + variables.loanMarks
+        variables.surge, 'kube-ebb.io/landing', 'kube-ebb.io/failed-moves', 'kube-ebb.io/held'] + variables.surgeMarks
     - name: gatesAfter
       expression: object.spec.?schedulingGates.orValue([])
     - name: controllersAfter
@@ -402,14 +402,14 @@ spec:
       expression: oldObject.metadata.?ownerReferences.orValue([]).filter(it, it.?controller.orValue(false))
     - name: othersBefore
       expression: oldObject.metadata.?ownerReferences.orValue([]).filter(it, !it.?controller.orValue(false))
-    - name: lends
+    - name: detaches
       expression: "false"
-    - name: givesBack
+    - name: rollsBack
       expression: >-
-        !(variables.loan in variables.after) && variables.controllersBefore.all(old, old.kind == 'Deployment') &&
+        !(variables.surge in variables.after) && variables.controllersBefore.all(old, old.kind == 'Deployment') &&
         variables.controllersAfter.exists(new, new.apiVersion == 'apps/v1' && new.kind == 'ReplicaSet' &&
-        (['"replicaSet":"' + new.name + '"', '"uid":"' + new.uid + '"'].all(part, variables.before[?variables.loan].orValue('').contains(part)) ||
-        variables.loan in variables.before && variables.controllersBefore.exists(old,
+        (['"replicaSet":"' + new.name + '"', '"uid":"' + new.uid + '"'].all(part, variables.before[?variables.surge].orValue('').contains(part)) ||
+        variables.surge in variables.before && variables.controllersBefore.exists(old,
         new.name == old.name + '-' + object.metadata.?labels[?'pod-template-hash'].orValue(''))))
   validations:
     - message: ebb may change no label or finalizer
@@ -423,17 +423,17 @@ spec:
     - message: ebb may change an owner only to give a lent pod back
       expression: >-
         variables.othersBefore == variables.othersAfter &&
-        (variables.controllersBefore == variables.controllersAfter || variables.lends || variables.givesBack)
+        (variables.controllersBefore == variables.controllersAfter || variables.detaches || variables.rollsBack)
     - message: ebb may record a loan only as it makes one
       expression: >-
-        !(variables.loan in variables.after) ||
-        variables.before[?variables.loan] == variables.after[?variables.loan] || variables.lends
+        !(variables.surge in variables.after) ||
+        variables.before[?variables.surge] == variables.after[?variables.surge] || variables.detaches
     - message: ebb may mark a pod for an autoscaler only for the time of its loan
       expression: >-
-        variables.loanMarks.all(key, variables.before[?key] == variables.after[?key] ||
-        (key in variables.before ? !(key in variables.after) && !(variables.loan in variables.after) &&
-        variables.before[?variables.loan].orValue('').contains('"' + key + '":"' + variables.before[key] + '"') :
-        variables.lends && variables.after[key].matches('^([0-9]+s|kube-ebb)$')))
+        variables.surgeMarks.all(key, variables.before[?key] == variables.after[?key] ||
+        (key in variables.before ? !(key in variables.after) && !(variables.surge in variables.after) &&
+        variables.before[?variables.surge].orValue('').contains('"' + key + '":"' + variables.before[key] + '"') :
+        variables.detaches && variables.after[key].matches('^([0-9]+s|kube-ebb)$')))
     - message: ebb may change nothing in a pod's spec but lift its own gate
       expression: >-
         object.spec == oldObject.spec ||

@@ -101,7 +101,7 @@ async def controller_context(client, settings=None, **options):
     """With its cache in sync and following. No reconciler runs until the test starts it."""
     settings = settings or Settings()
     config = Config(settings, b.chooser_factory(settings), DEFAULT_SCHEDULERS)
-    context = ControllerContext.assemble(client, ControllerOptions(config, None, **options))
+    context = ControllerContext(client, ControllerOptions(config, None, **options))
     await context.cache.sync()
     async with in_background(context.cache.follow()):
         yield context

@@ -43,9 +43,9 @@ rbac:
   taint: false
   evict: false
   # With the OwnerReferencesPermissionEnforcement admission plugin, as on OpenShift, only those who may
-  # delete a pod may lend it. ebb deletes none, and its admission policy refuses that.
+  # delete a pod may detach it. ebb deletes none, and its admission policy refuses that.
   deletePods: false
-# ValidatingAdmissionPolicies that confine ebb's writes to its own annotations, loans, gates, taints and webhooks.
+# ValidatingAdmissionPolicies that confine ebb's writes to its own annotations, surge moves, gates, taints and webhooks.
 admissionPolicies: true
 
 webhook:

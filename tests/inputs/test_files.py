@@ -140,6 +140,8 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(
 )
 BROKEN = {
     "cut short": (JSON[:-40], "the JSON is cut short"),
+    "cut in a string": (JSON[: JSON.index('"items"') + 3], "the JSON is cut short"),
+    "a broken second document": ('{"kind": "List"}\n{"kind" "List"}', "line 2: JSON is malformed"),
     "a stray character": (JSON.replace('"items"', "@items"), "line 4: JSON is malformed"),
     "bad YAML": ("kind: Pod\n  name: [", "line 2: not valid YAML"),
     "a wrong type": (

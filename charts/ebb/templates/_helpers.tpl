@@ -47,7 +47,7 @@ labels:
 {{ if or (include "ebb.mayTaint" .) (and .Values.admissionPolicies (not .Values.dryRun)) }}yes{{ end }}
 {{- end }}
 
-{{- define "ebb.mayLend" -}}
+{{- define "ebb.maySurge" -}}
 {{ if and (or .Values.consolidate .Values.rebalance .Values.evacuate) (not .Values.dryRun) }}yes{{ end }}
 {{- end }}
 
@@ -55,7 +55,7 @@ labels:
 {{ if and .Values.evacuate (not .Values.dryRun) }}yes{{ end }}
 {{- end }}
 
-{{- define "ebb.mayLand" -}}
+{{- define "ebb.mayNominate" -}}
 {{ if and .Values.land (not .Values.dryRun) }}yes{{ end }}
 {{- end }}
 

@@ -31,9 +31,9 @@
   expression: object.metadata.?annotations.orValue({})
 {{- end }}
 
-{{/* Takes a list: before or after, and an owner reference. CEL cannot parse the loan's JSON. */}}
-{{- define "ebb.policy.loanNames" -}}
-['"replicaSet":"' + {{ last . }}.name + '"', '"uid":"' + {{ last . }}.uid + '"'].all(part, variables.{{ first . }}[?variables.loan].orValue('').contains(part))
+{{/* Takes a list: before or after, and an owner reference. CEL cannot parse the annotation's JSON. */}}
+{{- define "ebb.policy.surgeNames" -}}
+['"replicaSet":"' + {{ last . }}.name + '"', '"uid":"' + {{ last . }}.uid + '"'].all(part, variables.{{ first . }}[?variables.surge].orValue('').contains(part))
 {{- end }}
 
 {{- define "ebb.policy.pods" }}
@@ -48,14 +48,14 @@ variables:
     expression: "'cluster-autoscaler.kubernetes.io/safe-to-evict'"
   - name: shelter
     expression: "'kube-ebb.io/sheltered-until'"
-  - name: loan
+  - name: surge
     expression: "'kube-ebb.io/loan'"
-  - name: loanMarks
+  - name: surgeMarks
     expression: "['karpenter.sh/do-not-disrupt', 'kubernetes.io/config.source']"
   - name: own
     expression: >-
       [variables.cost, 'kube-ebb.io/managed-cost', 'kube-ebb.io/victim-until', variables.optOut, variables.shelter,
-      variables.loan, 'kube-ebb.io/landing', 'kube-ebb.io/failed-moves', 'kube-ebb.io/held'] + variables.loanMarks
+      variables.surge, 'kube-ebb.io/landing', 'kube-ebb.io/failed-moves', 'kube-ebb.io/held'] + variables.surgeMarks
   {{- range $when, $object := dict "Before" "oldObject" "After" "object" }}
   - name: gates{{ $when }}
     expression: {{ $object }}.spec.?schedulingGates.orValue([])
@@ -65,39 +65,39 @@ variables:
     expression: {{ $object }}.metadata.?ownerReferences.orValue([]).filter(it, !it.?controller.orValue(false))
   {{- end }}
   {{- /* A policy cannot read the ReplicaSet, but a Deployment names it after itself and the hash. */}}
-  - name: lends
-    {{- if include "ebb.mayLend" . }}
+  - name: detaches
+    {{- if include "ebb.maySurge" . }}
     expression: >-
       variables.controllersBefore.exists(old, old.apiVersion == 'apps/v1' && old.kind == 'ReplicaSet' &&
-      {{ include "ebb.policy.loanNames" (list "after" "old") }} &&
+      {{ include "ebb.policy.surgeNames" (list "after" "old") }} &&
       variables.controllersAfter.exists(new, new.apiVersion == 'apps/v1' && new.kind == 'Deployment' &&
       old.name == new.name + '-' + object.metadata.?labels[?'pod-template-hash'].orValue('')))
     {{- else }}
     expression: "false"
     {{- end }}
-  - name: givesBack
+  - name: rollsBack
     expression: >-
-      !(variables.loan in variables.after) && variables.controllersBefore.all(old, old.kind == 'Deployment') &&
+      !(variables.surge in variables.after) && variables.controllersBefore.all(old, old.kind == 'Deployment') &&
       variables.controllersAfter.exists(new, new.apiVersion == 'apps/v1' && new.kind == 'ReplicaSet' &&
-      ({{ include "ebb.policy.loanNames" (list "before" "new") }} ||
-      variables.loan in variables.before && variables.controllersBefore.exists(old,
+      ({{ include "ebb.policy.surgeNames" (list "before" "new") }} ||
+      variables.surge in variables.before && variables.controllersBefore.exists(old,
       new.name == old.name + '-' + object.metadata.?labels[?'pod-template-hash'].orValue(''))))
 validations:
   {{- include "ebb.policy.unchanged" . | trim | nindent 2 }}
-  - message: ebb may change an owner only {{ if include "ebb.mayLend" . }}to lend a pod to its Deployment, or {{ end }}to give a lent pod back
+  - message: ebb may change an owner only {{ if include "ebb.maySurge" . }}to lend a pod to its Deployment, or {{ end }}to give a lent pod back
     expression: >-
       variables.othersBefore == variables.othersAfter &&
-      (variables.controllersBefore == variables.controllersAfter || variables.lends || variables.givesBack)
+      (variables.controllersBefore == variables.controllersAfter || variables.detaches || variables.rollsBack)
   - message: ebb may record a loan only as it makes one
     expression: >-
-      !(variables.loan in variables.after) ||
-      variables.before[?variables.loan] == variables.after[?variables.loan] || variables.lends
+      !(variables.surge in variables.after) ||
+      variables.before[?variables.surge] == variables.after[?variables.surge] || variables.detaches
   - message: ebb may mark a pod for an autoscaler only for the time of its loan
     expression: >-
-      variables.loanMarks.all(key, variables.before[?key] == variables.after[?key] ||
-      (key in variables.before ? !(key in variables.after) && !(variables.loan in variables.after) &&
-      variables.before[?variables.loan].orValue('').contains('"' + key + '":"' + variables.before[key] + '"') :
-      variables.lends && variables.after[key].matches('^([0-9]+s|kube-ebb)$')))
+      variables.surgeMarks.all(key, variables.before[?key] == variables.after[?key] ||
+      (key in variables.before ? !(key in variables.after) && !(variables.surge in variables.after) &&
+      variables.before[?variables.surge].orValue('').contains('"' + key + '":"' + variables.before[key] + '"') :
+      variables.detaches && variables.after[key].matches('^([0-9]+s|kube-ebb)$')))
   - message: ebb may change nothing in a pod's spec but lift its own gate
     expression: >-
       object.spec == oldObject.spec ||
@@ -205,7 +205,7 @@ validations:
       rule.apiGroups == [''] && rule.resources == ['pods/eviction'] ||
       {{- end }}
       rule.apiGroups == ['apps'] && rule.resources.all(it, it in ['replicasets', 'replicasets/scale'])))
-  {{- if include "ebb.mayLand" . }}
+  {{- if include "ebb.mayNominate" . }}
   - message: ebb's mutating webhook may hear only of new pods
     expression: >-
       !variables.mutates || variables.hooks.all(hook, hook.?rules.orValue([]).all(rule,
@@ -237,7 +237,7 @@ validations:
 
 {{- if .Values.admissionPolicies }}
 {{- $kinds := list "pods" "state" }}
-{{- if include "ebb.mayLand" . }}{{ $kinds = append $kinds "pod-status" }}{{ end }}
+{{- if include "ebb.mayNominate" . }}{{ $kinds = append $kinds "pod-status" }}{{ end }}
 {{- if .Values.rbac.deletePods }}{{ $kinds = append $kinds "pod-deletion" }}{{ end }}
 {{- if include "ebb.mayChangeNodes" . }}{{ $kinds = append $kinds "nodes" }}{{ end }}
 {{- if include "ebb.hasWebhook" . }}{{ $kinds = append $kinds "webhook" }}{{ end }}

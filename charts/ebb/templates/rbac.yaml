@@ -49,7 +49,7 @@
 {{- end }}
 {{- end }}
 
-{{/* What OwnerReferencesPermissionEnforcement asks of whoever gives a lent pod back. */}}
+{{/* What OwnerReferencesPermissionEnforcement asks of whoever rolls back a surge move. */}}
 {{- define "ebb.rules.owners" }}
 - apiGroups: [apps]
   resources: [replicasets/finalizers]
@@ -133,7 +133,7 @@ metadata:
 {{- $parts := list "read" "steer" }}
 {{- if include "ebb.mayChangeNodes" . }}{{ $parts = append $parts "taint" }}{{ end }}
 {{- if or (include "ebb.mayEvict" .) (include "ebb.mayEvacuate" .) }}{{ $parts = append $parts "evict" }}{{ end }}
-{{- if include "ebb.mayLand" . }}{{ $parts = append $parts "land" }}{{ end }}
+{{- if include "ebb.mayNominate" . }}{{ $parts = append $parts "land" }}{{ end }}
 {{- range $part := $parts }}
 {{- with include (print "ebb.rules." $part) $ }}
 {{- include "ebb.grant" (dict "root" $ "name" (print "kube-ebb-" $part) "rules" .) }}

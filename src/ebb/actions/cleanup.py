@@ -8,8 +8,7 @@ from itertools import product
 
 from ebb.actions.disruption.mover import Mover, by_replica_set
 from ebb.actions.disruption.recovery import CUT_SHORT, DrainInProgress, acquire_lease
-from ebb.actions.writers import nominations as landing
-from ebb.actions.writers import registration
+from ebb.actions.writers import nominations, registration
 from ebb.actions.writers.deletion_costs import CostWriter, CostWrites
 from ebb.actions.writers.nodes import change_node
 from ebb.actions.writers.pod_metadata import change_mark
@@ -80,8 +79,11 @@ class Cleanup:
         """With a namespace, only the pods in it. One part's failure does not stop the others."""
         cache = Cache(self.client, [POD], [DEPLOYMENT, REPLICA_SET], namespace or "")
         await cache.sync()
-        parts: list[Callable[[], Awaitable[None]]] = [partial(self._moves, cache)]
-        for part in parts if namespace else [self._webhook, *parts, self._nodes, self._objects]:
+        moves = partial(self._moves, cache)
+        parts: list[Callable[[], Awaitable[None]]] = [moves]
+        if not namespace:
+            parts = [self._webhook, moves, self._nodes, self._objects]
+        for part in parts:
             try:
                 await part()
             except EbbError as error:
@@ -94,7 +96,7 @@ class Cleanup:
             if not self.dry_run:
                 await registration.unregister(self.client, registered)
             self.webhooks.append(registration.NAME)
-        if registered := await landing.find_own(self.client):
+        if registered := await nominations.find_own(self.client):
             if not self.dry_run:
                 await registration.unregister(self.client, registered, MUTATING_WEBHOOKS)
             self.webhooks.append(f"{registration.NAME} (mutating)")
@@ -168,7 +170,7 @@ class Cleanup:
             await all_of(map(end_in_turn, by_replica_set(marked[SURGE].values())))
             for pod in list(marked[NOMINATION].values()):
                 with self._noting_failure(pod):
-                    await landing.release(self.client, pod, None)
+                    await nominations.release(self.client, pod, None)
             for mark in (HOLD, FAILED_MOVES):
                 for pod in list(marked[mark].values()):
                     with self._noting_failure(pod):

@@ -72,8 +72,8 @@ def proxy_from_environment(server: str) -> str | None:
     """aiohttp's own lookup knows no CIDRs, and would send credentials from ~/.netrc."""
     address = urlsplit(server)
     host, url = address.hostname or "", _variable(f"{address.scheme}_proxy")
-    is_local = host == "localhost" or ((own := _ip(host)) is not None and own.is_loopback)
-    if not url or is_local:
+    ip = _ip(host)
+    if not url or host == "localhost" or (ip and ip.is_loopback):
         return None
     port = str(address.port or (443 if address.scheme == "https" else 80))
     entries = _variable("no_proxy").lower().split(",")

@@ -163,7 +163,8 @@ class _Feed:
         except Undecodable as error:
             self._cache.undecodable += 1
             log.warning("ignoring an object that cannot be read", extra={"cause": str(error)})
-            self._cache.unreadable.add(ref := ref_of(self._resource, item))
+            ref = ref_of(self._resource, item)
+            self._cache.unreadable.add(ref)
             return ref, None
         if self._cache.unreadable:
             self._cache.unreadable.discard(new.ref)

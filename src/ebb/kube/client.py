@@ -173,13 +173,17 @@ class Client:
         return list(listed.get("items") or ())
 
     async def apply(
-        self, resource: Resource, body: dict[str, Any], manager: str = "ebb", force: bool = True
+        self,
+        resource: Resource,
+        body: dict[str, Any],
+        field_manager: str = "ebb",
+        force: bool = True,
     ) -> Any:
         """Server-side apply, which RBAC can confine to one name even where it creates."""
         metadata = body["metadata"]
         path = resource.path(metadata.get("namespace", ""), metadata["name"])
         whole = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
-        query = {"fieldManager": manager, "force": str(force).lower()}
+        query = {"fieldManager": field_manager, "force": str(force).lower()}
         return self._decode(await self.request("PATCH", path, whole, _APPLY, query), Any)
 
     async def delete(self, path: str, **preconditions: str) -> bool:
@@ -193,9 +197,9 @@ class Client:
     async def create(self, path: str, body: object) -> Any:
         return self._decode(await self.request("POST", path, body), Any)
 
-    async def warnings_of_dry_run(self, path: str, body: object, manager: str) -> list[str]:
+    async def warnings_of_dry_run(self, path: str, body: object, field_manager: str) -> list[str]:
         """What admission would say to this update. Nothing is stored."""
-        query = {"dryRun": "All", "fieldManager": manager}
+        query = {"dryRun": "All", "fieldManager": field_manager}
         async with self._open("PUT", path, body, "application/json", query, _REQUEST) as response:
             return response.headers.getall("Warning", [])
 

@@ -45,7 +45,7 @@ class _Items:
 async def snapshot_items(
     connection: Connection, progress: Progress
 ) -> tuple[Header, list[bytes], list[Pod]]:
-    """Its header, the objects, and the pods among them that are lent."""
+    """Its header, the objects, and the pods among them that are detached."""
     progress("Reading the cluster", 0, 0)
     sinks = {resource: _Items(resource) for resource in EVERYTHING}
     async with connected(connection) as client:

@@ -1,11 +1,11 @@
 """Lets a worker thread stand aside while the event loop has work, since only one can run."""
 
 import asyncio
-import contextlib
 import selectors
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from concurrent.futures import Future
+from typing import TypeVar
 
 # So that a loop that is never idle slows a worker, and does not stop it.
 _LONGEST_WAIT_SECONDS = 0.005
@@ -40,21 +40,15 @@ T = TypeVar("T")
 
 async def in_worker(work: Callable[[], T]) -> T:
     """In a thread that nothing waits for at exit, so that Ctrl-C never has to sit out a plan."""
-    loop = asyncio.get_running_loop()
-    outcome: asyncio.Future[T] = loop.create_future()
-
-    def settle(setter: Callable[[Any], None], value: object) -> None:
-        if not outcome.done():
-            setter(value)
+    outcome: Future[T] = Future()
+    # Once it runs, a cancellation leaves it alone.
+    outcome.set_running_or_notify_cancel()
 
     def run() -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has closed
-            try:
-                result = work()
-            except Exception as error:
-                loop.call_soon_threadsafe(settle, outcome.set_exception, error)
-            else:
-                loop.call_soon_threadsafe(settle, outcome.set_result, result)
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    return await outcome
+    return await asyncio.wrap_future(outcome)

@@ -55,7 +55,7 @@ class NodeAutoscaler(StrEnum):
 
 
 class AutoscalerSettings(Section, frozen=True):
-    """The `nodes.manager` section. What is left out follows each node's own manager."""
+    """The `nodes.manager` section. What is left out follows each node's own autoscaler."""
 
     name: NodeAutoscaler | None = None
     skip_nodes_with_empty_dir: bool | None = None

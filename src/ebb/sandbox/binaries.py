@@ -11,7 +11,7 @@ from ebb.errors import ClusterError, InputError
 KUBERNETES_VERSION = "1.34.3"
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
-Progress = Callable[[int, int], None]
+FetchProgress = Callable[[int, int], None]
 """Bytes fetched, and bytes in all."""
 
 _OR_NAME_A_FOLDER = f"or name a folder that holds {', '.join(PROGRAMS)} with --binaries"
@@ -25,7 +25,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ebb"
 
 
-async def find_binaries(named: Path | None, progress: Progress = lambda *_: None) -> Path:
+async def find_binaries(named: Path | None, progress: FetchProgress = lambda *_: None) -> Path:
     if named:
         for folder in (named, named / "bin"):
             if not _missing(folder):
@@ -42,7 +42,7 @@ def _missing(folder: Path, programs: Sequence[str] = PROGRAMS) -> list[str]:
 
 
 async def fetch(
-    prefix: Path, packages: Sequence[str], programs: Sequence[str], progress: Progress
+    prefix: Path, packages: Sequence[str], programs: Sequence[str], progress: FetchProgress
 ) -> None:
     try:
         import rattler

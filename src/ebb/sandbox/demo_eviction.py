@@ -1,10 +1,10 @@
-"""The demo's single replica under a budget, evicted as kubectl drain would."""
+"""The demo's single replica under a PDB, evicted as kubectl drain would."""
 
 import asyncio
 from typing import NamedTuple
 
 from ebb.actions.writers.nodes import cordon
-from ebb.inputs.decoding.resources import BUDGET, DEPLOYMENT, NEEDED_TO_STEER, POD
+from ebb.inputs.decoding.resources import DEPLOYMENT, NEEDED_TO_STEER, PDB, POD
 from ebb.kube.cache import Cache
 from ebb.kube.client import ApiError, Client
 from ebb.kube.tasks import in_background
@@ -34,7 +34,7 @@ async def evict_single_replica(client: Client) -> EvictionOutcome:
         return [pod for pod in own if pod.ready and pod.active]
 
     async def is_protected() -> bool:
-        pdb = await client.get(BUDGET.path(_NAMESPACE, _NAME))
+        pdb = await client.get(PDB.path(_NAMESPACE, _NAME))
         return bool(ready() and pdb["status"]["currentHealthy"])
 
     async with in_background(cache.follow()):
@@ -64,7 +64,7 @@ async def _create_workload(client: Client) -> None:
     template = {"metadata": {"labels": _LABELS}, "spec": {"containers": [container]}}
     for resource, spec in (
         (DEPLOYMENT, {"replicas": 1, "template": template}),
-        (BUDGET, {"minAvailable": 1}),
+        (PDB, {"minAvailable": 1}),
     ):
         selecting = {**spec, "selector": {"matchLabels": _LABELS}}
         manifest = {"metadata": {"name": _NAME}, "spec": selecting}

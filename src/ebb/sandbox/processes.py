@@ -22,9 +22,9 @@ _GO_TUNING = ("GOGC", "GOMAXPROCS")
 def free_ports(count: int) -> list[int]:
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
-        for other in sockets:
-            other.bind((LOOPBACK, 0))
-        return [socket.getsockname()[1] for socket in sockets]
+        for listener in sockets:
+            listener.bind((LOOPBACK, 0))
+        return [listener.getsockname()[1] for listener in sockets]
 
 
 class Processes:

@@ -22,7 +22,7 @@ from ebb.moves.view import ClusterView
 from ebb.status import setting_warnings
 from ebb.status.holds import holds_on
 from ebb.status.install import Install
-from ebb.status.replicas import Replica, Setup, fresh_records, replicas_of, setup_of
+from ebb.status.replicas import ControllerSetup, Replica, fresh_records, replicas_of, setup_of
 
 _FAILURES_THAT_COUNT, _FAILURES_LAST_SECONDS = 3, 3600
 
@@ -57,7 +57,7 @@ class MoveInFlight(NamedTuple):
 
 
 @dataclass
-class Status:
+class Diagnosis:
     """The answer of `ebb status`."""
 
     is_installed: bool = False
@@ -66,7 +66,7 @@ class Status:
     problems: list[Reason] = field(default_factory=list)
     warnings: list[Reason] = field(default_factory=list)
     namespace: str | None = None
-    setup: Setup | None = None
+    setup: ControllerSetup | None = None
     replicas: list[Replica] = field(default_factory=list)
     reach: Reach | None = None
     opted_in: list[Ref] = field(default_factory=list)
@@ -83,9 +83,9 @@ class Status:
     done: Record | None = None
 
 
-def diagnose(install: Install, now: float, settings: Settings) -> Status:
+def diagnose(install: Install, now: float, settings: Settings) -> Diagnosis:
     if not install.exists:
-        return Status(warnings=list(detached_pod_warnings(install.cluster)))
+        return Diagnosis(warnings=list(detached_pod_warnings(install.cluster)))
     cluster, setup = install.cluster, setup_of(install, now)
     scope = Scope.of_controller(setup.has("--all-workloads"), install.left_out)
     view = ClusterView(cluster, now, settings, run=RunState.of_loops(scope))
@@ -96,7 +96,7 @@ def diagnose(install: Install, now: float, settings: Settings) -> Status:
     ]
     replicas = replicas_of(install, now)
     is_running = _is_running(install, setup, replicas)
-    status = Status(
+    status = Diagnosis(
         is_installed=True,
         namespace=install.namespace,
         setup=setup,
@@ -140,7 +140,7 @@ def _movable_and_stateful(view: ClusterView) -> tuple[list[Ref], list[Ref]]:
     return sorted(movable - stateful), sorted(stateful)
 
 
-def _is_running(install: Install, setup: Setup, replicas: list[Replica]) -> bool | None:
+def _is_running(install: Install, setup: ControllerSetup, replicas: list[Replica]) -> bool | None:
     if install.leader or install.answer:
         return True
     if setup.has("--dry-run") or setup.has("--no-leader-elect"):
@@ -166,7 +166,7 @@ def _reach(install: Install) -> Reach:
 
 
 def _problems(
-    install: Install, now: float, status: Status, setup: Setup, is_running: bool | None
+    install: Install, now: float, status: Diagnosis, setup: ControllerSetup, is_running: bool | None
 ) -> Iterator[Reason]:
     own = fresh_records(install, now).get(install.leader or "")
     speaker = install.answer or (own if setup.mode == "standing" else None)
@@ -199,7 +199,9 @@ def _problems(
         yield Reason(Code.NOT_OPTED_IN, message)
 
 
-def _own_warnings(install: Install, now: float, status: Status, setup: Setup) -> Iterator[Reason]:
+def _own_warnings(
+    install: Install, now: float, status: Diagnosis, setup: ControllerSetup
+) -> Iterator[Reason]:
     if not (install.leader or setup.has("--dry-run") or setup.has("--no-leader-elect")):
         message = "no replica leads, so the ebbing set is not kept and marks do not expire"
         yield Reason(Code.NO_LEADER, message)
@@ -221,7 +223,7 @@ def _overdue_warnings(moves: list[MoveInFlight]) -> Iterator[Reason]:
         yield Reason(Code.MOVE_OVERDUE, message, tuple(f"Pod/{pod}" for pod in pods))
 
 
-def _ebbing(install: Install, view: ClusterView, setup: Setup) -> Iterator[EbbingNode]:
+def _ebbing(install: Install, view: ClusterView, setup: ControllerSetup) -> Iterator[EbbingNode]:
     cluster = install.cluster
     events = install.events if setup.has("--consolidate") else None
     said = {

@@ -31,7 +31,8 @@ async def probe(client: Client, replica_sets: Iterable[Workload]) -> ProbeAnswer
                 if found := _ANSWER.search(" ".join(warnings)):
                     flags = tuple(filter(None, found[3].split(",")))
                     return ProbeAnswer(found[1], found[2] == "True", flags)
-                if (silences := silences + 1) == _SILENCES:
+                silences += 1
+                if silences == _SILENCES:
                     return None
         except ApiError as error:
             why = f"a dry run needs get and update on replicasets/scale: {error}"

@@ -21,7 +21,7 @@ class Replica(NamedTuple):
     restarts: int | None = None
 
 
-class Setup(NamedTuple):
+class ControllerSetup(NamedTuple):
     """How ebb runs. None is not known."""
 
     mode: str | None
@@ -42,22 +42,22 @@ def fresh_records(install: Install, now: float) -> dict[str, ReplicaRecord]:
     }
 
 
-def setup_of(install: Install, now: float) -> Setup:
+def setup_of(install: Install, now: float) -> ControllerSetup:
     """What a running replica says counts before what its Deployment says."""
     records, answer = fresh_records(install, now), install.answer
     stated = _stated_setup(install)
     if answer:
         own = records.get(answer.replica)
-        return Setup("admission", answer.flags, own.version if own else stated.version)
+        return ControllerSetup("admission", answer.flags, own.version if own else stated.version)
     if own := records.get(install.leader or next(iter(records), "")):
-        return Setup(own.mode, own.flags, own.version)
+        return ControllerSetup(own.mode, own.flags, own.version)
     return stated
 
 
-def _stated_setup(install: Install) -> Setup:
+def _stated_setup(install: Install) -> ControllerSetup:
     if not (deployment := install.deployment):
         mode = "admission" if install.webhook else "standing" if install.leader else None
-        return Setup(mode, None, None)
+        return ControllerSetup(mode, None, None)
     words = arguments_of(deployment) + [
         "--" + variable["name"].removeprefix("EBB_").lower().replace("_", "-")
         for container in deployment["spec"]["template"]["spec"]["containers"]
@@ -65,7 +65,7 @@ def _stated_setup(install: Install) -> Setup:
         if variable["name"].startswith("EBB_") and variable.get("value", "").lower() in _TRUE
     ]
     has_address = any(word.startswith(("--webhook-service", "--webhook-url")) for word in words)
-    return Setup(
+    return ControllerSetup(
         "admission" if has_address and "--mode=standing" not in words else "standing",
         tuple(flag for flag in SWITCHES if flag in words),
         deployment["metadata"].get("labels", {}).get("app.kubernetes.io/version"),

@@ -38,7 +38,7 @@ from ebb.scheduling.incoming_pod import incoming_pod_for
 from ebb.scheduling.layout import Layout
 
 STATUS_SECONDS = 0.5
-"""For a budget's status to follow the replacements that have turned Ready."""
+"""For a PDB's status to follow the replacements that have turned Ready."""
 _DECIDING_SECONDS = 30
 _PAUSE_SECONDS = 1
 # An admission webhook refuses with 400 or 403, and an admission policy with 422.
@@ -117,7 +117,7 @@ class Executor:
         self.surges = RunSurges(client, cache, mover, self._replacements, self.result, hooks.say)
 
     async def run(self, method: Method) -> None:
-        """However it ends, it leaves no pod lent, and removes the taints that are not kept."""
+        """However it ends, it leaves no pod detached, and removes the taints that are not kept."""
         patience = on_outage.set(self.waiter.note_outage)
         try:
             async with (
@@ -306,7 +306,8 @@ class Executor:
             workload = workload_of(self.cluster, move.pod)
             surge_refused = {*self._run.surge_refused, workload}
             self._run = dataclasses.replace(self._run, surge_refused=surge_refused)
-            self.result.warnings.append(warning := cannot_surge_warning(str(error), workload))
+            warning = cannot_surge_warning(str(error), workload)
+            self.result.warnings.append(warning)
             self.say(f"warning: {warning.message}")
             return None
 
@@ -363,7 +364,7 @@ class Executor:
             await evict(self.client, pod, self._grace_seconds)
         except ClusterError as error:
             if is_outage(error):
-                # The pod may no longer be spare when the server is back, so this is decided again.
+                # The pod may be needed by the time the server is back, so this is decided again.
                 first = self._failing_since.setdefault(pod.uid, self.clock.monotonic())
                 self._pod_retry_at[pod.uid] = self.clock.monotonic() + _PAUSE_SECONDS
                 self.waiter.note_outage(error, self.clock.monotonic() - first)

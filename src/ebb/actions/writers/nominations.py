@@ -1,4 +1,4 @@
-"""Landing: the mutating webhook gates a replacement, which is then nominated and let go.
+"""Nomination: the mutating webhook gates a replacement, which is then nominated and let go.
 
 The webhook's registration names the ReplicaSets with a move in flight, so that the API server
 calls it for no other pod.
@@ -112,7 +112,7 @@ async def clear_nomination(client: Client, pod: Pod) -> None:
 
 
 async def find_own(client: Client) -> dict[str, Any] | None:
-    """An install that has never used landing may lack the right to look."""
+    """An install that has never nominated may lack the right to look."""
     try:
         found = await registration.find(client, MUTATING_WEBHOOKS)
     except Forbidden:

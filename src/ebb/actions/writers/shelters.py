@@ -24,5 +24,6 @@ def _change(stated: dict[str, str], until: float | None) -> dict[str, str | None
         return {SAFE_TO_EVICT: "false", SHELTERED_UNTIL: format_time(until)} if is_free else {}
     if SHELTERED_UNTIL not in stated:
         return {}
-    is_ours = stated.get(SAFE_TO_EVICT) == "false"
-    return dict.fromkeys([SHELTERED_UNTIL, *[SAFE_TO_EVICT] * is_ours])
+    if stated.get(SAFE_TO_EVICT) == "false":
+        return {SHELTERED_UNTIL: None, SAFE_TO_EVICT: None}
+    return {SHELTERED_UNTIL: None}

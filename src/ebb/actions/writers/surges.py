@@ -1,4 +1,4 @@
-"""Lends a pod to its Deployment, and gives it back. No replica count changes."""
+"""Detaches a pod from its ReplicaSet, and rolls that back. No replica count changes."""
 
 from msgspec.structs import replace
 
@@ -28,7 +28,7 @@ async def detach(
     def change(metadata: Metadata) -> Metadata | None:
         nonlocal was_stored
         notes, now = metadata.get("annotations", {}), client.clock.now()
-        # An annotation that the pod has already is someone else's, and must stay after the loan.
+        # An annotation that the pod has already is someone else's, and must stay after the move.
         marks = {key: value for key, value in surge.marks.items() if key not in notes}
         text = replace(surge, marks=marks).text
         # The answer to an earlier try may have been lost.
@@ -56,7 +56,7 @@ async def roll_back(
 ) -> bool:
     """The ReplicaSet then has a pod too many, and deletes an unready one or else the `victim`.
 
-    The `replica_set` is for a loan that cannot be read.
+    The `replica_set` is for a surge annotation that cannot be read.
     """
     # An unready replacement is marked too, since it may turn Ready in between.
     if victim and victim.node_name:

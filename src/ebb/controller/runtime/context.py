@@ -1,8 +1,5 @@
 """What both modes work with."""
 
-from dataclasses import dataclass, field
-from typing import Self
-
 from ebb.actions.gathering import Gatherer
 from ebb.actions.writers.deletion_costs import CostWriter
 from ebb.clock import Clock
@@ -21,22 +18,31 @@ from ebb.model.objects import Workload
 from ebb.moves.scope import Scope
 
 
-@dataclass(frozen=True)
 class ControllerContext:
     """The client, cache and telemetry that the webhook and the reconcilers share."""
 
-    client: Client
-    options: ControllerOptions
-    cache: Cache
-    scope: Scope
-    writer: CostWriter
-    events: Events
-    metrics: Metrics
-    reporter: Reporter
-    scale_downs: ScaleDownTracker
-    conflicts: CostConflicts
-    gatherer: Gatherer
-    identity: str = field(default_factory=new_identity)
+    def __init__(self, client: Client, options: ControllerOptions) -> None:
+        config, settings = options.config, options.config.settings
+        self.client = client
+        self.options = options
+        self.identity = new_identity()
+        self.scope = Scope.of_controller(options.all_workloads, _own_namespaces(client, options))
+        if options.reads_everything:
+            cache = Cache(client, BUILT_IN, OPTIONAL)
+            cache.cluster.is_whole = True
+        else:
+            cache = Cache(client, NEEDED_TO_STEER, HELPS_TO_STEER)
+        cache.all_annotations = config.all_annotations
+        self.cache = cache
+        self.writer = CostWriter(client, settings)
+        self.events = Events(client, enabled=not options.dry_run)
+        self.metrics = metrics = Metrics(cache, self.writer, self.scope, options)
+        self.reporter = Reporter(cache.cluster, self.events, metrics)
+        self.scale_downs = ScaleDownTracker(cache, self.reporter, metrics, settings.mark_seconds)
+        self.conflicts = CostConflicts(cache, self.reporter, metrics)
+        self.gatherer = Gatherer(
+            client, config, options.asks_pods, through_proxy=False, observer=metrics.note_answers
+        )
 
     @property
     def clock(self) -> Clock:
@@ -45,44 +51,11 @@ class ControllerContext:
     def steers(self, workload: Workload) -> bool:
         return self.scope.steers(self.cache.cluster, workload)
 
-    @classmethod
-    def assemble(cls, client: Client, options: ControllerOptions) -> Self:
-        left_out = {release_namespace()} - {""}
-        if client.connection.in_cluster:
-            left_out.add(client.connection.namespace)
-        if options.webhook and options.webhook.address.namespace:
-            left_out.add(options.webhook.address.namespace)
-        settings = options.config.settings
-        all_annotations = options.config.all_annotations
-        if options.reads_everything:
-            cache = Cache(client, BUILT_IN, OPTIONAL, all_annotations=all_annotations)
-            cache.cluster.is_whole = True
-        else:
-            cache = Cache(client, NEEDED_TO_STEER, HELPS_TO_STEER, all_annotations=all_annotations)
-        scope = Scope.of_controller(options.all_workloads, left_out)
-        writer = CostWriter(client, settings)
-        events = Events(client, enabled=not options.dry_run)
-        metrics = Metrics(cache, writer, scope, options)
-        reporter = Reporter(cache.cluster, events, metrics)
-        scale_downs = ScaleDownTracker(cache, reporter, metrics, settings.mark_seconds)
-        conflicts = CostConflicts(cache, reporter, metrics)
-        gatherer = Gatherer(
-            client,
-            options.config,
-            options.asks_pods,
-            through_proxy=False,
-            observer=metrics.note_answers,
-        )
-        return cls(
-            client,
-            options,
-            cache,
-            scope,
-            writer,
-            events,
-            metrics,
-            reporter,
-            scale_downs,
-            conflicts,
-            gatherer,
-        )
+
+def _own_namespaces(client: Client, options: ControllerOptions) -> set[str]:
+    names = {release_namespace()} - {""}
+    if client.connection.in_cluster:
+        names.add(client.connection.namespace)
+    if options.webhook and options.webhook.address.namespace:
+        names.add(options.webhook.address.namespace)
+    return names

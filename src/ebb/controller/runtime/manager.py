@@ -10,11 +10,11 @@ from functools import partial
 from ebb.controller.reconcilers.nominations import release_gated
 from ebb.controller.runtime.context import ControllerContext
 from ebb.controller.runtime.leadership import Leadership
-from ebb.controller.runtime.memory import give_memory_back
+from ebb.controller.runtime.memory import trim_memory
 from ebb.controller.runtime.options import ControllerOptions
 from ebb.controller.runtime.servers import serve_metrics
 from ebb.controller.telemetry.opt_in_warnings import warn_of_ineffective_opt_in
-from ebb.controller.telemetry.recorder import Recorder
+from ebb.controller.telemetry.recorder import StatusRecorder
 from ebb.controller.webhook.admission import Admission
 from ebb.controller.webhook.endpoint import Endpoint
 from ebb.inputs.decoding.resources import (
@@ -46,7 +46,7 @@ class Controller:
     def __init__(self, client: Client, options: ControllerOptions) -> None:
         self._client = client
         self._options = options
-        self.context = ControllerContext.assemble(client, options)
+        self.context = ControllerContext(client, options)
         self._admission = self._endpoint = None
         if options.webhook:
             self._admission = Admission(self.context)
@@ -92,13 +92,13 @@ class Controller:
                     context.cache.follow(), context.events.run(), context.scale_downs.run()
                 )
             )
-            await enter(in_background(give_memory_back()))
+            await enter(in_background(trim_memory()))
             if not options.dry_run:
                 await enter(in_background(release_gated(context)))
             await self._leadership.apply()
             await enter(in_background(self._leadership.run()))
             if not options.dry_run:
-                await enter(Recorder(context).recording())
+                await enter(StatusRecorder(context).recording())
             # Last, so that requests under way at the end still have the cache.
             if self._endpoint:
                 await enter(self._endpoint.serving())
@@ -124,9 +124,12 @@ class Controller:
         needs = [(verb, resource) for resource in read for verb in ("list", "watch")]
         if not options.dry_run:
             needs += [("get", POD), ("patch", POD)]
-            needs += [("get", NODE), ("patch", NODE)] * (options.taints_ebbing or options.evicts)
-            needs += [("create", EVICTION)] * options.evicts
-            needs += [("patch", POD_STATUS), ("update", MUTATING_WEBHOOKS)] * options.nominates
+            if options.taints_ebbing or options.evicts:
+                needs += [("get", NODE), ("patch", NODE)]
+            if options.evicts:
+                needs.append(("create", EVICTION))
+            if options.nominates:
+                needs += [("patch", POD_STATUS), ("update", MUTATING_WEBHOOKS)]
         await client.require(needs)
         if options.evicts:
             verbs = ("get",) if options.dry_run else ("get", "create", "patch")

@@ -22,7 +22,7 @@ def collecting_once() -> Iterator[None]:
         gc.collect(1)
 
 
-async def give_memory_back() -> None:
+async def trim_memory() -> None:
     """glibc keeps what is freed, so old buffers and plans would make ebb look ever larger."""
     libc = ctypes.CDLL(None) if sys.platform == "linux" else None
     if libc is None or not hasattr(libc, "malloc_trim"):

@@ -30,7 +30,7 @@ _LOOK_SECONDS, _REST_SECONDS, _WRITE_SECONDS = 0.5, 2, 3
 _FAILED_RESULTS = ("error", "deadline", "not-synced", "rate-limited")
 
 
-class Recorder:
+class StatusRecorder:
     """Writes when it has news, and else once a minute to show that it lives."""
 
     def __init__(self, context: ControllerContext) -> None:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import field
 
 from ebb.errors import InputError
-from ebb.inputs.decoding import metadata as meta
+from ebb.inputs.decoding import meta
 from ebb.inputs.decoding.resources import Resource
 from ebb.inputs.decoding.wire import Count, Expression, Object, Quantities, Taint, Wire
 from ebb.inputs.decoding.yaml_reader import yaml_documents
@@ -20,7 +20,7 @@ _PROSE_GROUP = re.compile(r"^ *Name: +(\S+)\s+Health:[^\n]*?minSize=([0-9]{1,9})
 _HOUR = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}")
 
 
-class _Pdb(Wire):
+class _PoolBudget(Wire):
     nodes: str | int = "10%"
     schedule: str = ""
     duration: str = ""
@@ -30,7 +30,7 @@ class _Pdb(Wire):
 class _Disruption(Wire):
     consolidation_policy: str = "WhenEmptyOrUnderutilized"
     consolidate_after: str = "0s"
-    budgets: tuple[_Pdb, ...] | None = None
+    budgets: tuple[_PoolBudget, ...] | None = None
 
 
 class _ClassRef(Wire):
@@ -63,7 +63,7 @@ class NodePool(Object, kw_only=True):
 
 def to_node_pool(resource: Resource, pool: NodePool) -> node_state.NodePool:
     disruption = pool.spec.disruption
-    budgets = (_Pdb(),) if disruption.budgets is None else disruption.budgets
+    budgets = (_PoolBudget(),) if disruption.budgets is None else disruption.budgets
     return node_state.NodePool(
         ref=meta.ref(resource, pool.metadata),
         policy=disruption.consolidation_policy,

@@ -12,6 +12,7 @@ from ebb.inputs.decoding import (
     autoscaler_flags,
     autoscalers,
     jobs,
+    meta,
     node_state,
     policies,
     resources,
@@ -20,7 +21,6 @@ from ebb.inputs.decoding import (
     vertical_autoscalers,
     wire,
 )
-from ebb.inputs.decoding import metadata as meta
 from ebb.inputs.decoding.pod_resources import amounts
 from ebb.inputs.decoding.pods import to_pod
 from ebb.inputs.decoding.resources import Resource

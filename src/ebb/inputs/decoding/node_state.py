@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import field
 
-from ebb.inputs.decoding import metadata as meta
+from ebb.inputs.decoding import meta
 from ebb.inputs.decoding.resources import Resource
 from ebb.inputs.decoding.wire import Condition, Object, Wire
 from ebb.model import node_state

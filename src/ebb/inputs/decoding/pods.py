@@ -5,8 +5,7 @@ from sys import intern
 
 import msgspec
 
-from ebb.inputs.decoding import metadata as meta
-from ebb.inputs.decoding import wire
+from ebb.inputs.decoding import meta, wire
 from ebb.inputs.decoding.pod_resources import amounts
 from ebb.inputs.decoding.resources import Resource
 from ebb.inputs.decoding.shapes import shape_of, without_nulls

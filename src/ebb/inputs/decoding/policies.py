@@ -1,10 +1,10 @@
-"""Budgets, services, LimitRanges and HPAs: the fields that ebb reads, and their model."""
+"""PDBs, services, LimitRanges and HPAs: the fields that ebb reads, and their model."""
 
 import re
 
 from msgspec import field
 
-from ebb.inputs.decoding import metadata as meta
+from ebb.inputs.decoding import meta
 from ebb.inputs.decoding.pod_resources import amounts
 from ebb.inputs.decoding.resources import Resource
 from ebb.inputs.decoding.shapes import selector

@@ -59,7 +59,7 @@ REPLICATION_CONTROLLER = Resource(
 CLONE_SET = Resource("CloneSet", "apps.kruise.io/v1alpha1", "clonesets", short_names=("clone",))
 
 SERVICE = Resource("Service", "v1", "services")
-BUDGET = Resource("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
+PDB = Resource("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
 AUTOSCALER = Resource("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers")
 VERTICAL_AUTOSCALER = Resource(
     "VerticalPodAutoscaler", "autoscaling.k8s.io/v1", "verticalpodautoscalers"
@@ -111,9 +111,9 @@ WORKLOADS = (DEPLOYMENT, REPLICA_SET, ROLLOUT, *UNSTEERED_WORKLOADS)
 _NODE_STATE = (NODE_CLAIM, NODE_POOL, AUTOSCALER_STATUS, STATE)
 _HELPS_TO_MOVE = (QUOTA, CSI_DRIVER, DEVICE_CLASS, VERTICAL_AUTOSCALER, COMPUTE_CLASS)
 OPTIONAL = (ROLLOUT, CLONE_SET, *_NODE_STATE, *_HELPS_TO_MOVE)
-HELPS_TO_STEER = (ROLLOUT, *_NODE_STATE, *UNSTEERED_WORKLOADS, AUTOSCALER, BUDGET)
+HELPS_TO_STEER = (ROLLOUT, *_NODE_STATE, *UNSTEERED_WORKLOADS, AUTOSCALER, PDB)
 STORAGE = (STORAGE_CLASS, VOLUME, CLAIM, CSI_NODE, ATTACHMENT)
-_POLICIES = (SERVICE, BUDGET, LIMIT_RANGE, AUTOSCALER)
+_POLICIES = (SERVICE, PDB, LIMIT_RANGE, AUTOSCALER)
 EVERYTHING = (
     NAMESPACE,
     NODE,

@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from ebb.inputs.decoding import metadata as meta
+from ebb.inputs.decoding import meta
 from ebb.inputs.decoding.pod_resources import disks
 from ebb.inputs.decoding.resources import Resource
 from ebb.inputs.decoding.shapes import node_term

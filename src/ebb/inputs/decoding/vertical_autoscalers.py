@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import field
 
-from ebb.inputs.decoding import metadata as meta
+from ebb.inputs.decoding import meta
 from ebb.inputs.decoding.pod_resources import amounts
 from ebb.inputs.decoding.resources import Resource
 from ebb.inputs.decoding.wire import Object, Quantities, Wire

@@ -104,6 +104,5 @@ def yaml_documents(data: bytes, source: str) -> Iterator[Any]:
         # libyaml looks ahead, and may meet its own limit first.
         problem = _TOO_DEEP if error.problem == "exceeded maximum nesting depth" else error.problem
         raise InputError(f"{source}: {line}not valid YAML or JSON: {problem}") from error
-    except yaml.YAMLError as error:
-        problem = str(error).splitlines()[0]
-        raise InputError(f"{source}: not a YAML or JSON text: {problem}") from error
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{source}: not a YAML or JSON text: {error.reason}") from error

@@ -65,7 +65,8 @@ def _unpacked(data: bytes, name: str) -> Iterator[Source]:
         where = f"{name}: {member}"
         content = _inflated(bytes(members[member]), where)
         # Its members may be gzipped too, and must not multiply the limit.
-        if (room := room - len(content)) < 0:
+        room -= len(content)
+        if room < 0:
             raise InputError(f"{name}: inflates more than {MAX_INFLATION} times, or past the limit")
         yield Source(where, _as_utf8(content, where), True, kind)
 

@@ -34,7 +34,7 @@ _HINTS = {
 }
 
 
-class Series(msgspec.Struct):
+class QueryResult(msgspec.Struct):
     """One result of a query: `values` for a range, and `value` for an instant."""
 
     metric: dict[str, str]
@@ -43,7 +43,7 @@ class Series(msgspec.Struct):
 
 
 class _Data(msgspec.Struct):
-    result: list[Series] | None
+    result: list[QueryResult] | None
 
 
 class _Reply(msgspec.Struct):
@@ -83,13 +83,13 @@ class Prometheus:
         labels = ",".join([*self._matchers, *matchers])
         return f"{metric}{{{labels}}}" if labels else metric
 
-    def at(self, query: str, time: float) -> list[Series]:
+    def at(self, query: str, time: float) -> list[QueryResult]:
         return self._ask("query", query=query, time=time)
 
-    def between(self, query: str, start: float, end: float, step: float) -> list[Series]:
+    def between(self, query: str, start: float, end: float, step: float) -> list[QueryResult]:
         return self._ask("query_range", query=query, start=start, end=end, step=step)
 
-    def _ask(self, path: str, **parameters: object) -> list[Series]:
+    def _ask(self, path: str, **parameters: object) -> list[QueryResult]:
         status, body = asyncio.run(self._get(f"{self.url}/api/v1/{path}?{urlencode(parameters)}"))
         try:
             reply = msgspec.json.decode(body, type=_Reply, strict=False)

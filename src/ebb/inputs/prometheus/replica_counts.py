@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ebb.errors import InputError
 from ebb.inputs.files.history.load import replica_count
 from ebb.inputs.files.history.names import named_by_labels
-from ebb.inputs.prometheus.client import Prometheus, QueryRefused, Series
+from ebb.inputs.prometheus.client import Prometheus, QueryRefused, QueryResult
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason, listed
 from ebb.model.refs import Ref
@@ -30,8 +30,8 @@ def replica_counts(
     times = [(last - back) * step for back in reversed(range(steps))]
     selected, by = server.select(_METRIC), ", ".join((*_NAME_LABELS, *_CLUSTER_LABELS))
     most, least = (f"{function} by ({by}) ({selected})" for function in ("max", "min"))
-    found: list[Series] = []
-    disputed: list[Series] = []
+    found: list[QueryResult] = []
+    disputed: list[QueryResult] = []
     for first in range(0, steps, _POINTS_AT_ONCE):
         progress("Reading Prometheus", first, steps)
         some = times[first : first + _POINTS_AT_ONCE]
@@ -49,7 +49,9 @@ def replica_counts(
     return Recording(server.url, counts), list(_gaps(server, counts, steps, step))
 
 
-def _range(server: Prometheus, query: str, times: Sequence[float], step: float) -> list[Series]:
+def _range(
+    server: Prometheus, query: str, times: Sequence[float], step: float
+) -> list[QueryResult]:
     try:
         return server.between(query, times[0], times[-1], step)
     except QueryRefused:
@@ -59,7 +61,7 @@ def _range(server: Prometheus, query: str, times: Sequence[float], step: float) 
     return _range(server, query, times[:half], step) + _range(server, query, times[half:], step)
 
 
-def _counts(server: Prometheus, found: list[Series]) -> dict[Ref, dict[float, int]]:
+def _counts(server: Prometheus, found: list[QueryResult]) -> dict[Ref, dict[float, int]]:
     counts: dict[Ref, dict[float, int]] = {}
     for series in found:
         if (name := named_by_labels(series.metric)) and series.values:
@@ -71,7 +73,7 @@ def _counts(server: Prometheus, found: list[Series]) -> dict[Ref, dict[float, in
     return counts
 
 
-def _refuse_named_clusters(server: Prometheus, found: list[Series]) -> None:
+def _refuse_named_clusters(server: Prometheus, found: list[QueryResult]) -> None:
     for label in _CLUSTER_LABELS:
         if len(names := sorted({series.metric.get(label, "") for series in found})) > 1:
             raise InputError(
@@ -81,7 +83,7 @@ def _refuse_named_clusters(server: Prometheus, found: list[Series]) -> None:
 
 
 def _refuse_disputes(
-    server: Prometheus, disputed: list[Series], counts: Mapping[Ref, Mapping[float, int]]
+    server: Prometheus, disputed: list[QueryResult], counts: Mapping[Ref, Mapping[float, int]]
 ) -> None:
     """For clusters that are told apart by a label of the user's own."""
     points: Counter[Ref] = Counter()

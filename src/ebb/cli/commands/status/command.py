@@ -31,7 +31,7 @@ def status(
     async def read() -> tuple[Install, float]:
         async with connected(find_connection(kubeconfig, context)) as client:
             install = await read_install(client)
-            # A command that was killed in mid-move leaves this Lease, and perhaps a lent pod.
+            # A command that was killed in mid-move leaves this Lease, and perhaps a detached pod.
             if not install.exists and await client.find(LEASE.path(install.namespace, DRAIN_LEASE)):
                 cache = Cache(client, [POD])
                 await cache.sync()

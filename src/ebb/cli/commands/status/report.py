@@ -10,7 +10,7 @@ from ebb.controller.telemetry.record import Count, Record
 from ebb.model.printable import printable
 from ebb.model.reasons import counted, listed
 from ebb.model.times import format_time
-from ebb.status.diagnosis import EbbingNode, MoveInFlight, Reach, Status
+from ebb.status.diagnosis import Diagnosis, EbbingNode, MoveInFlight, Reach
 from ebb.status.replicas import Replica
 
 _WIDTH, _LABEL = 100, 11
@@ -24,11 +24,11 @@ _VERDICTS = {
 _REACHED = {True: "reached", False: "not reached", None: "not known"}
 
 
-def print_status(form: str, status: Status, now: float) -> None:
+def print_status(form: str, status: Diagnosis, now: float) -> None:
     emit(form, _data(status), status.warnings, lambda: _for_people(status, now))
 
 
-def _data(status: Status) -> dict[str, Any]:
+def _data(status: Diagnosis) -> dict[str, Any]:
     setup, reach, done = status.setup, status.reach, status.done
     return {
         "installed": status.is_installed,
@@ -71,7 +71,7 @@ def _data(status: Status) -> dict[str, Any]:
     }
 
 
-def _for_people(status: Status, now: float) -> Iterator[str]:
+def _for_people(status: Diagnosis, now: float) -> Iterator[str]:
     if not (setup := status.setup):
         yield "ebb is not installed in this cluster."
         return
@@ -131,7 +131,7 @@ def _webhook(reach: Reach | None) -> str:
     return f"{_REACHED[reach.is_reached]}: {reach.how}" if reach else "none"
 
 
-def _opted_in(status: Status) -> str:
+def _opted_in(status: Diagnosis) -> str:
     share = f"{len(status.opted_in)} of {counted(status.workloads, 'workload')}"
     if status.setup and status.setup.flags is None and len(status.opted_in) < status.workloads:
         share += " (more if ebb runs with --all-workloads)"
@@ -143,7 +143,7 @@ def _opted_in(status: Status) -> str:
     return f"{share}, in {listed([f'{name} ({count})' for name, count in namespaces])}"
 
 
-def _movable(status: Status) -> Iterator[str]:
+def _movable(status: Diagnosis) -> Iterator[str]:
     if status.movable is None:
         return
     kinds = Counter(ref.kind for ref in status.movable).most_common()
