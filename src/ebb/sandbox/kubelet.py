@@ -140,13 +140,12 @@ class Kubelet:
             return
         now = format_time(self._client.clock.now())
         is_ready = metadata.annotations.get(READY) != "false" and not self._is_starting(pod)
-        ready = str(is_ready)
         status: dict[str, Any] = {
             "phase": "Running",
-            "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": now}],
+            "conditions": [{"type": "Ready", "status": str(is_ready), "lastTransitionTime": now}],
         }
         running = {
-            "ready": ready == "True",
+            "ready": is_ready,
             "restartCount": 0,
             "imageID": "",
             "state": {"running": {"startedAt": now}},
@@ -173,6 +172,5 @@ def _needs_status(pod: _Pod) -> bool:
         return False
     if pod.status.phase != "Running":
         return True
-    return asked is not None and (_Condition("Ready", "True") in pod.status.conditions) == (
-        asked == "false"
-    )
+    is_ready = _Condition("Ready", "True") in pod.status.conditions
+    return asked is not None and is_ready == (asked == "false")

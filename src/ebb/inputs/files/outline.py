@@ -22,7 +22,6 @@ _EXPORTED = re.compile(rb"\b(uid|resourceVersion)\"?: ?\"?[0-9a-f]|\"kind\": ?\"
 _HELM_SOURCE = re.compile(rb"^# Source: (\S+)", re.MULTILINE)
 # Below the longest path that a finding names, in a List.
 _DEEPEST = 14
-_KEDA_RANGE = (("minReplicaCount", 0), ("maxReplicaCount", 100))
 
 
 class _Object(NamedTuple):
@@ -32,6 +31,10 @@ class _Object(NamedTuple):
 
     def text(self, *path: str) -> str:
         return self.values.get(path, "")
+
+    def replicas(self, key: str, default: int) -> int:
+        text = self.text("spec", key)
+        return int(text) if re.fullmatch("[0-9]{1,9}", text) else default
 
 
 def read_outline(sources: Sequence[Source], namespace: str | None) -> tuple[Outline, str | None]:
@@ -74,10 +77,7 @@ def _add(outline: Outline, found: _Object, namespace: str) -> None:
             namespace,
             found.text("spec", "scaleTargetRef", "name"),
         )
-        least, most = (
-            int(text) if re.fullmatch("[0-9]{1,9}", text := found.text("spec", key)) else default
-            for key, default in _KEDA_RANGE
-        )
+        least, most = found.replicas("minReplicaCount", 0), found.replicas("maxReplicaCount", 100)
         outline.keda_ranges[target] = least, most
     elif is_custom:
         outline.custom_resources.append(ref)
