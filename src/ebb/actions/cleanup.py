@@ -8,8 +8,7 @@ from itertools import product
 
 from ebb.actions.disruption.mover import Mover, by_replica_set
 from ebb.actions.disruption.recovery import CUT_SHORT, DrainInProgress, acquire_lease
-from ebb.actions.writers import nominations as landing
-from ebb.actions.writers import registration
+from ebb.actions.writers import nominations, registration
 from ebb.actions.writers.deletion_costs import CostWriter, CostWrites
 from ebb.actions.writers.nodes import change_node
 from ebb.actions.writers.pod_metadata import change_mark
@@ -28,7 +27,7 @@ from ebb.inputs.decoding.resources import (
 from ebb.kube.cache import Cache
 from ebb.kube.client import Client
 from ebb.kube.lease import DRAIN_LEASE, LEADER_LEASE, Lease
-from ebb.kube.state_namespace import namespaces_with_state
+from ebb.kube.state_namespace import is_state_namespace_stated
 from ebb.kube.tasks import all_of, in_background
 from ebb.model.deletion_cost import has_trace_of_ebb
 from ebb.model.markers import (
@@ -80,8 +79,11 @@ class Cleanup:
         """With a namespace, only the pods in it. One part's failure does not stop the others."""
         cache = Cache(self.client, [POD], [DEPLOYMENT, REPLICA_SET], namespace or "")
         await cache.sync()
-        parts: list[Callable[[], Awaitable[None]]] = [partial(self._moves, cache)]
-        for part in parts if namespace else [self._webhook, *parts, self._nodes, self._objects]:
+        moves = partial(self._moves, cache)
+        parts: list[Callable[[], Awaitable[None]]] = [moves]
+        if not namespace:
+            parts = [self._webhook, moves, self._nodes, self._objects]
+        for part in parts:
             try:
                 await part()
             except EbbError as error:
@@ -94,7 +96,7 @@ class Cleanup:
             if not self.dry_run:
                 await registration.unregister(self.client, registered)
             self.webhooks.append(registration.NAME)
-        if registered := await landing.find_own(self.client):
+        if registered := await nominations.find_own(self.client):
             if not self.dry_run:
                 await registration.unregister(self.client, registered, MUTATING_WEBHOOKS)
             self.webhooks.append(f"{registration.NAME} (mutating)")
@@ -120,7 +122,7 @@ class Cleanup:
 
     async def _objects(self) -> None:
         is_busy = DrainInProgress in map(type, self.failures)
-        namespaces = await namespaces_with_state(self.client)
+        namespaces = await self._state_namespaces()
         for namespace, (resource, name) in product(namespaces, _OBJECTS):
             path = resource.path(namespace, name)
             found = None if is_busy and name == DRAIN_LEASE else await self.client.find(path)
@@ -128,6 +130,16 @@ class Cleanup:
                 if not self.dry_run:
                     await self.client.delete(path, uid=found["metadata"]["uid"])
                 self.objects.append(f"{resource.kind}/{namespace}/{name}")
+
+    async def _state_namespaces(self) -> list[str]:
+        """After an uninstall, no Deployment says where the state is."""
+        namespaces = {self.client.connection.state_namespace}
+        if not is_state_namespace_stated():
+            for resource, name in _OBJECTS:
+                if resource is not SECRET:
+                    found = await self.client.find_everywhere(resource, name)
+                    namespaces |= {item["metadata"]["namespace"] for item in found}
+        return sorted(namespaces)
 
     async def _hold_drain_lease(self, stack: AsyncExitStack) -> None:
         """What a run that is still alive has written is its own to undo."""
@@ -158,7 +170,7 @@ class Cleanup:
             await all_of(map(end_in_turn, by_replica_set(marked[SURGE].values())))
             for pod in list(marked[NOMINATION].values()):
                 with self._noting_failure(pod):
-                    await landing.release(self.client, pod, None)
+                    await nominations.release(self.client, pod, None)
             for mark in (HOLD, FAILED_MOVES):
                 for pod in list(marked[mark].values()):
                     with self._noting_failure(pod):

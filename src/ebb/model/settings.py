@@ -1,7 +1,6 @@
 """The config file's contents, and their checks."""
 
 from enum import StrEnum
-from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -56,7 +55,7 @@ class NodeAutoscaler(StrEnum):
 
 
 class AutoscalerSettings(Section, frozen=True):
-    """The `nodes.manager` section. What is left out follows each node's own manager."""
+    """The `nodes.manager` section. What is left out follows each node's own autoscaler."""
 
     name: NodeAutoscaler | None = None
     skip_nodes_with_empty_dir: bool | None = None
@@ -137,22 +136,14 @@ class Settings(Section, frozen=True):
 
 
 _SECTIONS = ("nodes", "evictions", "loops")
-OLD_KEYS = (("evictions", "mostFencedNodes", "maxFencedNodes"), ("loops", "mostNodes", "maxNodes"))
-"""A section, a key that still works there, and its present name."""
 
 
 def parse_settings(document: object, source: str) -> Settings:
-    # Not strict, since `helm --set` makes a string of every fraction.
-    check = partial(checked, source=source, strict=False)
-
-    # Innermost first, since msgspec's own paths leave out the names that users choose.
-    for name, profile in _entries(document, "profiles"):
-        for plugin, settings in _entries(profile, "plugins"):
-            check(settings, PluginSettings, path=f"profiles.{name}.plugins.{plugin}")
-        check(profile, Profile, path=f"profiles.{name}")
+    for profile in _fill_empty_entries(document, "profiles"):
+        _fill_empty_entries(profile, "plugins")
     if isinstance(document, dict):
         document |= {name: {} for name in _SECTIONS if document.get(name, {}) is None}
-        _rename_old_keys(document, source)
+    # Not strict, since `helm --set` makes a string of every fraction.
     result = checked({} if document is None else document, Settings, source, strict=False)
     try:
         parse_selector(result.loops.node_selector)
@@ -163,19 +154,10 @@ def parse_settings(document: object, source: str) -> Settings:
     return result
 
 
-def _rename_old_keys(document: dict[str, Any], source: str) -> None:
-    for name, old, new in OLD_KEYS:
-        section = document.get(name)
-        if isinstance(section, dict) and old in section:
-            if new in section:
-                raise InputError(f"{source}: {name} has both {new} and {old}. Keep {new}")
-            section[new] = section.pop(old)
-
-
-def _entries(section: object, key: str) -> list[tuple[str, object]]:
-    """An entry with nothing after its colon is an empty one."""
+def _fill_empty_entries(section: object, key: str) -> list[object]:
+    """An entry with nothing after its colon is an empty one. Returns all the entries."""
     entries = section.get(key) if isinstance(section, dict) else None
     if not isinstance(entries, dict):
         return []
     entries.update({name: {} for name, value in entries.items() if value is None})
-    return list(entries.items())
+    return list(entries.values())

@@ -38,7 +38,7 @@ from ebb.scheduling.incoming_pod import incoming_pod_for
 from ebb.scheduling.layout import Layout
 
 STATUS_SECONDS = 0.5
-"""For a budget's status to follow the replacements that have turned Ready."""
+"""For a PDB's status to follow the replacements that have turned Ready."""
 _DECIDING_SECONDS = 30
 _PAUSE_SECONDS = 1
 # An admission webhook refuses with 400 or 403, and an admission policy with 422.
@@ -117,7 +117,7 @@ class Executor:
         self.surges = RunSurges(client, cache, mover, self._replacements, self.result, hooks.say)
 
     async def run(self, method: Method) -> None:
-        """However it ends, it leaves no pod lent, and removes the taints that are not kept."""
+        """However it ends, it leaves no pod detached, and removes the taints that are not kept."""
         patience = on_outage.set(self.waiter.note_outage)
         try:
             async with (
@@ -301,12 +301,13 @@ class Executor:
         try:
             return await self.surges.start(move, step, self._run.nominates)
         except ApiError as error:
-            if error.status not in _REFUSALS or b"NamespaceTerminating" in error.body:
+            if error.status not in _REFUSALS or error.is_namespace_terminating:
                 raise
             workload = workload_of(self.cluster, move.pod)
             surge_refused = {*self._run.surge_refused, workload}
             self._run = dataclasses.replace(self._run, surge_refused=surge_refused)
-            self.result.warnings.append(warning := cannot_surge_warning(str(error), workload))
+            warning = cannot_surge_warning(str(error), workload)
+            self.result.warnings.append(warning)
             self.say(f"warning: {warning.message}")
             return None
 
@@ -363,7 +364,7 @@ class Executor:
             await evict(self.client, pod, self._grace_seconds)
         except ClusterError as error:
             if is_outage(error):
-                # The pod may no longer be spare when the server is back, so this is decided again.
+                # The pod may be needed by the time the server is back, so this is decided again.
                 first = self._failing_since.setdefault(pod.uid, self.clock.monotonic())
                 self._pod_retry_at[pod.uid] = self.clock.monotonic() + _PAUSE_SECONDS
                 self.waiter.note_outage(error, self.clock.monotonic() - first)
@@ -375,14 +376,14 @@ class Executor:
             seconds = error.retry_after or TICK_SECONDS
             self._pod_retry_at[pod.uid] = self.clock.monotonic() + seconds
             # Only an overloaded server speaks for the other pods too.
-            if error.retry_after and b"DisruptionBudget" not in error.body:
+            if error.retry_after and not error.is_from_pdb:
                 self._retry_at = self._pod_retry_at[pod.uid]
-            if b"NamespaceTerminating" in error.body:
+            if error.is_namespace_terminating:
                 self.waiter.note_refusal(f"{pod.key} to go with its namespace", seconds)
             elif error.status not in (404, 409, 429):
                 message = f"cannot evict {pod.key}: {error}"
                 raise Stopped(Code.EVICTION_REFUSED, message, (str(pod.ref),)) from error
-            if b"DisruptionBudget" in error.body:
+            if error.is_from_pdb:
                 self.waiter.note_refusal(f"the disruption budget of {pod.key}", seconds)
             return False
         # The next decision must not count it as available.

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ebb.cli.output.console import emit, reasons_data
-from ebb.controller.telemetry.record import Count
+from ebb.controller.telemetry.record import Count, Record
 from ebb.model.printable import printable
 from ebb.model.reasons import counted, listed
 from ebb.model.times import format_time
-from ebb.status.diagnosis import Done, EbbingNode, MoveInFlight, Reach, Status
+from ebb.status.diagnosis import Diagnosis, EbbingNode, MoveInFlight, Reach
 from ebb.status.replicas import Replica
 
 _WIDTH, _LABEL = 100, 11
@@ -24,11 +24,11 @@ _VERDICTS = {
 _REACHED = {True: "reached", False: "not reached", None: "not known"}
 
 
-def print_status(form: str, status: Status, now: float) -> None:
+def print_status(form: str, status: Diagnosis, now: float) -> None:
     emit(form, _data(status), status.warnings, lambda: _for_people(status, now))
 
 
-def _data(status: Status) -> dict[str, Any]:
+def _data(status: Diagnosis) -> dict[str, Any]:
     setup, reach, done = status.setup, status.reach, status.done
     return {
         "installed": status.is_installed,
@@ -63,15 +63,15 @@ def _data(status: Status) -> dict[str, Any]:
         ],
         "done": done
         and {
-            "source": done.source,
-            "since": _time(done.record.since),
+            "source": "record",
+            "since": _time(done.since),
             "steered": _steered(done),
-            **{count.value: done.record.counts.get(count) for count in _SHOWN},
+            **{count.value: done.counts.get(count) for count in _SHOWN},
         },
     }
 
 
-def _for_people(status: Status, now: float) -> Iterator[str]:
+def _for_people(status: Diagnosis, now: float) -> Iterator[str]:
     if not (setup := status.setup):
         yield "ebb is not installed in this cluster."
         return
@@ -131,7 +131,7 @@ def _webhook(reach: Reach | None) -> str:
     return f"{_REACHED[reach.is_reached]}: {reach.how}" if reach else "none"
 
 
-def _opted_in(status: Status) -> str:
+def _opted_in(status: Diagnosis) -> str:
     share = f"{len(status.opted_in)} of {counted(status.workloads, 'workload')}"
     if status.setup and status.setup.flags is None and len(status.opted_in) < status.workloads:
         share += " (more if ebb runs with --all-workloads)"
@@ -143,7 +143,7 @@ def _opted_in(status: Status) -> str:
     return f"{share}, in {listed([f'{name} ({count})' for name, count in namespaces])}"
 
 
-def _movable(status: Status) -> Iterator[str]:
+def _movable(status: Diagnosis) -> Iterator[str]:
     if status.movable is None:
         return
     kinds = Counter(ref.kind for ref in status.movable).most_common()
@@ -153,19 +153,16 @@ def _movable(status: Status) -> Iterator[str]:
         yield f"not {names}: stateful, with no disruption budget and no opt-in of its own"
 
 
-def _steered(done: Done) -> int:
-    return sum(done.record.counts.get(count, 0) for count in (Count.HITS, Count.MISSES))
+def _steered(done: Record) -> int:
+    return sum(done.counts.get(count, 0) for count in (Count.HITS, Count.MISSES))
 
 
-def _done(done: Done | None, now: float) -> Iterator[str]:
+def _done(done: Record | None, now: float) -> Iterator[str]:
     if done is None:
-        yield "not known: this ebb keeps no counts, and its Events may not be read"
+        yield "not known: this ebb keeps no counts"
         return
-    counts, since = Counter(done.record.counts), done.record.since
-    if done.source == "record":
-        yield f"since {_time(since)} ({_age(since, now)} ago)"
-    else:
-        yield "by its Events, which expire, usually after an hour"
+    counts, since = Counter(done.counts), done.since
+    yield f"since {_time(since)} ({_age(since, now)} ago)"
     misses = f"{counts[Count.MISSES]} miss{'' if counts[Count.MISSES] == 1 else 'es'}"
     hits = counted(counts[Count.HITS], "hit")
     yield f"{counted(_steered(done), 'scale-down')} steered: {hits}, {misses}"
