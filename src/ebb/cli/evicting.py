@@ -7,15 +7,18 @@ import os
 import sys
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from typing import Any
 
 from msgspec.structs import replace
 
 from ebb.actions.disruption.busy_pods import BusyPods
-from ebb.actions.disruption.executor import cannot_surge_warning
+from ebb.actions.disruption.executor import Executor, Hooks, cannot_surge_warning
 from ebb.actions.disruption.recovery import exclusively
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.actions.gathering import Gatherer
 from ebb.actions.writers import registration
+from ebb.autoscalers.catalogue import NodeType
+from ebb.cli.options.flags import EvictFlags
 from ebb.cli.output.console import say
 from ebb.cli.output.disruption import goes_down
 from ebb.cli.read_cluster import warn_of_detached_pods
@@ -38,47 +41,90 @@ from ebb.kube.lease import DRAIN_LEASE, Lease
 from ebb.kube.state_namespace import connected
 from ebb.kube.tasks import all_of, in_background
 from ebb.kube.worker_threads import in_worker
-from ebb.model.cluster import Cluster
 from ebb.model.ownership import workload_of
 from ebb.model.printable import printable_lines
 from ebb.model.reasons import Reason, listed
 from ebb.model.times import parse_duration
 from ebb.moves.commands import Move
 from ebb.moves.run_state import RunState
+from ebb.moves.view import ClusterView
 
 _NO_TAINTS = "removed its taints from all unfinished nodes"
 
 
-def check_usage(command: str, files: list[str] | None, is_agreed: bool) -> None:
+def check_usage(command: str, files: list[str] | None, evict: EvictFlags) -> None:
     if files:
         other = "plan" if command == "consolidate" else "check"
         raise InputError(f"ebb {command} acts on a live cluster. For files, use ebb {other} -f.")
-    if not is_agreed and not (sys.stdin and sys.stdin.isatty()):
+    if not (evict.yes or evict.dry_run) and not (sys.stdin and sys.stdin.isatty()):
         raise InputError("there is no terminal to ask on. Pass --yes to evict, or --dry-run.")
 
 
-def with_durations(config: Config, **given: tuple[str, str | None]) -> Config:
-    """Each keyword is a setting of `evictions`, with the flag that overrides it and its value."""
-    settings = config.settings
-    for name, (flag, text) in given.items():
+def config_of(evict: EvictFlags, taint_for: str | None = None) -> Config:
+    """With the settings of `evictions` that the flags override."""
+    config = evict.load()
+    evictions = config.settings.evictions
+    for name, flag, text in (
+        ("timeout_seconds", "--timeout", evict.timeout),
+        ("pending_seconds", "--pending-timeout", evict.pending_timeout),
+        ("taint_seconds", "--taint-for", taint_for),
+    ):
         if text is not None:
             seconds = parse_duration(text) or parse_duration(f"{text}s")
             if not seconds or not 1 <= seconds <= 86400:
                 raise InputError(
                     f"{flag} takes a time such as 90s, 5m or 2h, from 1s to 24h, not {text!r}"
                 )
-            settings = replace(settings, evictions=replace(settings.evictions, **{name: seconds}))
-    return config._replace(settings=settings)
+            evictions = replace(evictions, **{name: seconds})
+    return config._replace(settings=replace(config.settings, evictions=evictions))
+
+
+class LiveRun:
+    """A command that has read the cluster. Unless it is a dry run, it holds the Lease."""
+
+    def __init__(self, client: Client, cache: Cache, config: Config, asks_pods: bool) -> None:
+        self._client = client
+        self._cache = cache
+        self._config = config
+        self.cluster = cache.cluster
+        self.busy = BusyPods(Gatherer.for_cli(client, config, asks_pods), cache, config, say)
+        self.warnings: list[Reason] = []
+
+    async def view(
+        self, run: RunState, node_types: Sequence[NodeType] | None = None
+    ) -> ClusterView:
+        """A frozen copy to plan on, with the kinds of move that this user's rights allow."""
+        client = self._client
+        if not await self._may(("get", "patch"), POD, run.scope.namespace or ""):
+            self.warnings.append(cannot_surge_warning("ebb is not allowed to get and patch pods"))
+            run = dataclasses.replace(run, may_surge=False)
+        elif await self._may(("get", "update"), MUTATING_WEBHOOKS):
+            has_webhook = await registration.find(client, MUTATING_WEBHOOKS) is not None
+            run = dataclasses.replace(run, nominates=has_webhook)
+        return self._config.view(self.cluster.frozen(), client.clock.now(), run, node_types)
+
+    def executor(self, view: ClusterView, shown: Iterable[Move], **options: Any) -> Executor:
+        """It may take down only the workloads for which the plan that was `shown` says so."""
+        going_down = {workload_of(view.cluster, move.pod) for move in shown if goes_down(move)}
+        run = dataclasses.replace(view.run, allows_downtime=False, agreed_downtime=going_down)
+        return Executor(
+            self._client, self._cache, self._config, Hooks(say), run, busy=self.busy, **options
+        )
+
+    async def _may(self, verbs: Iterable[str], resource: Resource, namespace: str = "") -> bool:
+        return all(
+            await all_of(self._client.is_allowed(verb, resource, namespace) for verb in verbs)
+        )
 
 
 @asynccontextmanager
-async def live_cluster(
+async def live_run(
     connection: Connection,
     config: Config,
-    dry_run: bool,
+    evict: EvictFlags,
     also_needs: Sequence[tuple[str, Resource]] = (),
     queues: bool = False,
-) -> AsyncIterator[tuple[Client, Cache]]:
+) -> AsyncIterator[LiveRun]:
     # A run says once that it is waiting for the API server, and not once for each kind.
     logging.getLogger(watch.__name__).setLevel(logging.ERROR)
     async with connected(connection) as client, AsyncExitStack() as stack:
@@ -88,7 +134,7 @@ async def live_cluster(
             ref = next(iter(cache.unreadable))
             raise ClusterError(f"{ref} cannot be read, so no answer would be safe")
         cache.cluster.is_whole = True
-        if not dry_run:
+        if not evict.dry_run:
             watching = [("watch", resource) for resource in BUILT_IN]
             acting = [("create", EVICTION), ("get", NODE), ("patch", NODE), *also_needs]
             await client.require([*watching, *acting])
@@ -98,30 +144,7 @@ async def live_cluster(
                 exclusively(client, cache, lease, config.schedulers, say, queues)
             )
         warn_of_detached_pods(cache.cluster)
-        yield client, cache
-
-
-def as_agreed(run: RunState, cluster: Cluster, moves: Iterable[Move]) -> RunState:
-    """A run may take down only the workloads for which its plan has said so."""
-    going_down = {workload_of(cluster, move.pod) for move in moves if goes_down(move)}
-    return dataclasses.replace(run, allows_downtime=False, agreed_downtime=going_down)
-
-
-def busy_pods(client: Client, cache: Cache, config: Config, asks_pods: bool) -> BusyPods:
-    return BusyPods(Gatherer.for_cli(client, config, asks_pods), cache, config, say)
-
-
-async def with_rights(client: Client, run: RunState) -> tuple[RunState, list[Reason]]:
-    """How this user can move pods, and a warning if no replacement can start first."""
-    verbs = (client.is_allowed(verb, POD, run.scope.namespace or "") for verb in ("get", "patch"))
-    if not all(await all_of(verbs)):
-        warning = cannot_surge_warning("ebb is not allowed to get and patch pods")
-        return dataclasses.replace(run, may_surge=False), [warning]
-    verbs = (client.is_allowed(verb, MUTATING_WEBHOOKS) for verb in ("get", "update"))
-    nominates = (
-        all(await all_of(verbs)) and await registration.find(client, MUTATING_WEBHOOKS) is not None
-    )
-    return dataclasses.replace(run, nominates=nominates), []
+        yield LiveRun(client, cache, config, evict.ask_pods)
 
 
 async def confirm(question: str) -> None:

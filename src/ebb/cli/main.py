@@ -25,6 +25,7 @@ from ebb.cli.commands.scale import scale
 from ebb.cli.commands.simulate.command import simulate
 from ebb.cli.commands.snapshot import snapshot
 from ebb.cli.commands.status.command import status
+from ebb.cli.options.flags import with_flag_groups
 from ebb.errors import EbbError, InputError
 from ebb.model.printable import printable_lines
 
@@ -51,7 +52,7 @@ for command in (
     cleanup,
     sandbox,
 ):
-    app.command()(command)
+    app.command()(with_flag_groups(command))
 
 
 _KUBECTL_SPELLINGS = {

@@ -3,9 +3,9 @@
 import asyncio
 import gc
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from ebb.cli.options.flags import ClusterFlags, InputFlags
 from ebb.cli.output.console import say, warn
 from ebb.cli.output.progress import progress_bar
 from ebb.clock import Clock
@@ -63,10 +63,7 @@ def parse_now(now: str | None) -> float | None:
 
 
 def read(
-    files: Sequence[str] | None,
-    kubeconfig: Path | None,
-    context: str | None,
-    now: str | None,
+    source: InputFlags,
     namespace: str | None = None,
     required: Sequence[Resource] = BUILT_IN,
     optional: Sequence[Resource] = OPTIONAL,
@@ -76,7 +73,7 @@ def read(
     may_be_empty: bool = False,
 ) -> ClusterInput:
     """`sources` are the files' contents, for a caller that has read them already."""
-    moment = parse_now(now)
+    files, moment = source.files, parse_now(source.now)
     # What is read lives until the end, so looking for garbage among it is wasted time.
     gc.disable()
     with progress_bar() as progress:
@@ -97,9 +94,7 @@ def read(
                 header.namespace or None,
                 from_files=True,
             )
-        live = asyncio.run(
-            _read_live(kubeconfig, context, required, optional, all_annotations, progress)
-        )
+        live = asyncio.run(_read_live(source, required, optional, all_annotations, progress))
     warn_of_detached_pods(live.cluster)
     return live if moment is None else live._replace(now=moment)
 
@@ -109,19 +104,17 @@ def warn_of_detached_pods(cluster: Cluster) -> None:
 
 
 async def _read_live(
-    kubeconfig: Path | None,
-    context: str | None,
+    source: ClusterFlags,
     required: Sequence[Resource],
     optional: Sequence[Resource],
     all_annotations: bool,
     progress: Progress,
 ) -> ClusterInput:
     from ebb.kube.cache import Cache
-    from ebb.kube.kubeconfig import find_connection
     from ebb.kube.state_namespace import connected
 
     progress("Reading the cluster", 0, 0)
-    async with connected(find_connection(kubeconfig, context)) as client:
+    async with connected(source.connection()) as client:
         cache = Cache(client, required, optional, all_annotations=all_annotations)
         await cache.sync()
     if cache.undecodable:
@@ -133,8 +126,7 @@ async def _read_live(
 
 
 def gather_facts(
-    kubeconfig: Path | None,
-    context: str | None,
+    source: ClusterFlags,
     config: "Config",
     asks_pods: bool,
     cluster: Cluster,
@@ -142,10 +134,9 @@ def gather_facts(
 ) -> "Facts":
     from ebb.actions.gathering import Gatherer
     from ebb.kube.client import Client
-    from ebb.kube.kubeconfig import find_connection
 
     async def gather() -> "Facts":
-        async with Client(find_connection(kubeconfig, context)) as client:
+        async with Client(source.connection()) as client:
             return await Gatherer.for_cli(client, config, asks_pods).gather(cluster, replica_set)
 
     return asyncio.run(gather())

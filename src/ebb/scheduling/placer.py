@@ -83,6 +83,25 @@ class Placer:
             moving_pods = self._follow(self._in_replay_order(moving_pods, hints), places, hints)
         return in_rounds(moving_pods, anywhere) or hopeless
 
+    def shortfall(self, moving_pods: Sequence[MovingPod], leaving: list[int]) -> dict[str, int]:
+        """The cpu and memory that the nodes that stay would lack, however the pods are packed.
+
+        It is a quick test, which counts only the nodes that have room for the smallest pod.
+        """
+        layout, usable = self._layout, self.targets & self._layout.is_open
+        usable[leaving] = False
+        needs = {
+            resource: [moving.kind.requests.get(resource, 0) for moving in moving_pods]
+            for resource in self._typical
+        }
+        for resource, amounts in needs.items():
+            if smallest := min(amounts, default=0):
+                usable &= layout.free(resource) >= smallest
+        return {
+            resource: sum(amounts) - int(layout.free(resource)[usable].clip(0).sum(dtype=float))
+            for resource, amounts in needs.items()
+        }
+
     def put(self, moving: MovingPod, node: int, places: Placements) -> None:
         self._layout.add_pod(moving.pod, node, moving.kind.requests)
         places[moving] = node

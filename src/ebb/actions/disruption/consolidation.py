@@ -157,8 +157,8 @@ class ConsolidationMethod:
             if all(move.pod.key in nodes[move.pod.node_name] for move in command.moves)
         ]
         # A workload that must wait holds up no other.
-        waiting = executor.held_up([move for command in earlier for move in command.moves])
-        earlier.sort(key=lambda command: any(move.pod.key in waiting for move in command.moves))
+        is_held_up = executor.is_held_up()
+        earlier.sort(key=lambda command: any(map(is_held_up, command.moves)))
         looks_ahead = len(earlier) <= max(_FEW_COMMANDS, _LOOK_AHEAD_SHARE * self._looked_ahead_at)
         plan_rest = partial(replan_drain, view, self._options, self._batch, remaining, earlier)
         rest = await in_worker(partial(plan_rest, yield_to_event_loop, looks_ahead))

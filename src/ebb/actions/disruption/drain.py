@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import filterfalse
 
 from ebb.actions.disruption.executor import Executor
 from ebb.actions.disruption.replacements import Eviction
@@ -29,7 +30,8 @@ def _uncordoned(node: Node) -> Stopped:
 
 def _is_as_good(move: Move, expected: Move) -> bool:
     codes, foreseen = ({warning.code for warning in each.warnings} for each in (move, expected))
-    return move.how is expected.how and bool(move.to) == bool(expected.to) and codes <= foreseen
+    is_same = move.pod.uid == expected.pod.uid and move.how is expected.how
+    return is_same and bool(move.to) == bool(expected.to) and codes <= foreseen
 
 
 class DrainMethod:
@@ -71,7 +73,7 @@ class DrainMethod:
 
     def is_still_wanted(self, executor: Executor, move: Move) -> bool:
         """The plan has just weighed the pod's blockers against --force."""
-        return move.how in executor.live_view().checks.moves.options(move.pod).allowed()
+        return executor.may_start()(move)
 
     async def completed(self, executor: Executor, evictions: list[Eviction]) -> None:
         [eviction] = evictions
@@ -106,21 +108,28 @@ class DrainMethod:
         }
         planned = [move for move in self._plan.moves if move.pod.uid in pods]
         busy = view.run.busy
-        if all(busy.get(pod.key) == self._planned_busy.get(pod.key) for pod in pods.values()):
-            expected = executor.first_free(planned) or next(iter(planned), None)
-            if expected:
-                alone = await in_worker(
-                    partial(plan_drain, view, request, [pods[expected.pod.uid]])
-                )
-                if alone.commands and _is_as_good(alone.moves[0], expected):
-                    return alone.commands[0]
+        is_as_busy = all(
+            busy.get(pod.key) == self._planned_busy.get(pod.key) for pod in pods.values()
+        )
+        if planned and is_as_busy:
+            free = next(filterfalse(executor.is_held_up(), planned), None)
+            expected = free or planned[0]
+            # While all the others wait, a pod that was stuck may have found a place.
+            stuck = (
+                [] if free else [pods[pod.uid] for pod, _ in self._plan.stuck if pod.uid in pods]
+            )
+            few = await in_worker(
+                partial(plan_drain, view, request, [pods[expected.pod.uid], *stuck])
+            )
+            if len(few.commands) == 1 and _is_as_good(few.moves[0], expected):
+                return few.commands[0]
 
-        later = executor.held_up(planned)
+        later = {move.pod.key for move in filter(executor.is_held_up(), planned)}
         self._plan = await in_worker(partial(plan_drain, view, request, pods.values(), later))
         self._planned_busy = busy
         # The last plan's moves may not have been waiting yet.
         moves = self._plan.moves
-        waiting = executor.must_wait(moves)
+        waiting = {move.pod.key for move in filterfalse(executor.may_start(), moves)}
         if moves and moves[0].pod.key in waiting - later and len(waiting) < len(moves):
             return await self._next_command(executor)
         return next(iter(self._plan.commands), None)

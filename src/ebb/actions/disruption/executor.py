@@ -152,24 +152,15 @@ class Executor:
     def in_flight(self) -> int:
         return len(self._replacements.unfinished())
 
-    def must_wait(self, moves: Iterable[Move]) -> set[str]:
-        """The keys of the pods whose moves cannot start just now."""
+    def may_start(self) -> Callable[[Move], bool]:
+        """Whether a move's workload allows it just now. Ask before the next `await`."""
         rules = self.live_view().checks.moves
-        return {move.pod.key for move in moves if move.how not in rules.options(move.pod).allowed()}
+        return lambda move: move.how in rules.options(move.pod).allowed()
 
-    def held_up(self, moves: Collection[Move]) -> set[str]:
-        """The keys of the pods to take last: they must wait, or their eviction has been refused."""
-        refused = {move.pod.key for move in moves if move.pod.uid in self._pod_retry_at}
-        return self.must_wait(moves) | refused
-
-    def first_free(self, moves: Iterable[Move]) -> Move | None:
-        """The first that is not `held_up`. It does not look at those after it."""
-        rules = self.live_view().checks.moves
-        for move in moves:
-            was_refused = move.pod.uid in self._pod_retry_at
-            if not was_refused and move.how in rules.options(move.pod).allowed():
-                return move
-        return None
+    def is_held_up(self) -> Callable[[Move], bool]:
+        """Whether to take a move last, since it must wait or its eviction has been refused."""
+        may_start = self.may_start()
+        return lambda move: move.pod.uid in self._pod_retry_at or not may_start(move)
 
     def live_view(self) -> ClusterView:
         """For a last look. It must not outlast an `await`."""
@@ -330,7 +321,7 @@ class Executor:
         for move in moves:
             while self._mover.live(move.pod):
                 self.waiter.check()
-                if not self.must_wait([move]) and (eviction := await self._evict_first(move)):
+                if self.may_start()(move) and (eviction := await self._evict_first(move)):
                     evictions.append(eviction)
                     break
                 await asyncio.sleep(STATUS_SECONDS)

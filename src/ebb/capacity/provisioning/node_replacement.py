@@ -107,25 +107,6 @@ class _ReplacementSearch:
             self._left = [node for node in self._left if node.name not in settled]
         return swaps
 
-    def _least_left_over(self, nodes: list[Node], pods: list[MovingPod]) -> tuple[int, int, int]:
-        """What the other nodes cannot take, however the pods are packed. It saves most trials."""
-        layout = self._template_nodes.layout
-        others = self._template_nodes.placer.targets & layout.is_open
-        others[[layout.table.position[node.name] for node in nodes]] = False
-        both = [(moving.pod.requests, moving.kind.requests) for moving in pods]
-        needs = {
-            name: [min(held.get(name, 0), asked.get(name, 0)) for held, asked in both]
-            for name in ("cpu", "memory")
-        }
-        for name, amounts in needs.items():
-            if smallest := min(amounts, default=0):
-                others &= layout.free(name) >= smallest
-        cpu, memory = (
-            sum(amounts) - sum(layout.free(name)[others].clip(0).tolist())
-            for name, amounts in needs.items()
-        )
-        return cpu, memory, 0
-
     def _cheapest(self, nodes: list[Node]) -> NodeReplacement | None:
         """It leaves the layout as the swap does, but if there is none, changed all the same."""
         template_nodes = self._template_nodes
@@ -135,7 +116,8 @@ class _ReplacementSearch:
         if template_nodes.supply.catalog.offerings[0].type.price > limit:
             return None
         pods = largest_first(moving for node in nodes for moving in self._moving_pods[node.name])
-        least, supply = self._least_left_over(nodes, pods), template_nodes.supply
+        leaving = [layout.table.position[node.name] for node in nodes]
+        supply, least = template_nodes.supply, (*placer.shortfall(pods, leaving).values(), 0)
         affordable = [
             offering
             for offering in supply.catalog.offerings
@@ -145,8 +127,8 @@ class _ReplacementSearch:
             return None
         for moving in pods:
             layout.remove_pod(moving.pod)
-        for node in nodes:
-            layout.set_state(layout.table.position[node.name], NodeState.DRAINED)
+        for position in leaving:
+            layout.set_state(position, NodeState.DRAINED)
         places: Placements = {}
         with layout.what_if():
             unplaced = [moving.pod for moving in placer.place_all(pods, places)]

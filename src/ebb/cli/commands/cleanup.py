@@ -7,6 +7,7 @@ from ebb.model.reasons import Code
 
 
 def cleanup(
+    target: flags.ClusterFlags,
     namespace: Annotated[
         str | None, Option("--namespace", "-n", help="Clean only the pods of this namespace.")
     ] = None,
@@ -14,8 +15,6 @@ def cleanup(
     dry_run: Annotated[bool, Option("--dry-run", help="List it, and remove nothing.")] = False,
     unless_installed_in: Annotated[str | None, Option(hidden=True)] = None,
     output: flags.Output = flags.Form.TABLE,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
 ) -> None:
     """Remove everything that ebb wrote to the cluster.
 
@@ -24,12 +23,11 @@ def cleanup(
     from ebb.actions.cleanup import Cleanup, is_installed
     from ebb.cli.output.console import emit, say
     from ebb.cli.signals import run_interruptibly
-    from ebb.kube.kubeconfig import find_connection
     from ebb.kube.state_namespace import connected
     from ebb.model.reasons import Reason, counted
 
     async def act() -> Cleanup:
-        async with connected(find_connection(kubeconfig, context)) as client:
+        async with connected(target.connection()) as client:
             work = Cleanup(client, dry_run, say)
             if unless_installed_in and await is_installed(client, unless_installed_in):
                 say(f"ebb is still installed in {unless_installed_in}, so nothing is removed.")

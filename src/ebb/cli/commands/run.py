@@ -36,6 +36,8 @@ def _flag(name: str, meaning: str, metavar: str | None = None) -> Any:
 
 
 def run(
+    config: flags.ConfigFlags,
+    target: flags.ClusterFlags,
     mode: Annotated[
         Mode | None, _flag("mode", "By default admission if a webhook is named, else standing.")
     ] = None,
@@ -94,10 +96,6 @@ def run(
         LogFormat | None, _flag("log-format", "By default text on a terminal, else JSON.")
     ] = None,
     log_level: Annotated[LogLevel, _flag("log-level", "The least to log.")] = LogLevel.INFO,
-    config: flags.ConfigFile = None,
-    scheduler_config: flags.SchedulerConfig = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
 ) -> None:
     """Run the controller, which steers every scale-down.
 
@@ -111,14 +109,11 @@ def run(
     from ebb.controller.runtime.manager import Controller
     from ebb.controller.runtime.options import ControllerOptions, Tls, parse_listen, parse_webhook
     from ebb.controller.telemetry.logs import log_to_stderr
-    from ebb.inputs.files.config import load_config
-    from ebb.inputs.files.scheduler_config import load_schedulers
     from ebb.kube.client import Client
-    from ebb.kube.kubeconfig import find_connection
     from ebb.kube.worker_threads import new_event_loop
 
     options = ControllerOptions(
-        config=load_config(config, load_schedulers(scheduler_config)),
+        config=config.load(),
         webhook=parse_webhook(mode, webhook_url, webhook_service, webhook_listen),
         metrics=parse_listen(metrics_address, "--metrics-address") if metrics_address else None,
         all_workloads=all_workloads,
@@ -133,7 +128,7 @@ def run(
         elects_leader=not no_leader_elect,
         tls=Tls(tls_dir, webhook_client_ca, tuple(webhook_client_name or ())),
     )
-    connection = find_connection(kubeconfig, context)
+    connection = target.connection()
     log_to_stderr(
         log_format is LogFormat.JSON if log_format else not sys.stderr.isatty(), log_level
     )

@@ -6,6 +6,7 @@ from ebb.cli.options import flags
 
 
 def scale(
+    target: flags.ClusterFlags,
     workload: flags.WorkloadName,
     replicas: flags.Replicas,
     namespace: flags.Namespace = None,
@@ -13,8 +14,6 @@ def scale(
     dry_run: Annotated[bool, Option("--dry-run", help="Choose, and change nothing.")] = False,
     ask_pods: flags.AskPods = False,
     config: flags.ConfigFile = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
     files: flags.RefusedFiles = None,
 ) -> None:
     """Scale a workload, and choose the pods that go.
@@ -30,7 +29,6 @@ def scale(
     from ebb.inputs.decoding.resources import HELPS_TO_STEER, NEEDED_TO_STEER
     from ebb.inputs.files.config import load_config
     from ebb.kube.cache import Cache
-    from ebb.kube.kubeconfig import find_connection
     from ebb.kube.state_namespace import connected
     from ebb.model.reasons import counted
     from ebb.model.refs import Ref
@@ -41,7 +39,7 @@ def scale(
     kind, name = parse_subject(workload)
     check_steerable(kind)
     loaded = load_config(config)
-    connection = find_connection(kubeconfig, context)
+    connection = target.connection()
     ref = Ref(kind, namespace or connection.namespace, name)
 
     async def act() -> None:

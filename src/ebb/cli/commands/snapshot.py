@@ -7,11 +7,8 @@ from ebb.clock import Clock
 
 
 def snapshot(
-    files: flags.Files = None,
+    source: flags.InputFlags,
     output: Annotated[flags.Form, Option("--output", "-o", help="JSON or YAML.")] = flags.Form.JSON,
-    now: flags.Now = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
     namespace: flags.UnusedNamespace = None,
     all_namespaces: flags.UnusedAllNamespaces = False,
 ) -> None:
@@ -31,22 +28,21 @@ def snapshot(
     from ebb.inputs.decoding.snapshot import Header, as_json, list_head
     from ebb.inputs.files.manifests import ManifestFiles
     from ebb.inputs.files.sources import read_sources
-    from ebb.kube.kubeconfig import find_connection
     from ebb.kube.snapshot import snapshot_items
     from ebb.model.cluster import Cluster
     from ebb.model.objects import Pod
     from ebb.model.printable import printable_json
     from ebb.moves.missing_input import permission_warnings
 
-    moment = parse_now(now)
+    moment = parse_now(source.now)
     detached: list[Pod] = []
     with progress_bar() as progress:
-        if files:
-            saved = ManifestFiles(read_sources(files), progress)
+        if source.files:
+            saved = ManifestFiles(read_sources(source.files), progress)
             items = saved.snapshot_items()
             header = saved.header or Header(Clock().now(), is_whole=False)
         else:
-            connection = find_connection(kubeconfig, context)
+            connection = source.connection()
             header, items, detached = asyncio.run(snapshot_items(connection, progress))
     warn_of_detached_pods(Cluster(detached))
     warn(permission_warnings(header.forbidden))

@@ -1,11 +1,8 @@
 """The flags that say what a plan may do. `ebb plan` and `ebb consolidate` both take them."""
 
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -82,20 +79,3 @@ class PlanFlags:
             allow_pending=self.allow_pending,
             objective=Objective(self.minimize),
         )
-
-
-def with_plan_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command each field of `PlanFlags` as a flag, and passes them as its first argument.
-
-    Typer cannot share a group of flags. It reads them from the signature, so that is replaced.
-    """
-    shared = inspect.signature(PlanFlags).parameters
-    _, *own = inspect.signature(command).parameters.values()
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        plan_flags = PlanFlags(**{name: given.pop(name) for name in shared})
-        command(plan_flags, **given)
-
-    run.__signature__ = inspect.Signature([*shared.values(), *own])  # type: ignore[attr-defined]
-    return run

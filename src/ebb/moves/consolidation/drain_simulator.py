@@ -113,19 +113,10 @@ class DrainSimulator:
         return []
 
     def lacks_room(self, node: int) -> Reason | None:
-        """A quick no: the room that even its smallest pod could use is less than its pods need."""
-        layout, moving_pods = self.layout, [*self.moving_pods[node], *self._arrivals.get(node, ())]
-        needs = {
-            resource: [moving.kind.requests.get(resource, 0) for moving in moving_pods]
-            for resource in ("cpu", "memory")
-        }
-        usable = layout.is_open.copy()
-        usable[node] = False
-        for resource, amounts in needs.items():
-            usable &= layout.free(resource) >= min(amounts, default=0)
-        for resource, amounts in needs.items():
-            if (free := int(layout.free(resource)[usable].sum(dtype=float))) < sum(amounts):
-                return no_room(resource, sum(amounts) - free)
+        moving_pods = [*self.moving_pods[node], *self._arrivals.get(node, ())]
+        for resource, amount in self.placer.shortfall(moving_pods, [node]).items():
+            if amount > 0:
+                return no_room(resource, amount)
         return None
 
     def why_unplaced(self, moving: MovingPod, node: int) -> list[Reason]:

@@ -17,7 +17,8 @@ class CheckForm(StrEnum):
 
 
 def check(
-    files: flags.Files = None,
+    config: flags.ConfigFlags,
+    source: flags.InputFlags,
     namespace: Annotated[
         str | None, Option("--namespace", "-n", help="Check this namespace's workloads.")
     ] = None,
@@ -42,11 +43,6 @@ def check(
         CheckForm,
         Option("--output", "-o", help="The form of the result. `wide` leaves nothing out."),
     ] = CheckForm.TABLE,
-    config: flags.ConfigFile = None,
-    scheduler_config: flags.SchedulerConfig = None,
-    now: flags.Now = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
 ) -> None:
     """Find spread and affinity rules that are broken, or would be.
 
@@ -74,10 +70,10 @@ def check(
         raise InputError(f"--fail-on: unknown {unknown[0]!r}. {did_you_mean(unknown[0], known)}")
     if "info" in failing:
         failing.add("warning")
-    loaded = flags.read_config(config, scheduler_config)
+    loaded = config.load()
     types = load_node_types(node_types)
     cluster_input, outline = check_input.read_with_outline(
-        files, kubeconfig, context, now, namespace, loaded.all_annotations
+        source, namespace, loaded.all_annotations
     )
     cluster, view = cluster_input.cluster, cluster_input.view(loaded, types)
     is_lint = cluster_input.from_files and not (cluster.nodes or cluster.is_whole or without)
@@ -110,7 +106,7 @@ def check(
             zones = node_map(view, progress)
         write_page(html, "check", zones, warnings, findings=with_locations(findings))
     if output is CheckForm.SARIF:
-        print_sarif(findings, warnings, files or [])
+        print_sarif(findings, warnings, source.files or [])
     elif loss:
         print_node_loss(output, loss, where, warnings)
     elif is_lint:

@@ -1,9 +1,9 @@
 """The input of `ebb check`: a cluster, manifests with their lines, or both."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
 from ebb.advice.lint.manifests import Outline
+from ebb.cli.options.flags import InputFlags
 from ebb.cli.options.plan_flags import parse_labels
 from ebb.cli.read_cluster import ClusterInput, read
 from ebb.errors import InputError
@@ -17,20 +17,12 @@ from ebb.moves.missing_input import missing_input_warnings
 
 
 def read_with_outline(
-    files: Sequence[str] | None,
-    kubeconfig: Path | None,
-    context: str | None,
-    now: str | None,
-    namespace: str | None,
-    all_annotations: bool,
+    source: InputFlags, namespace: str | None, all_annotations: bool
 ) -> tuple[ClusterInput, Outline]:
-    sources = list(read_sources(files or ()))
+    sources = list(read_sources(source.files or ()))
     outline, namespace = read_outline(sources, namespace)
     found = read(
-        files,
-        kubeconfig,
-        context,
-        now,
+        source,
         namespace,
         all_annotations=all_annotations,
         sources=sources,

@@ -3,21 +3,17 @@ from typing import Annotated
 from typer import Option
 
 from ebb.cli.options import flags, report_flags
-from ebb.cli.options.plan_flags import PlanFlags, with_plan_flags
+from ebb.cli.options.plan_flags import PlanFlags
 
 
-@with_plan_flags
 def consolidate(
+    evict: flags.EvictFlags,
+    target: flags.ClusterFlags,
     plan_flags: PlanFlags,
     node_types: report_flags.NodeTypes = None,
     delete_node: Annotated[
         bool, Option("--delete-node", help="Delete each Node object once it is empty.")
     ] = False,
-    ask_pods: flags.AskPods = False,
-    yes: flags.Yes = False,
-    dry_run: flags.DryRun = False,
-    timeout: flags.Timeout = None,
-    pending_timeout: flags.PendingTimeout = None,
     taint_for: Annotated[
         str | None,
         Option(
@@ -26,10 +22,6 @@ def consolidate(
         ),
     ] = None,
     output: flags.Output = flags.Form.TABLE,
-    config: flags.ConfigFile = None,
-    scheduler_config: flags.SchedulerConfig = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
     files: flags.RefusedFiles = None,
     namespace: flags.UnusedNamespace = None,
     all_namespaces: flags.UnusedAllNamespaces = False,
@@ -40,33 +32,25 @@ def consolidate(
     """
 
     from ebb.actions.disruption.consolidation import ConsolidationMethod
-    from ebb.actions.disruption.executor import Executor, Hooks
     from ebb.cli import evicting
     from ebb.cli.commands.consolidate import report
-    from ebb.cli.output.console import say
     from ebb.cli.output.progress import progress_bar
     from ebb.cli.signals import run_interruptibly
     from ebb.errors import InputError
     from ebb.inputs.decoding.resources import NODE
     from ebb.inputs.files.node_types import load_node_types
-    from ebb.kube.kubeconfig import find_connection
     from ebb.kube.worker_threads import in_worker
     from ebb.moves.consolidation.batch import DrainBatch, choose_batch
     from ebb.moves.run_state import RunState
     from ebb.moves.view import ClusterView
 
-    evicting.check_usage("consolidate", files, yes or dry_run)
+    evicting.check_usage("consolidate", files, evict)
     if namespace:
         raise InputError("a drain moves the pods of every namespace. Choose with --node or -l.")
-    loaded = evicting.with_durations(
-        flags.read_config(config, scheduler_config),
-        timeout_seconds=("--timeout", timeout),
-        pending_seconds=("--pending-timeout", pending_timeout),
-        taint_seconds=("--taint-for", taint_for),
-    )
+    loaded = evicting.config_of(evict, taint_for)
     options = plan_flags.options()
     types = load_node_types(node_types)
-    connection = find_connection(kubeconfig, context)
+    connection = target.connection()
 
     def choose(view: ClusterView) -> DrainBatch:
         with progress_bar() as progress:
@@ -74,26 +58,23 @@ def consolidate(
 
     async def act() -> None:
         needs = [("delete", NODE)] if delete_node else []
-        async with evicting.live_cluster(connection, loaded, dry_run, needs) as (client, cache):
-            run, warnings = await evicting.with_rights(client, RunState())
-            view = loaded.view(cache.cluster.frozen(), client.clock.now(), run, types)
+        async with evicting.live_run(connection, loaded, evict, needs) as live:
+            view = await live.view(RunState(), types)
             batch = await in_worker(lambda: choose(view))
-            batch.plan.warnings.extend(warnings)
-            if dry_run or not batch.plan.remove:
-                report.print_consolidation(output, batch.plan, None, dry_run)
+            batch.plan.warnings.extend(live.warnings)
+            if evict.dry_run or not batch.plan.remove:
+                report.print_consolidation(output, batch.plan, None, evict.dry_run)
                 return
             report.show_plan(output, batch.plan)
-            if not yes:
+            if not evict.yes:
                 await evicting.confirm(report.question(batch.plan, delete_node))
-            busy = evicting.busy_pods(client, cache, loaded, ask_pods)
             moves = (move for removal in batch.plan.remove for move in removal.moves)
-            run = evicting.as_agreed(run, view.cluster, moves)
-            executor = Executor(client, cache, loaded, Hooks(say), run, delete_node, busy=busy)
+            executor = live.executor(view, moves, deletes_nodes=delete_node)
             try:
                 with evicting.saying_what_was_undone(executor.result):
                     await executor.run(ConsolidationMethod(options, batch))
             finally:
-                report.print_consolidation(output, batch.plan, executor.result, dry_run)
+                report.print_consolidation(output, batch.plan, executor.result, evict.dry_run)
         evicting.raise_if_undone(executor.result)
 
     run_interruptibly(act())

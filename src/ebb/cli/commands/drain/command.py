@@ -6,6 +6,8 @@ from ebb.cli.options import flags, plan_flags
 
 
 def drain(
+    evict: flags.EvictFlags,
+    source: flags.InputFlags,
     nodes: Annotated[
         list[str] | None, Argument(metavar="[NODE]...", help="The nodes that must go.")
     ] = None,
@@ -31,18 +33,7 @@ def drain(
     ignore_daemonsets: Annotated[
         bool, Option("--ignore-daemonsets", help="They always stay.")
     ] = True,
-    ask_pods: flags.AskPods = False,
-    yes: flags.Yes = False,
-    dry_run: flags.DryRun = False,
-    timeout: flags.Timeout = None,
-    pending_timeout: flags.PendingTimeout = None,
-    files: flags.Files = None,
     output: flags.Output = flags.Form.TABLE,
-    config: flags.ConfigFile = None,
-    scheduler_config: flags.SchedulerConfig = None,
-    now: flags.Now = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
     namespace: flags.UnusedNamespace = None,
 ) -> None:
     """Cordon and empty nodes that must go, with each replacement started first.
@@ -55,37 +46,32 @@ def drain(
     from ebb.cli.read_cluster import read
     from ebb.cli.signals import run_interruptibly
     from ebb.errors import InputError
-    from ebb.kube.kubeconfig import find_connection
     from ebb.moves.drain import DrainRequest
 
     if bool(nodes) == bool(selector):
         raise InputError("name the nodes to drain, or select them with -l, but not both")
-    if (files or now) and not dry_run:
+    if (source.files or source.now) and not evict.dry_run:
         raise InputError("ebb drain acts on a live cluster. With -f or --now, pass --dry-run.")
-    if ask_pods and (files or now):
+    if evict.ask_pods and (source.files or source.now):
         raise InputError("--ask-pods needs a live cluster, so it cannot go with -f or --now")
-    loaded = evicting.with_durations(
-        flags.read_config(config, scheduler_config),
+    if evict.timeout in ("0", "0s"):
         # For kubectl, 0 is no limit. A surge must have a deadline.
-        timeout_seconds=("--timeout", "24h" if timeout in ("0", "0s") else timeout),
-        pending_seconds=("--pending-timeout", pending_timeout),
-    )
+        evict.timeout = "24h"
+    loaded = evicting.config_of(evict)
     request = DrainRequest(
         tuple(dict.fromkeys(_node_name(name) for name in nodes or ())),
         plan_flags.parse_labels(pod_selector, "--pod-selector"),
         force,
         delete_emptydir_data,
     )
-    run = DrainRun(request, plan_flags.parse_labels(selector, "--selector"), output, ask_pods)
-    if files or now:
-        cluster_input = read(files, kubeconfig, context, now, namespace)
+    run = DrainRun(request, plan_flags.parse_labels(selector, "--selector"), output)
+    if source.files or source.now:
+        cluster_input = read(source, namespace)
         cluster_input.require(pods=True)
         run.foresee(cluster_input.view(loaded))
     else:
         grace = None if grace_period < 0 else grace_period
-        run_interruptibly(
-            run.live(find_connection(kubeconfig, context), loaded, dry_run, yes, grace)
-        )
+        run_interruptibly(run.live(source.connection(), loaded, evict, grace))
 
 
 def _node_name(word: str) -> str:

@@ -4,10 +4,9 @@ import sys
 from dataclasses import dataclass, field, replace
 
 from ebb.actions.disruption.drain import DrainMethod
-from ebb.actions.disruption.executor import Executor, Hooks
 from ebb.cli import evicting
 from ebb.cli.commands.drain import report
-from ebb.cli.output.console import say
+from ebb.cli.options.flags import EvictFlags
 from ebb.cli.output.disruption import goes_down, show_beforehand
 from ebb.errors import InputError, LeftUndone
 from ebb.inputs.files.config import Config
@@ -31,7 +30,6 @@ class DrainRun:
     request: DrainRequest
     selector: Selector
     output: str
-    asks_pods: bool = False
     warnings: list[Reason] = field(default_factory=list)
 
     def foresee(self, view: ClusterView) -> None:
@@ -40,24 +38,18 @@ class DrainRun:
         _raise_if_stuck(plan, "would be")
 
     async def live(
-        self, connection: Connection, config: Config, dry_run: bool, yes: bool, grace: int | None
+        self, connection: Connection, config: Config, evict: EvictFlags, grace: int | None
     ) -> None:
-        live_cluster = evicting.live_cluster(connection, config, dry_run, queues=True)
-        async with live_cluster as (client, cache):
-            run, self.warnings = await evicting.with_rights(client, RunState())
-            busy = evicting.busy_pods(client, cache, config, self.asks_pods)
-            run = replace(run, busy=await busy.on(self._nodes(cache.cluster)))
-            view = config.view(cache.cluster.frozen(), client.clock.now(), run)
-            if dry_run:
+        async with evicting.live_run(connection, config, evict, queues=True) as live:
+            view = await live.view(RunState(busy=await live.busy.on(self._nodes(live.cluster))))
+            self.warnings = live.warnings
+            if evict.dry_run:
                 return self.foresee(view)
             plan = await in_worker(lambda: self._plan(view))
             show_beforehand(self.output, report.plan_lines(plan))
-            if not yes:
+            if not evict.yes:
                 await self._ask(plan)
-            run = evicting.as_agreed(run, view.cluster, plan.moves)
-            executor = Executor(
-                client, cache, config, Hooks(say), run, grace_seconds=grace, busy=busy
-            )
+            executor = live.executor(view, plan.moves, grace_seconds=grace)
             method = DrainMethod(self.request)
             try:
                 with evicting.saying_what_was_undone(executor.result, _LEFT):

@@ -2,17 +2,14 @@ from ebb.cli.options import flags
 
 
 def explain(
+    source: flags.InputFlags,
     workload: flags.WorkloadName,
     replicas: flags.Replicas,
-    files: flags.Files = None,
     namespace: flags.Namespace = None,
     all_namespaces: flags.AllNamespaces = False,
     output: flags.Output = flags.Form.TABLE,
     ask_pods: flags.AskPods = False,
     config: flags.ConfigFile = None,
-    now: flags.Now = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
 ) -> None:
     """Show which pods a scale-down would remove, and why.
 
@@ -29,14 +26,11 @@ def explain(
 
     kind, name = parse_subject(workload)
     check_steerable(kind)
-    if ask_pods and files:
+    if ask_pods and source.files:
         raise InputError("--ask-pods needs a live cluster, so it cannot go with -f")
     loaded = load_config(config)
     cluster_input = read(
-        files,
-        kubeconfig,
-        context,
-        now,
+        source,
         namespace,
         NEEDED_TO_STEER,
         HELPS_TO_STEER,
@@ -48,8 +42,8 @@ def explain(
     )
     cluster_input.require(nodes=replica_set.replicas > 0, pods=replica_set.replicas > 0)
     facts = NO_FACTS
-    if not files and 0 < replicas < len(cluster.active_pods(replica_set)):
-        facts = gather_facts(kubeconfig, context, loaded, ask_pods, cluster, replica_set)
+    if not source.files and 0 < replicas < len(cluster.active_pods(replica_set)):
+        facts = gather_facts(source, loaded, ask_pods, cluster, replica_set)
     chooser = loaded.choosers.create(cluster, replica_set, cluster_input.now, facts=facts)
     choice = chooser.victims(replicas)
     print_explanation(output, explanation.explain(cluster, replica_set, replicas, chooser, choice))

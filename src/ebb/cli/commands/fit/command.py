@@ -6,18 +6,15 @@ from ebb.cli.options import flags
 
 
 def fit(
+    source: flags.InputFlags,
     subject: Annotated[
         list[str],
         Argument(metavar="KIND/NAME", help="pod/NAME, or a workload such as deploy/NAME."),
     ],
-    files: flags.Files = None,
     namespace: flags.Namespace = None,
     all_namespaces: flags.AllNamespaces = False,
     output: flags.Output = flags.Form.TABLE,
     scheduler_config: flags.SchedulerConfig = None,
-    now: flags.Now = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
 ) -> None:
     """Show which nodes the scheduler would accept a pod on.
 
@@ -40,7 +37,7 @@ def fit(
     if kind not in (resource.kind for resource in (POD, *WORKLOADS)):
         raise InputError(f"name a pod or a workload, such as pod/NAME or deploy/NAME, not a {kind}")
     schedulers = load_schedulers(scheduler_config)
-    cluster_input = read(files, kubeconfig, context, now, namespace)
+    cluster_input = read(source, namespace)
     cluster_input.require()
     cluster = cluster_input.cluster
     ref = locate(cluster_input, kind, name, namespace, all_namespaces)

@@ -1,21 +1,16 @@
 from ebb.cli.commands.plan import waive_flag
 from ebb.cli.options import flags, report_flags
-from ebb.cli.options.plan_flags import PlanFlags, with_plan_flags
+from ebb.cli.options.plan_flags import PlanFlags
 
 
-@with_plan_flags
 def plan(
+    config: flags.ConfigFlags,
+    source: flags.InputFlags,
     plan_flags: PlanFlags,
     waive: waive_flag.Waive = None,
     node_types: report_flags.NodeTypes = None,
     html: report_flags.Html = None,
-    files: flags.Files = None,
     output: flags.WideOutput = flags.WideForm.TABLE,
-    config: flags.ConfigFile = None,
-    scheduler_config: flags.SchedulerConfig = None,
-    now: flags.Now = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
     namespace: flags.UnusedNamespace = None,
     all_namespaces: flags.UnusedAllNamespaces = False,
 ) -> None:
@@ -35,10 +30,10 @@ def plan(
     from ebb.cli.read_cluster import read
     from ebb.inputs.files.node_types import load_node_types
 
-    loaded = flags.read_config(config, scheduler_config)
+    loaded = config.load()
     options = plan_flags.options()
     types = load_node_types(node_types)
-    cluster_input = read(files, kubeconfig, context, now, namespace)
+    cluster_input = read(source, namespace)
     # Without its pods, every node would look free to go.
     cluster_input.require(pods=True)
     view = cluster_input.view(loaded, types)

@@ -16,11 +16,11 @@ def show_plan(form: str, plan: RebalancePlan) -> None:
 
 def print_rebalancing(
     form: str,
-    plan: RebalancePlan,
-    result: DisruptionResult | None,
     dry_run: bool,
     namespace: str | None,
     warnings: list[Reason],
+    plan: RebalancePlan,
+    result: DisruptionResult | None,
 ) -> None:
     data = {
         "planned": [
@@ -47,7 +47,7 @@ def print_rebalancing(
     }
     warnings = list(warnings)
     if plan.is_cut_short:
-        warnings.append(Reason(Code.MAX_EVICTIONS, "more can be mended: run again"))
+        warnings.append(Reason(Code.MAX_EVICTIONS, "more can be fixed: run again"))
     if result:
         warnings += result.warnings
     emit(form, data, warnings, lambda: _for_people(plan, result, namespace))
@@ -69,7 +69,7 @@ def _for_people(
         yield f"It would evict {counted(len(plan.evictions), 'pod')}. Nothing was changed."
     else:
         where = f"in namespace {namespace} (-A looks at all)" if namespace else "in any namespace"
-        verdict = "No eviction is safe and sure to help" if plan.left else "Nothing is to be mended"
+        verdict = "No eviction is safe and sure to help" if plan.left else "Nothing is to be fixed"
         yield f"{verdict} {where}."
 
 

@@ -3,7 +3,8 @@ from ebb.cli.options import flags, report_flags
 
 
 def simulate(
-    files: flags.Files = None,
+    config: flags.ConfigFlags,
+    source: flags.InputFlags,
     scenario: simulate_flags.Scenario = None,
     prometheus: simulate_flags.Prometheus = None,
     prometheus_token_file: simulate_flags.PrometheusToken = None,
@@ -29,11 +30,6 @@ def simulate(
     jobs: simulate_flags.Jobs = None,
     html: report_flags.Html = None,
     output: flags.Output = flags.Form.TABLE,
-    config: flags.ConfigFile = None,
-    scheduler_config: flags.SchedulerConfig = None,
-    now: flags.Now = None,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
     namespace: flags.UnusedNamespace = None,
     all_namespaces: flags.UnusedAllNamespaces = False,
 ) -> None:
@@ -68,7 +64,7 @@ def simulate(
     wrong_threshold = InputError("--threshold goes with --consolidate when-underused")
     if threshold and consolidate not in (None, simulate_flags.Consolidate.WHEN_UNDERUSED):
         raise wrong_threshold
-    if scenario and (files or history or prometheus or node_types or rollouts_per_day):
+    if scenario and (source.files or history or prometheus or node_types or rollouts_per_day):
         raise InputError(
             "a scenario states its own cluster, demand, node types and rollouts, so --scenario "
             "takes no -f, --history, --prometheus, --node-types or --rollouts-per-day"
@@ -83,12 +79,12 @@ def simulate(
         raise InputError("--history and --node-types leave nothing to read from --prometheus")
     server = None if prometheus is None else Prometheus(prometheus, *access)
     is_fetched = bool(server and not history)
-    schedulers = load_schedulers(scheduler_config)
+    schedulers = load_schedulers(config.scheduler_config)
     if scoring:
         schedulers = {
             name: replace(profile, strategy=scoring.value) for name, profile in schedulers.items()
         }
-    stated = load_config(config, schedulers)
+    stated = load_config(config.config, schedulers)
     setup = Setup(
         removal_delay=simulate_flags.parse_span(removal_delay, "--removal-delay"),
         threshold=parse_share(threshold or "50%", "--threshold"),
@@ -112,9 +108,7 @@ def simulate(
         types = load_node_types(node_types)
         day_first = None if date_order is None else date_order is simulate_flags.DateOrder.DAY_FIRST
         recorded = load_history(history, day_first) if history else None
-        cluster_input = read(
-            files, kubeconfig, context, now, namespace, all_annotations=stated.all_annotations
-        )
+        cluster_input = read(source, namespace, all_annotations=stated.all_annotations)
         cluster_input.require(pods=True)
         records = Records(recorded, types)
         if server:

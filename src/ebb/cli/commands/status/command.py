@@ -4,12 +4,11 @@ from ebb.cli.options import flags
 
 
 def status(
+    target: flags.ClusterFlags,
     output: flags.Output = flags.Form.TABLE,
     config: flags.ConfigFile = None,
     namespace: flags.UnusedNamespace = None,
     all_namespaces: flags.UnusedAllNamespaces = False,
-    kubeconfig: flags.Kubeconfig = None,
-    context: flags.Context = None,
 ) -> None:
     """Show whether ebb is steering, on what, and what it has done.
 
@@ -22,14 +21,13 @@ def status(
     from ebb.inputs.decoding.resources import LEASE, POD
     from ebb.inputs.files.config import load_config
     from ebb.kube.cache import Cache
-    from ebb.kube.kubeconfig import find_connection
     from ebb.kube.lease import DRAIN_LEASE
     from ebb.kube.state_namespace import connected
     from ebb.status.diagnosis import diagnose
     from ebb.status.install import Install, read_install
 
     async def read() -> tuple[Install, float]:
-        async with connected(find_connection(kubeconfig, context)) as client:
+        async with connected(target.connection()) as client:
             install = await read_install(client)
             # A command that was killed in mid-move leaves this Lease, and perhaps a detached pod.
             if not install.exists and await client.find(LEASE.path(install.namespace, DRAIN_LEASE)):
