@@ -17,8 +17,11 @@ unit: $(VENV)/dev.stamp
 test: lint suite
 
 # Live tests mostly wait, so it pays to have more workers than cores.
+suite: export COVERAGE_FOLDER := $(CURDIR)/.coverage-data
 suite: $(VENV)/dev.stamp
+	@rm -rf "$(COVERAGE_FOLDER)"
 	$(BIN)/pytest --durations 15 --numprocesses 5 --dist loadfile --no-loadscope-reorder
+	@$(BIN)/python -m harness.line_coverage report
 
 test-oldest: $(VENV)/dev.stamp
 	$(BIN)/python -m scripts.oldest_kubernetes --numprocesses 2 --dist loadfile tests/live

@@ -1,12 +1,14 @@
 """Running `ebb` as a process."""
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import threading
 
+from harness import builders as b
 from harness.warm_parent import WarmParent
 
 EBB = [sys.executable, "-m", "ebb"]
@@ -75,6 +77,18 @@ def run_ebb(*arguments, **options):
     """Options in capitals are environment variables."""
     with running_ebb(*arguments, **options) as (_, result):
         return result()
+
+
+def answer_for(parts, *arguments):
+    """The status and the JSON of a command that reads these manifests with `-f`."""
+    done = run_ebb(*arguments, "-f", "-", "-ojson", stdin=json.dumps(b.as_list(parts)).encode())
+    assert done.stdout, done.stderr
+    return done.returncode, json.loads(done.stdout)
+
+
+def codes_in(reasons):
+    """Of reasons as the JSON shows them."""
+    return [reason["code"] for reason in reasons]
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import copy
 import json
+from collections import defaultdict
 
 from msgspec import Raw
 
@@ -33,7 +34,7 @@ class MemoryClient(Client):
         """The simulated second and the method of each request that is no list or watch."""
         self.refuses = self.watches_are_cut = False
         self.watch_delay = 0
-        self._pod_events = asyncio.Queue()
+        self._events = defaultdict(asyncio.Queue)
 
     def marks(self):
         """Each marked pod's name, and when its mark expires in simulated seconds."""
@@ -44,6 +45,12 @@ class MemoryClient(Client):
             if b.UNTIL in found
         }
 
+    def change(self, kind, name, section, values):
+        """As someone else would. `section` is "labels" or "annotations"."""
+        [manifest] = [each for each in self._of_kind(kind) if each["metadata"]["name"] == name]
+        manifest["metadata"].setdefault(section, {}).update(values)
+        self._announce(manifest)
+
     async def pages(self, resource, namespace=""):
         yield Page([Raw(json.dumps(item)) for item in self._of_kind(resource.kind)], "1")
 
@@ -52,11 +59,10 @@ class MemoryClient(Client):
             raise ApiError(503, "unavailable")
         yield []
         ends = self.clock.monotonic() + WATCH_SECONDS
-        events = self._pod_events if resource is POD else asyncio.Queue()
         while True:
             try:
                 async with asyncio.timeout_at(ends):
-                    event = await events.get()
+                    event = await self._events[resource.kind].get()
             except TimeoutError:
                 return
             yield [event]
@@ -74,9 +80,15 @@ class MemoryClient(Client):
         ]
         for step in body:
             _apply(step, pod)
-        event = WatchEvent("MODIFIED", Raw(json.dumps(pod)))
-        asyncio.get_running_loop().call_later(self.watch_delay, self._pod_events.put_nowait, event)
+        self._announce(pod)
         return json.dumps(pod).encode()
+
+    def _announce(self, manifest):
+        event, queue = (
+            WatchEvent("MODIFIED", Raw(json.dumps(manifest))),
+            self._events[manifest["kind"]],
+        )
+        asyncio.get_running_loop().call_later(self.watch_delay, queue.put_nowait, event)
 
     def _of_kind(self, kind):
         return [manifest for manifest in self.manifests if manifest["kind"] == kind]

@@ -22,7 +22,7 @@ from pathlib import Path
 
 import typer
 
-import ebb
+from harness import line_coverage
 
 # These run on import, or are slow to load and seldom needed.
 _NOT_PRELOADED = ("ebb.__main__", "ebb.cli.html")
@@ -105,6 +105,9 @@ class WarmParent:
 
 
 def _preload():
+    line_coverage.start()
+    import ebb
+
     for module in pkgutil.walk_packages(ebb.__path__, "ebb."):
         if not module.name.startswith(_NOT_PRELOADED):
             importlib.import_module(module.name)

@@ -1,4 +1,5 @@
 import gc
+import inspect
 import os
 
 import pytest
@@ -18,6 +19,12 @@ gc.set_threshold(100_000)
 _FIRST = ("test_faults.py", "test_sandbox.py", "test_html.py")
 
 
+def pytest_configure():
+    from harness import line_coverage  # after `register_assert_rewrite`
+
+    line_coverage.start()
+
+
 def pytest_collection_modifyitems(items):
     """Files go to the workers in this order, so that no long one is left for last."""
 
@@ -34,3 +41,20 @@ def _warm_starts():
 
     with warm_starts():
         yield
+
+
+@pytest.fixture
+def clock():
+    from harness.clock import SimulatedClock  # after `pytest_configure`
+
+    return SimulatedClock()
+
+
+def pytest_pyfunc_call(pyfuncitem):
+    """An `async def` test takes the `clock` fixture, and runs in its simulated time."""
+    test, fixtures = pyfuncitem.obj, pyfuncitem.funcargs
+    if not inspect.iscoroutinefunction(test):
+        return None
+    arguments = {name: fixtures[name] for name in inspect.signature(test).parameters}
+    fixtures["clock"].run(test(**arguments))
+    return True

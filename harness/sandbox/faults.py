@@ -67,7 +67,9 @@ def freeze_the_leader(cluster):
     thawed = time.monotonic()
     frozen.process.send_signal(signal.SIGCONT)
     eventually(lambda: frozen.log_records("lost the lead"))
-    time.sleep(1)
+    lost = time.monotonic()
+    # It asks for the Lease again only once all its work as the leader has ended.
+    eventually(lambda: any(c.at > lost and "/leases/" in c.path for c in frozen.gateway.calls))
     # Any replica patches its counts into the ConfigMap. A leader's keys are applied.
     led = [
         call

@@ -29,6 +29,7 @@ from ebb.sandbox.binaries import find_binaries
 from ebb.sandbox.populate import populate
 from harness import builders as b
 from harness.commands import EBB, environment, running_ebb, start_ebb
+from harness.line_coverage import MEASURED_EBB
 from harness.tools import fetching
 
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
@@ -361,7 +362,7 @@ class Api:
 
 
 @contextlib.contextmanager
-def sandbox(*arguments, command=(*EBB, "sandbox")):
+def sandbox(*arguments, command=(*MEASURED_EBB, "sandbox")):
     if not os.environ.get("EBB_BINARIES"):
         with fetching("kubernetes"):
             asyncio.run(find_binaries(None))

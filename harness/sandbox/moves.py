@@ -5,7 +5,6 @@ import http.client
 import json
 import socket
 import threading
-import time
 from collections import Counter, defaultdict
 
 from harness import builders as b
@@ -88,6 +87,57 @@ def keep_evicting(api, name, seconds=30):
     return list(dict.fromkeys(seen))
 
 
+def _version(item):
+    return int(item["metadata"]["resourceVersion"])
+
+
+def _versions(listed):
+    return {item["metadata"]["uid"]: _version(item) for item in listed["items"]}
+
+
+class _Watch:
+    """Calls `note(item, is_deleted)`, in a thread, for each change since a list."""
+
+    def __init__(self, api, kind, listed, note):
+        self._api, self._kind, self._note = api, kind, note
+        self._versions, self._latest = _versions(listed), _version(listed)
+        self._connection = http.client.HTTPSConnection(
+            api.address.hostname, api.address.port, context=api.tls
+        )
+        path = f"{path_of(kind)}?watch=1&resourceVersion={self._latest}"
+        self._connection.request("GET", path, headers={"Authorization": f"Bearer {api.token}"})
+        response = self._connection.getresponse()
+        self._thread = threading.Thread(target=self._follow, args=[response], daemon=True)
+        self._thread.start()
+
+    def catch_up(self):
+        """Waits until it has noted the present state or a later one, or the server has ended it."""
+        if not self._thread.is_alive():
+            return
+        listed = self._api.call("GET", path_of(self._kind))
+        eventually(
+            lambda: (
+                self._versions == _versions(listed)
+                or self._latest >= _version(listed)
+                or not self._thread.is_alive()
+            )
+        )
+
+    def close(self):
+        self._connection.sock.shutdown(socket.SHUT_RDWR)
+        self._thread.join()
+        self._connection.close()
+
+    def _follow(self, response):
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            for event in map(json.loads, response):
+                item, is_deleted = event["object"], event["type"] == "DELETED"
+                self._note(item, is_deleted)
+                self._versions[item["metadata"]["uid"]] = self._latest = _version(item)
+                if is_deleted:
+                    del self._versions[item["metadata"]["uid"]]
+
+
 class Recording:
     """Watches the pods and nodes, so that no state between two looks is missed."""
 
@@ -97,39 +147,24 @@ class Recording:
         self.fewest_ready = {}
         self.gated = defaultdict(set)
         self.taints = set()
+        self.grace_periods = {}
+        """By name, what each deleted pod got at first. Its kubelet ends it with 0."""
 
     def __enter__(self):
-        self._watch("Pod", self._note_pod)
-        self._watch("Node", self._note_node)
+        pods, nodes = (self._api.call("GET", path_of(kind)) for kind in ("Pod", "Node"))
+        self._pods = {pod["metadata"]["uid"]: pod for pod in pods["items"]}
+        self.fewest_ready = dict(self._ready())
+        self._watches.append(_Watch(self._api, "Pod", pods, self._note_pod))
+        self._watches.append(_Watch(self._api, "Node", nodes, self._note_node))
         return self
 
-    def __exit__(self, *_):
-        time.sleep(0.1)  # for the last change to arrive
-        for connection, thread in self._watches:
-            connection.sock.shutdown(socket.SHUT_RDWR)
-            thread.join()
-            connection.close()
-
-    def _watch(self, kind, note):
-        api, listed = self._api, self._api.call("GET", path_of(kind))
-        if kind == "Pod":
-            self._pods = {pod["metadata"]["uid"]: pod for pod in listed["items"]}
-            self.fewest_ready = dict(self._ready())
-        connection = http.client.HTTPSConnection(
-            api.address.hostname, api.address.port, context=api.tls
-        )
-        path = f"{path_of(kind)}?watch=1&resourceVersion={listed['metadata']['resourceVersion']}"
-        connection.request("GET", path, headers={"Authorization": f"Bearer {api.token}"})
-        response = connection.getresponse()
-
-        def follow():
-            with contextlib.suppress(OSError, http.client.HTTPException):
-                for event in map(json.loads, response):
-                    note(event["object"], event["type"] == "DELETED")
-
-        thread = threading.Thread(target=follow, daemon=True)
-        thread.start()
-        self._watches.append((connection, thread))
+    def __exit__(self, failure, *_):
+        with contextlib.ExitStack() as stack:
+            for watch in self._watches:
+                stack.callback(watch.close)
+            if not failure:
+                for watch in self._watches:
+                    watch.catch_up()
 
     def _ready(self):
         return Counter(
@@ -143,6 +178,8 @@ class Recording:
         self._pods[metadata["uid"]] = pod
         if is_deleted:
             del self._pods[metadata["uid"]]
+        if (seconds := metadata.get("deletionGracePeriodSeconds")) is not None:
+            self.grace_periods.setdefault(metadata["name"], seconds)
         if is_gated(pod):
             self.gated[metadata["labels"]["app"]].add(metadata["name"])
         ready = self._ready()

@@ -91,7 +91,7 @@ def test_a_rule_behind_a_blocker_joins_its_step(ebb):
 
 
 @pytest.mark.parametrize("case", CURED_BY_A_COMMAND)
-def test_the_commands_of_a_cure_free_what_was_promised(ebb, case):
+def test_the_commands_of_a_fix_free_what_was_promised(ebb, case):
     parts = CURED_BY_A_COMMAND[case]
     before = ebb(parts, "plan", "-ojson")
     [step] = before["steps"]
@@ -109,7 +109,7 @@ def test_the_commands_of_a_cure_free_what_was_promised(ebb, case):
         ("tolerates-drain", b.workload("web", "n1", tolerations=[{"operator": "Exists"}])),
     ],
 )
-def test_a_cure_that_takes_a_person_has_no_command(ebb, cause, parts):
+def test_a_fix_that_takes_a_person_has_no_command(ebb, cause, parts):
     first = ebb([ROOMY, b.node("n1"), parts], "plan", "-ojson")["blockers"][0]
     assert (first["cause"], first["step"], first["cure"]["commands"]) == (cause, 1, [])
 

@@ -17,7 +17,7 @@ from ebb.simulation.setup import Setup
 from ebb.status.setting_warnings import node_pool_warnings
 from harness import builders as b
 from harness.cases.plans import going, why_stays
-from harness.commands import run_ebb
+from harness.commands import codes_in, run_ebb
 from harness.views import view
 
 GKE, AKS = "cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool"
@@ -124,7 +124,7 @@ def compute_class(minutes):
         pytest.param(compute_class(60), 4200, id="compute class"),
     ],
 )
-def test_the_removal_delay_is_the_managers(parts, seconds):
+def test_the_removal_delay_is_the_autoscalers(parts, seconds):
     cluster = saved(b.node("n1"), parts)
     assert (
         NodeAutoscalers(cluster, b.NOW, AutoscalerSettings()).removal_delay(cluster.nodes["n1"])
@@ -187,6 +187,7 @@ def test_nobody_is_told_to_change_a_built_in_node_pool(is_built_in, tmp_path):
     )
     for said in (warning.message, simulated.stdout):
         assert ("a NodePool of your own" in said) == is_built_in
+    assert ("built-in-pool" in codes_in(json.loads(simulated.stdout)["warnings"])) == is_built_in
 
 
 @pytest.mark.parametrize(

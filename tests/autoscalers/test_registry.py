@@ -65,7 +65,7 @@ PODS = {
 
 @pytest.mark.parametrize("manager", MANAGERS)
 @pytest.mark.parametrize(("pod", "code", "under"), PODS.values(), ids=PODS)
-def test_ebb_is_as_bold_as_the_manager(manager, pod, code, under):
+def test_ebb_is_as_bold_as_the_autoscaler(manager, pod, code, under):
     assert why_stays("n1", MANAGERS[manager], pod) == (code if manager in under.split() else "")
 
 
@@ -80,12 +80,12 @@ def test_ebb_is_as_bold_as_the_manager(manager, pod, code, under):
         ([owned_by("Cluster")], {"skip_nodes_with_custom_controller_pods": False}, ""),
     ],
 )
-def test_a_manager_can_be_named_and_each_rule_switched(parts, settings, code):
+def test_an_autoscaler_can_be_named_and_each_rule_switched(parts, settings, code):
     assert why_stays("n1", parts, manager=AutoscalerSettings(**settings)) == code
 
 
 @pytest.mark.parametrize(("manager", "names_waiver"), [("karpenter", False), ("gke", True)])
-def test_a_cure_names_no_other_managers_annotation(manager, names_waiver):
+def test_a_fix_names_no_other_autoscalers_annotation(manager, names_waiver):
     result = plan(b.nodes("n1 n2"), MANAGERS[manager], with_host_path(False), nodes=("n1",))
     assert ("cluster-autoscaler" in result.keep[0].reasons[0].message) == names_waiver
 

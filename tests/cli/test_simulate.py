@@ -8,21 +8,10 @@ import yaml
 
 from ebb.cli.main import app
 from ebb.errors import InputError
-from ebb.inputs.files.node_types import load_node_types
-from ebb.inputs.files.scenario import load_scenario
 from harness import builders as b
+from harness.cases.scenarios import SCENARIO, SMALL
 from harness.commands import EBB, environment, run_ebb
 
-SMALL = {"name": "small", "price": 0.05, "allocatable": {"cpu": 2, "memory": "8Gi"}}
-SIZES = [{"cpu": "500m", "memory": "1Gi"}]
-SCENARIO = {
-    "version": 1,
-    "zones": ["a", "b"],
-    "nodeTypes": [SMALL],
-    "workloads": [
-        {"name": "web", "count": 3, "peak": [6, 12], "sizes": SIZES, "spreads": ["zone"]}
-    ],
-}
 BRIEF = "--step=2h", "--warm-up=0"
 WEB = [b.nodes("n1 n2 n3"), b.workload("web", "n1 n1 n2 n2 n3"), b.workload("fixed", "n1 n2")]
 
@@ -150,31 +139,3 @@ def test_plan_says_what_to_provision_and_to_replace(saved):
     ]
     assert [entry["pod"] for entry in result["unplaced"]] == ["default/huge-r1-0"]
     assert "Provision 1 small for 1 waiting pod" in run_ebb(*command).stdout
-
-
-@pytest.mark.parametrize(
-    ("types", "message"),
-    [
-        ([{**SMALL, "prise": 1}], "unknown key 'prise'.*Did you mean price"),
-        ([{**SMALL, "price": 0}], r"> 0.0 in nodeTypes\[0\].price"),
-        ([{**SMALL, "allocatable": {"cpu": 2}}], "small: allocatable needs memory"),
-        ([{**SMALL, "allocatable": {"cpu": 2, "memory": 8}}], "Add a unit"),
-        ([SMALL, SMALL], "stands twice"),
-    ],
-)
-def test_bad_node_types(saved, types, message):
-    with pytest.raises(InputError, match=message):
-        load_node_types(saved("t.yaml", {"version": 1, "nodeTypes": types}))
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"version": 2}, "needs a newer ebb"),
-        ({"daemons": [{"cpu": 2, "memory": 0}]}, "a size that no node type holds"),
-        ({"workloads": [{"name": "w", "peak": [9, 2], "sizes": SIZES}]}, "9 is more than 2"),
-    ],
-)
-def test_bad_scenarios(saved, change, message):
-    with pytest.raises(InputError, match=message):
-        load_scenario(str(saved("s.yaml", SCENARIO | change)))

@@ -111,3 +111,13 @@ async def test_a_stored_cool_down_is_waited_out(clock, dry_runs):
     state = b.thing("v1", "ConfigMap", "kube-ebb", "kube-system", data={"evicted": evicted})
     await run_loops(MemoryClient(clock, REMOVABLE, state), 541, removable_seconds=0)
     assert dry_runs == [540]
+
+
+@pytest.mark.parametrize(
+    ("flag", "parts"), [("consolidates", REMOVABLE), ("rebalances", skewed())], ids=["drain", "fix"]
+)
+async def test_a_paused_loop_makes_no_pass(clock, dry_runs, flag, parts):
+    paused = b.namespace("kube-system", annotations={"kube-ebb.io/paused": "true"})
+    client = MemoryClient(clock, parts, paused)
+    await run_loops(client, 3600, flag=flag)
+    assert (dry_runs, client.requests) == ([], [])

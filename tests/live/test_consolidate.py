@@ -200,7 +200,7 @@ def undone_at_once():
     return web.json_response({})
 
 
-def test_a_fence_that_another_writer_puts_back_is_removed_again(api, gateway):
+def test_a_taint_that_another_writer_puts_back_is_removed_again(api, gateway):
     load_with_a_lapsing_taint(api)
     put_back = []
 

@@ -58,7 +58,7 @@ def test_drains_in_turn_and_the_loop_stop_at_the_first_replacement_that_fails(ap
 
 
 @pytest.mark.parametrize("refuser", ["a policy", "a webhook's 400"])
-def test_a_refused_loan_takes_nothing_down_and_holds_up_no_other_workload(api, tmp_path, refuser):
+def test_a_refused_surge_takes_nothing_down_and_holds_up_no_other_workload(api, tmp_path, refuser):
     only = b.workload("only", "a1", cpu="1", strategy=b.rolling(1, 1))
     api.load(TWO_NODES, only, b.workload("other", "a1", starts_in=1))
 
@@ -99,7 +99,7 @@ def test_after_an_outage_a_drain_waits_for_the_kubelet_to_report_a_failure(api, 
             eventually(lambda: detached(api))
             with cut_off(relay):
                 eventually(lambda: sum(map(is_ready, api.pods())) == 2)
-            # Long enough for every watch to be back, and within one sync of a kubelet.
+            # The kubelet is late: every watch is back before it reports, within one of its syncs.
             time.sleep(7)
             [new] = names(api.pods()) - {"web-r1-0"}
             api.annotate("Pod", new, {READY: "false"})
@@ -127,7 +127,7 @@ def test_a_replacement_that_turns_ready_just_as_the_drain_stops_is_kept(api, tmp
     eventually(lambda: names(api.pods()) == {new})
 
 
-def test_an_outage_that_outlasts_the_drain_is_reported_with_the_lent_pod(api, tmp_path):
+def test_an_outage_that_outlasts_the_drain_is_reported_with_the_detached_pod(api, tmp_path):
     api.load(TWO_NODES, never_ready("web", "a1"))
     with Relay(api.address.port) as relay:
         relay.kubeconfig = api.kubeconfig_with(tmp_path / "kubeconfig", server=relay.url)
@@ -139,7 +139,7 @@ def test_an_outage_that_outlasts_the_drain_is_reported_with_the_lent_pod(api, tm
     assert "default/web-r1-0 may still be lent" in drain.said
 
 
-def test_every_command_names_a_pod_that_a_killed_drain_has_left_lent(api):
+def test_every_command_names_a_pod_that_a_killed_drain_has_left_detached(api):
     api.load(TWO_NODES, never_ready("web", "a1"))
     with started_ebb(api, "drain", "a1", "--yes") as drain:
         eventually(lambda: detached(api))
@@ -252,7 +252,7 @@ def test_the_loop_moves_what_status_says_that_it_may(api):
     assert api.places("db") == "a3"
 
 
-def test_a_garbled_loan_is_given_back_and_a_removed_one_is_named(api):
+def test_a_garbled_surge_is_rolled_back_and_a_removed_one_is_named(api):
     api.load(TWO_NODES, never_ready("garbled", "a1"), never_ready("stripped", "a1"))
     with started_ebb(api, "drain", "a1", "--yes") as drain:
         eventually(lambda: len(detached(api)) == 2)

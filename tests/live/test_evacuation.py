@@ -100,7 +100,7 @@ def test_the_deadline_ends_every_hold_and_a_dead_controller_holds_nothing(api):
     settled(api)
 
 
-def test_a_lent_pod_follows_its_workload_and_steering_does_not_count_it(api):
+def test_a_detached_pod_follows_its_workload_and_steering_does_not_count_it(api):
     rules = {"spreads": [b.spread("shrunk", skew=2, hard=False)], "strategy": b.rolling(2, 0)}
     only_a = {"rather_on": [(100, b.node_term(b.ZONE, "In", "a"))], "starts_in": 1}
     others = ("rolled", "zero", "deleted")

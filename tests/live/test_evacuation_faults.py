@@ -95,7 +95,7 @@ def test_on_a_spot_node_the_hold_ends_before_the_notice_does(api):
         assert ebb.metric("ebb_evacuations_total", result="node-notice") == 2
 
 
-def test_what_keeps_karpenter_from_counting_a_lent_pod_goes_with_the_loan(api):
+def test_what_keeps_karpenter_from_counting_a_detached_pod_goes_with_the_surge(api):
     api.load(b.karpenter_node("a1", unschedulable=True), b.node("a2"), never_ready("web", "a1"))
     before = annotations(api.get("Pod", "web-r1-0"))
     with Controller(api.kubeconfig, "admission", *ALL):
@@ -106,7 +106,7 @@ def test_what_keeps_karpenter_from_counting_a_lent_pod_goes_with_the_loan(api):
     assert annotations(api.get("Pod", "web-r1-0")) == before
 
 
-def test_a_refused_loan_is_tried_again_while_the_eviction_is_held(api):
+def test_a_refused_surge_is_tried_again_while_the_eviction_is_held(api):
     api.load(NODES, b.workload("web", "a1", starts_in=1))
     with Controller(api.kubeconfig, "admission", *ALL), Recording(api) as seen:
         with loans_refused(api):

@@ -2,10 +2,14 @@
 
 import json
 import time
+from collections import Counter
+
+import pytest
 
 from harness import builders as b
 from harness.cases.drains import BLOCKED, KEEP, PREFERS_APART, never_ready, one_each, skewed
 from harness.commands import run_ebb
+from harness.sandbox.gateway import Gateway
 from harness.sandbox.live import Controller, annotations, eventually, per_zone
 
 FOREIGN = b.taint("example.com/theirs", "PreferNoSchedule", "1")
@@ -21,8 +25,31 @@ BOTH = ("--consolidate", "--rebalance", "--all-workloads")
 
 
 def loops(api, *flags, evictions=(), **settings):
+    """`api` is anything with a kubeconfig."""
     config = {"loops": EAGER | settings, "evictions": dict(evictions)}
     return Controller(api.kubeconfig, "admission", *(flags or BOTH), config=config)
+
+
+@pytest.fixture
+def gateway(api, tmp_path):
+    with Gateway(api, tmp_path) as gateway:
+        yield gateway
+
+
+def wait_for_passes(gateway, count=10):
+    """Until the loops have looked at the cluster that many more times, and acted on what they saw.
+
+    A pass begins by reading ebb's ConfigMap, once the pass before has ended. Whatever else reads
+    that ConfigMap goes on to patch it.
+    """
+    since = len(gateway.calls)
+
+    def begun():
+        calls = gateway.calls[since:]
+        asked = Counter(call.method for call in calls if call.path.endswith("/configmaps/kube-ebb"))
+        return asked["GET"] - asked["PATCH"]
+
+    eventually(lambda: begun() > count, 120)
 
 
 def pause(api, value):
@@ -78,13 +105,13 @@ def test_node_claims_are_read_where_karpenter_is_installed(api):
             assert [pod["spec"]["nodeName"] for pod in api.scale("web", 1)] == ["n1"]
 
 
-def test_with_both_loops_on_evictions_stop_for_good(api):
+def test_with_both_loops_on_evictions_stop_for_good(api, gateway):
     cases = [(parts, [0]) for parts, _ in BLOCKED.values()]
     cases += [(one_each(), [0]), (PREFERS_APART, [1])]
     # A second node goes only if its turn comes while the first is still tainted.
     cases += [(one_each(nodeTaintsPolicy="Honor"), [1, 2])]
     # No autoscaler comes, so the taints are lifted again.
-    with loops(api, evictions={"taintSeconds": 4}) as ebb:
+    with loops(gateway, evictions={"taintSeconds": 4}) as ebb:
         for parts, evictions in cases:
             pause(api, "true")
             eventually(lambda: ebb.metric("ebb_paused"))
@@ -93,16 +120,16 @@ def test_with_both_loops_on_evictions_stop_for_good(api):
             pause(api, None)
             eventually(lambda goal=goal: ebb.metric("ebb_nodes_emptied_total") >= goal)
             eventually(lambda: not api.taints())
-            time.sleep(1)
+            wait_for_passes(gateway)
             assert (api.evictions() - before in evictions, api.taints()) == (True, {})
             pause(api, "true")
             api.wipe()
 
 
-def test_the_loops_do_not_undo_each_others_work(api):
+def test_the_loops_do_not_undo_each_others_work(api, gateway):
     api.load(PREFERS_APART, b.node("n1", cpu="50m"))
-    with loops(api, preferences=True):
-        time.sleep(1)
+    with loops(gateway, preferences=True):
+        wait_for_passes(gateway)
         assert (api.places("x"), api.taints()) == ("a1", {})
         api.patch("Deployment", "y", {"spec": {"replicas": 0}})
         eventually(lambda: api.places("x") == "b1")
@@ -114,7 +141,6 @@ def test_a_node_must_stay_removable_and_the_pause_switch_needs_no_restart(api):
     pause(api, "true")
     with loops(api, removableSeconds=1) as ebb:
         eventually(lambda: ebb.log_records("the loops are paused"))
-        time.sleep(1.5)
         assert (api.places(), ebb.metric("ebb_paused")) == ("n1", 1)
         resumed = time.monotonic()
         pause(api, None)
@@ -124,20 +150,20 @@ def test_a_node_must_stay_removable_and_the_pause_switch_needs_no_restart(api):
         assert (api.places(), ebb.metric("ebb_evictions_total", loop="consolidate")) == ("n2", 1)
 
 
-def test_the_cool_down_is_shared_by_both_loops_and_outlasts_a_restart(api):
+def test_the_cool_down_is_shared_by_both_loops_and_outlasts_a_restart(api, gateway):
     api.load(skewed())
     before = api.evictions()
     for flag in ("--rebalance", "--consolidate", "--rebalance"):
-        with loops(api, flag, "--all-workloads", evictions={"atOnce": 1}, coolDownSeconds=600):
+        with loops(gateway, flag, "--all-workloads", evictions={"atOnce": 1}, coolDownSeconds=600):
             eventually(lambda: api.evictions() > before)
-            time.sleep(1)
+            wait_for_passes(gateway)
         assert api.evictions() == before + 1
 
 
-def test_the_loops_evict_only_those_who_opted_in(api):
+def test_the_loops_evict_only_those_who_opted_in(api, gateway):
     api.load(skewed())
-    with loops(api, "--rebalance"):
-        time.sleep(1)
+    with loops(gateway, "--rebalance"):
+        wait_for_passes(gateway)
         assert per_zone(api.pods()) == [6, 0, 0]
         api.annotate("Deployment", "web", b.ENABLED)
         eventually(lambda: api.places() == "a1 a1 b1 b1 c1 c1")
@@ -148,5 +174,6 @@ def test_a_failure_is_followed_by_a_back_off(api):
     with loops(api, evictions={"timeoutSeconds": 3, "atOnce": 1}) as ebb:
         assert eventually(lambda: ebb.log_records("backing off"))[0]["seconds"] == 300
         eventually(lambda: api.events("DrainStopped"))
-        time.sleep(1)
-        assert (api.places(), api.taints(), len(api.events("DrainStopped"))) == ("n1 n1", {}, 1)
+        eventually(lambda: api.places() == "n1 n1")
+        assert (ebb.metric("ebb_loop_runs_total"), api.taints()) == (1, {})
+    assert len(api.events("DrainStopped")) == 1

@@ -149,7 +149,7 @@ def kill_in_mid_drain(api, folder):
 
 
 @pytest.mark.parametrize("then", ["drain", "controller", "cleanup"])
-def test_after_a_kill_at_each_step_no_pod_stays_lent_or_gated(api, tmp_path, then):
+def test_after_a_kill_at_each_step_no_pod_stays_detached_or_gated(api, tmp_path, then):
     # A drain takes the largest pod first.
     steps = {"ready": ("300m", 1), "placed": ("200m", 2), "gated": ("100m", 1)}
     api.load(TWO_NODES, [guarded_single(name, s, cpu=cpu) for name, (cpu, s) in steps.items()])
@@ -227,7 +227,7 @@ def test_a_replacement_that_a_scale_down_makes_needless_is_not_called_ready(api)
 
 
 @pytest.mark.parametrize("sign", ["a victim's mark", "fewer replicas"])
-def test_a_pod_that_a_scale_down_may_delete_is_not_lent(api, tmp_path, sign):
+def test_a_pod_that_a_scale_down_may_delete_is_not_detached(api, tmp_path, sign):
     api.load(TWO_NODES, b.workload("web", "a1 a2"))
     loans = []
 
@@ -247,7 +247,7 @@ def test_a_pod_that_a_scale_down_may_delete_is_not_lent(api, tmp_path, sign):
     assert loans == ["none yet"]
 
 
-def test_a_lent_pod_that_is_deleted_goes_back_so_that_its_replica_set_sees_it_go(api):
+def test_a_detached_pod_that_is_deleted_goes_back_so_that_its_replica_set_sees_it_go(api):
     api.load(TWO_NODES, never_ready("web", "a1 a2"))
     api.patch("Pod", "web-r1-0", {"metadata": {"finalizers": [HOLD]}})
 
@@ -277,7 +277,9 @@ def test_a_replacement_that_finds_no_node_is_taken_back(api, tmp_path):
     assert names(api.pods()) == {"one-r1-0"}
 
 
-def test_without_landing_a_move_that_would_break_a_spread_is_undone_or_fenced(api, tmp_path):
+def test_without_nomination_a_move_that_would_break_a_spread_is_undone_or_uses_taints(
+    api, tmp_path
+):
     api.load(drawn_to_b())
     no_fence = config(tmp_path, evictions={"maxFencedNodes": 0})
     with Recording(api) as seen:
@@ -291,7 +293,7 @@ def test_without_landing_a_move_that_would_break_a_spread_is_undone_or_fenced(ap
     settled(api)
 
 
-def test_landing_needs_no_fence_and_touches_no_other_pod(api, tmp_path):
+def test_nomination_needs_no_taint_and_touches_no_other_pod(api, tmp_path):
     api.load(drawn_to_b(), b.workload("grown", "a1", starts_in=1, cpu="50m"))
     with (
         Controller(api.kubeconfig, "admission", "--land"),

@@ -16,7 +16,7 @@ def test_rules_are_mended_and_a_second_run_evicts_nothing(api, parts, fewest):
     assert (api.evictions() - before, api.taints()) == (fewest, {})
 
 
-def test_a_fence_overrules_a_scheduler_that_would_put_the_pod_back(api):
+def test_a_taint_overrules_a_scheduler_that_would_put_the_pod_back(api):
     rules = {"spreads": [b.spread("web", hard=False)]}
     busy = b.workload("busy", "b1", cpu="3800m")
     api.load(b.nodes("a1 b1"), busy, b.workload("web", "a1 a1", **rules))

@@ -2,7 +2,6 @@
 
 import json
 import ssl
-import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
@@ -148,5 +147,4 @@ def test_forged_reviews_are_checked_limited_and_undone(api):
         assert all(json.loads(answer)["response"]["allowed"] for answer in answers)
         assert ebb.metric("ebb_admissions_total", result="rate-limited") > 40
         eventually(lambda: not with_cost(api.pods()))
-        time.sleep(0.2)
-        assert len(api.pods("web")) == 12
+    assert api.get("ReplicaSet", "web-r1")["spec"]["replicas"] == len(api.pods("web")) == 12

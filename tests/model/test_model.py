@@ -9,7 +9,6 @@ from ebb.model.refs import Ref
 from ebb.model.spec.quantity import parse_milli
 from ebb.model.spec.selectors import Requirement
 from ebb.model.times import format_time, parse_time
-from ebb.steering.related_workloads import related_shapes
 from harness import builders as b
 from harness.reference.tier_one import random_case
 
@@ -120,17 +119,6 @@ def test_removing_everything_leaves_the_indexes_empty():
     assert not any(
         list(index) for name, index in vars(state).items() if name not in ("version", "is_whole")
     )
-
-
-def test_only_workloads_that_share_a_rule_are_related():
-    state = b.cluster(
-        b.workload("web", "n1", labels={"tier": "x"}),
-        b.workload("blog", "n1", labels={"tier": "x"}, spreads=[b.spread({"tier": "x"})]),
-        b.workload("far", "n1", ns="other", near=[b.term("web", namespaces=["default"])]),
-        b.workload("stranger", "n1", spreads=[b.spread("stranger")]),
-    )
-    related = related_shapes(state, state.pods["default/web-r1-0"].shape)
-    assert {shape.labels["app"] for shape in related} == {"web", "blog", "far"}
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_the_kind_of_move(ask, parts, expected):
     assert (answer.partition(":")[0] if expected == "stays" else answer) == expected
 
 
-def test_without_the_right_to_lend_a_pod_is_evicted_only_as_its_rollout_would():
+def test_without_the_right_to_detach_a_pod_is_evicted_only_as_its_rollout_would():
     run = RunState(may_surge=False)
     assert drained(x("n1 n2 n2 n3"), run=run) == "evict-first"
     assert drained(x("n1 n2"), run=run) == "stays: rollout-forbids"
@@ -126,7 +126,7 @@ def test_a_drain_says_which_pod_finds_no_place():
     assert (stuck.pod.name, b.codes(stuck.reasons)) == ("x-r1-0", ["insufficient-resource"])
 
 
-def test_without_landing_a_fence_keeps_the_replacement_in_its_zone():
+def test_without_nomination_a_taint_keeps_the_replacement_in_its_zone():
     zones = [b.node("n1", "a"), b.node("n2", "b"), b.node("n3", "a")]
     web = x("n1 n2", spreads=[b.spread("x")])
     [fenced] = drain(zones, web).commands

@@ -109,11 +109,11 @@ GOING_ON = {
 
 
 @pytest.mark.parametrize(("parts", "action"), GOING_ON.values(), ids=GOING_ON)
-def test_a_lent_pod(parts, action):
+def test_a_detached_pod(parts, action):
     assert step(parts).action.name == action
 
 
-def test_one_replacement_does_not_free_two_lent_pods():
+def test_one_replacement_does_not_free_two_detached_pods():
     new = [b.at("n2", since=ago(30)), b.at("n2", ready=False, since=ago(40))]
     parts = with_replicas(b.workload("x", ["n1", "n1", *new], **LOOSE), 2)
     b.lend(b.lend(parts, "x-r1-0", since=ago(50)), "x-r1-1", since=ago(60))
@@ -138,7 +138,7 @@ def test_a_move_that_must_end_keeps_an_available_replacement(is_ready, action, v
         pytest.param(1, 2, None, id="the last move's, while this one's is not made yet"),
     ],
 )
-def test_a_replacement_may_look_older_than_its_loan(ahead, replicas, found):
+def test_a_replacement_may_look_older_than_its_surge(ahead, replicas, found):
     parts = moving(replicas=replicas, since=format_micro_time(b.NOW - 30 + ahead))
     cluster = b.cluster(b.nodes("n1 n2"), parts)
     new = replacement_of(cluster, cluster.pods["default/x-r1-0"])
@@ -369,13 +369,13 @@ def test_a_hold_ends_in_time_for_the_pod_to_stop_before_its_machine(node, others
         ),
     ],
 )
-def test_the_autoscaler_is_kept_from_counting_a_lent_pod(node, marks):
+def test_the_autoscaler_is_kept_from_counting_a_detached_pod(node, marks):
     parts = [node, b.workload("x", [b.at("n1", since=ago(1000))])]
     assert step(parts, **EVICTOR).surge.marks == marks
 
 
 @pytest.mark.parametrize(("hard", "verdict"), [(True, "held"), (False, "started")])
-def test_a_move_waits_while_a_lent_pod_counts_in_its_hard_spread(hard, verdict):
+def test_a_move_waits_while_a_detached_pod_counts_in_its_hard_spread(hard, verdict):
     rules = {"spreads": [b.spread("x", b.HOST, hard=hard)], "strategy": b.rolling(2, 0)}
     parts = b.lend(with_replicas(b.workload("x", "n1 n1 n2 n2", **rules), 3), "x-r1-1")
     assert step(parts, **EVICTOR).verdict == verdict

@@ -31,7 +31,7 @@ def test_preferences_are_mended_only_when_asked():
     assert len(rebalanced(skewed(hard=False), preferences=True).evictions) == 4
 
 
-def test_a_soft_spread_is_made_sure_by_a_fence():
+def test_a_soft_spread_is_made_sure_by_a_taint():
     first = rebalanced(skewed(hard=False), preferences=True).evictions[0]
     assert first.keep_off == ("a1",)
     plan = rebalanced(skewed(hard=False), preferences=True, max_tainted=0)

@@ -139,7 +139,7 @@ FENCED = {
 
 
 @pytest.mark.parametrize("case", FENCED)
-def test_consolidation_and_drains_fence_off_the_other_nodes(case):
+def test_consolidation_and_drains_taint_the_other_nodes(case):
     names, parts, *want = FENCED[case]
     cluster, source = b.cluster(b.nodes(names), parts), (names.split()[0],)
     options = PlanOptions(nodes=source)
@@ -153,7 +153,7 @@ def test_consolidation_and_drains_fence_off_the_other_nodes(case):
 
 
 @pytest.mark.parametrize("case", FENCED)
-def test_with_no_fence_only_a_drain_goes_on(case):
+def test_with_no_taint_only_a_drain_goes_on(case):
     names, parts, *_ = FENCED[case]
     cluster, source = b.cluster(b.nodes(names), parts), (names.split()[0],)
     options = PlanOptions(nodes=source)

@@ -66,7 +66,7 @@ def test_only_what_the_autoscaler_can_be_set_to_is_tried(manager, today, modes):
     assert (found[0], found.count(found[0])) == (("stock", setup), 1)
 
 
-def test_the_manager_of_a_karpenter_cluster_is_not_its_fixed_group():
+def test_the_autoscaler_of_a_karpenter_cluster_is_not_its_fixed_group():
     cluster = b.cluster(b.nodes("n1 n2"), b.karpenter_node("k1"), b.node_pool())
     assert main_autoscaler(cluster, b.NOW, AutoscalerSettings()) is NodeAutoscaler.KARPENTER
 
@@ -95,7 +95,7 @@ def test_the_helm_values_give_the_controller_each_trials_payback(tmp_path):
         (NodeAutoscaler.UNKNOWN, UNDERUSED, ["clusterAutoscalerFlags"]),
     ],
 )
-def test_each_manager_gets_its_own_settings(manager, mode, keys):
+def test_each_autoscaler_gets_its_own_settings(manager, mode, keys):
     assert list(autoscaler_settings(Setup(mode), manager)) == keys
 
 

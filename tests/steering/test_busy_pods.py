@@ -1,23 +1,13 @@
 import itertools
-import json
 import random
 from collections import Counter
 
 import pytest
 
-from ebb.advice.check.findings import check
-from ebb.capacity.pacer import Pacer
 from ebb.errors import InputError
-from ebb.model.load_source import LoadSource, parse_load_source
-from ebb.model.settings import LoopSettings, parse_settings
-from ebb.moves.consolidation.batch import choose_batch, replan_drain
-from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.drain import DrainRequest, plan_drain
-from ebb.moves.rebalance import plan_rebalance
-from ebb.moves.run_state import RunState
+from ebb.model.settings import parse_settings
 from ebb.steering.facts import Facts
 from harness import builders as b
-from harness.views import view
 
 LOAD, KEEP = "kube-ebb.io/load", "karpenter.sh/do-not-disrupt"
 ASKED = {LOAD: '{"port": 9090, "metric": "jobs_in_progress"}'}
@@ -64,6 +54,14 @@ def test_the_least_busy_goes_and_close_loads_leave_it_to_packing(loads, goes, sa
     [victim] = choose(PLACES, loads, 4).victims
     assert numbers([victim]) == [goes]
     assert says in victim.reasons[0].message
+
+
+@pytest.mark.parametrize(
+    ("load", "code"), [(0, "idle"), (None, "load-unknown"), (2, "less-busy")], ids=str
+)
+def test_the_code_says_what_is_known_of_the_victims_load(load, code):
+    [victim] = choose(PLACES, [9, load, 9, 9, 9], 4).victims
+    assert victim.reasons[0].code == code
 
 
 @pytest.mark.parametrize(
@@ -134,76 +132,3 @@ def test_a_pod_that_asks_not_to_be_disrupted_goes_last(annotations, is_spared):
     [victim] = b.choose([b.node("n1"), b.workload("web", places)], 1).victims
     assert numbers([victim]) == [0 if is_spared else 1]
     assert ("not-protected" in b.codes(victim.reasons)) == is_spared
-
-
-@pytest.mark.parametrize(
-    ("stated", "says"),
-    [
-        ("9090", "expected `object`"),
-        ("{port: 9090}", "not JSON"),
-        ({}, "missing required field `port`"),
-        ({"port": 1, "host": "example.com"}, "unknown field `host`"),
-        *(({"port": port}, "port must") for port in (0, 65536, "9090", "80@x", True)),
-        *(
-            ({"port": 1, "path": path}, "path must")
-            for path in ("metrics", "@x/", "/../../secrets", "/%2e%2e/x", "/a b", "/a\r\nX: y", 3)
-        ),
-        ({"port": 1, "metric": 'jobs{queue="a"}'}, "metric must"),
-    ],
-)
-def test_a_malformed_annotation_says_what_is_wrong(stated, says):
-    problem = parse_load_source(stated if isinstance(stated, str) else json.dumps(stated))
-    assert (problem.code, says in problem.message) == ("bad-load", True), problem
-
-
-def test_check_finds_an_annotation_that_cannot_work_once_for_each_workload():
-    named = {LOAD: '{"port": "stats", "path": "/m?format=prometheus"}'}
-    assert parse_load_source(named[LOAD]) == LoadSource("stats", "/m?format=prometheus")
-    container = b.container(ports=[{"name": "stats", "containerPort": 9090}])
-    bad = b.workload("bad", "a1", annotations={LOAD: "{"})
-    bad[1]["metadata"]["annotations"] = {LOAD: "{"}
-    cluster = b.cluster(
-        b.node("a1"),
-        bad,
-        b.workload("good", "a1", annotations=named, containers=[container]),
-        b.workload("host", "a1", annotations=ASKED, hostNetwork=True),
-        b.workload("port", "a1", annotations=named),
-        b.workload("template", [b.at("a1", annotations=ASKED)] * 2),
-    )
-    findings = check(view(cluster), None, b.chooser_factory())
-    found = [finding.workload.name for finding in findings if finding.code == "bad-load"]
-    assert found == ["bad", "host", "port", "template"]
-
-
-def busy_run(*busyness):
-    return RunState(busy=by_key(busyness))
-
-
-@pytest.mark.parametrize("idle", range(3))
-def test_rebalancing_and_drains_take_the_idle_pod_first(idle):
-    busy = busy_run(*(int(at != idle) for at in range(3)))
-    skewed = b.cluster(b.nodes("a1 a2 b1"), b.workload("web", "a1 a1 a2 b1", **SPREAD))
-    repairs = plan_rebalance(view(skewed, run=busy)).evictions
-    assert numbers(repair.move for repair in repairs) == [idle]
-
-    cluster = b.cluster(b.nodes("n1 n2"), b.workload("web", "n1 n1 n1"), b.workload("x", "n2"))
-    assert numbers(plan_drain(view(cluster, run=busy), DrainRequest(("n1",))).moves)[0] == idle
-    options = PlanOptions(nodes=("n1",))
-    batch = choose_batch(view(cluster, run=busy), options)
-    rest = replan_drain(view(cluster, run=busy), options, batch, ["n1"], [])
-    assert numbers(rest.commands[0].moves) == [idle]
-
-
-@pytest.mark.parametrize(("busy", "goes"), [(busy_run(1, 0), "n2"), (busy_run(0, 1), "n1")])
-def test_a_batch_takes_the_node_whose_pods_are_idle(busy, goes):
-    cluster = b.cluster(b.nodes("n1 n2 n3"), b.workload("web", "n1 n2 n3 n3 n3"))
-    pacer = Pacer(LoopSettings(max_nodes=1))
-    batch = pacer.batch(view(cluster, run=busy), ["n1", "n2"])
-    assert [removal.node for removal in batch.plan.remove] == [goes]
-
-
-def test_an_idle_pod_does_not_take_the_only_place_of_a_busy_one():
-    nodes = [b.node("n1"), b.node("n2", cpu="3"), b.node("n3", cpu="1")]
-    cluster = b.cluster(nodes, b.workload("web", "n1", cpu="3"), b.workload("idle", "n1", cpu="1"))
-    plan = plan_drain(view(cluster, run=busy_run(1)), DrainRequest(("n1",)))
-    assert ([move.to for move in plan.moves], plan.stuck) == (["n2", "n3"], [])

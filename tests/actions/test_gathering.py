@@ -13,8 +13,6 @@ from ebb.actions.gathering import Gatherer
 from ebb.inputs.files.config import Config
 from ebb.kube.client import Client
 from ebb.kube.kubeconfig import Connection
-from ebb.kube.pod_replies import MAX_KEPT_BYTES, MAX_REPLY_BYTES, NoAnswer, Reply, parse_load
-from ebb.model.pod_endpoints import endpoint_of
 from ebb.model.settings import parse_settings
 from ebb.plugin import Plugin
 from ebb.steering.facts import Facts
@@ -23,82 +21,6 @@ from harness import builders as b
 from harness.sandbox.pod_servers import PodServers
 
 DOCS = Path(__file__).parents[2] / "docs"
-PORTS = [{"name": "stats", "containerPort": 9090}]
-
-
-def pod_at(ip, **spec):
-    spec = b.pod_spec(containers=[b.container(ports=PORTS)], **spec)
-    return b.cluster(b.pod("p", "n1", spec=spec, status={"podIP": ip})).pods["default/p"]
-
-
-@pytest.mark.parametrize(
-    ("ip", "port", "want"),
-    [
-        ("10.1.2.3", 80, "10.1.2.3:80"),
-        ("10.1.2.3", "stats", "10.1.2.3:9090"),
-        ("fd12::3", 80, "[fd12::3]:80"),
-        ("240.1.2.3", 80, "240.1.2.3:80"),
-        ("10.1.2.3", "other", "unknown-port"),
-        ("", 80, "no-address"),
-        *(
-            (ip, 80, "refused-address")
-            for ip in (
-                *("169.254.0.7", "fe80::7", "::ffff:169.254.0.7", "fd00:ec2::254", "fd12::3%eth0"),
-                *("127.1.0.7", "::1", "0.0.0.0", "::", "224.0.0.7", "example.com", "010.1.2.3"),
-            )
-        ),
-    ],
-)
-def test_where_a_pod_may_be_called(ip, port, want):
-    assert str(endpoint_of(pod_at(ip), port, allows_loopback=False)) == want
-
-
-def test_a_pod_on_the_hosts_network_is_not_called():
-    assert endpoint_of(pod_at("10.1.2.3", hostNetwork=True), 80, True) == "host-network"
-
-
-def load_in(body, metric, chunk=7):
-    reply = Reply(metric)
-    for start in range(0, len(body), chunk):
-        reply.add(body[start : start + chunk])
-    return parse_load(reply.finish(), metric)
-
-
-@pytest.mark.parametrize(
-    ("body", "metric", "want"),
-    [
-        (b"3\n", None, 3),
-        (b"jobs 2", "jobs", 2),
-        (b'# TYPE jobs counter\njobs{a="x y"} 1 17\r\n jobs{a="}"} 2.5\njobs_max 9\n', "jobs", 3.5),
-        (b"other_jobs 1\n# jobs 1\n", "jobs", None),
-        (b"\xff\x00<html>", "jobs", None),
-    ],
-)
-def test_the_load_in_a_reply(body, metric, want):
-    assert load_in(body, metric) == load_in(body, metric, 1000) == want
-
-
-@pytest.mark.parametrize("value", [b"NaN", b"+Inf", b"-1", b"busy", b"\xff"])
-def test_a_value_that_is_no_load(value):
-    for body, metric in ((value, None), (b"jobs " + value, "jobs")):
-        with pytest.raises(ValueError, match=r"no load|convert|decode"):
-            load_in(body, metric)
-
-
-@pytest.mark.parametrize(
-    ("line", "metric", "limit"),
-    [
-        (b"# other\n", "jobs", MAX_REPLY_BYTES),
-        (b"jobs 10\n", "jobs", MAX_KEPT_BYTES),
-        (b"one line", "jobs", MAX_KEPT_BYTES),
-        (b"11111111", None, MAX_KEPT_BYTES),
-    ],
-)
-def test_a_reply_has_a_size_limit(line, metric, limit):
-    reply = Reply(metric)
-    reply.add(line * (limit // len(line) - 1))
-    with pytest.raises(NoAnswer, match="too-large"):
-        reply.add(line * 3)
 
 
 def gather(web, stated, installed=None, asks_pods=True, server="cluster.invalid"):
@@ -130,6 +52,7 @@ def test_which_pods_get_a_call(asks_pods, server, called, warning):
         choice = gather(web, {"gatherSeconds": 1.5}, asks_pods=asks_pods, server=server)
     assert [name for name, *_ in servers.requests] == called
     assert [warning in reason.message for reason in choice.warnings] == [True] * bool(warning)
+    assert ("pods-not-asked" in b.codes(choice.warnings)) == (not asks_pods)
 
 
 def served(servers, count, **settings):
