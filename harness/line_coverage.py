@@ -79,7 +79,9 @@ def report(folder):
     """Prints the total and the least covered files. A file in the folder has every missed line."""
     if not (run := lines_run(folder)):
         sys.exit(f"no process has saved its lines in {folder}")
-    lines = {path: found for path in sorted(SOURCE.rglob("*.py")) if (found := _lines_of(path))}
+    # runpy does not import `__main__`, so that gets no probes.
+    paths = sorted(set(SOURCE.rglob("*.py")) - {SOURCE / "__main__.py"})
+    lines = {path: found for path in paths if (found := _lines_of(path))}
     missed = {path: lines[path] - run[path] for path in lines}
     listing = folder / "missed.txt"
     with listing.open("w") as text:

@@ -15,6 +15,7 @@ from ebb.model.settings import LoopSettings, Settings
 from ebb.model.times import format_time
 from harness import builders as b
 from harness.cases.drains import KEEP, skewed
+from harness.cases.random_plan import DRAIN
 from harness.memory_cluster import MemoryClient, controller_context
 
 DAY = 86400
@@ -121,3 +122,18 @@ async def test_a_paused_loop_makes_no_pass(clock, dry_runs, flag, parts):
     client = MemoryClient(clock, parts, paused)
     await run_loops(client, 3600, flag=flag)
     assert (dry_runs, client.requests) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("lasts", "drains"),
+    [pytest.param(3600, [60], id="it stays"), pytest.param(70, [], id="it is about to lapse")],
+)
+async def test_a_drain_that_needs_an_emptied_nodes_taint(clock, dry_runs, lasts, drains):
+    """Without its taint, n1 is an empty domain of the spread, and n3 can take no more pods."""
+    taint = DRAIN | {"value": str(int(b.NOW) + lasts)}
+    emptied = b.node("n1", taints=[taint], annotations={"kube-ebb.io/emptied": b.OLD})
+    rule = b.spread("web", b.HOST, nodeTaintsPolicy="Honor")
+    web = b.workload("web", "n2 n3 n3", spreads=[rule])
+    client = MemoryClient(clock, emptied, b.node("n2"), b.node("n3", annotations=KEEP), web)
+    await run_loops(client, 61, removable_seconds=0)
+    assert dry_runs == drains

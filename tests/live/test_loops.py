@@ -106,22 +106,22 @@ def test_node_claims_are_read_where_karpenter_is_installed(api):
 
 
 def test_with_both_loops_on_evictions_stop_for_good(api, gateway):
-    cases = [(parts, [0]) for parts, _ in BLOCKED.values()]
-    cases += [(one_each(), [0]), (PREFERS_APART, [1])]
-    # A second node goes only if its turn comes while the first is still tainted.
-    cases += [(one_each(nodeTaintsPolicy="Honor"), [1, 2])]
+    cases = [(parts, 0) for parts, _ in BLOCKED.values()]
+    cases += [(one_each(), 0), (PREFERS_APART, 1)]
+    # A second node could go only if the taint of the first were to last.
+    cases += [(one_each(nodeTaintsPolicy="Honor"), 1)]
     # No autoscaler comes, so the taints are lifted again.
     with loops(gateway, evictions={"taintSeconds": 4}) as ebb:
         for parts, evictions in cases:
             pause(api, "true")
             eventually(lambda: ebb.metric("ebb_paused"))
             api.load(parts)
-            before, goal = api.evictions(), ebb.metric("ebb_nodes_emptied_total") + evictions[0]
+            before, goal = api.evictions(), ebb.metric("ebb_nodes_emptied_total") + evictions
             pause(api, None)
             eventually(lambda goal=goal: ebb.metric("ebb_nodes_emptied_total") >= goal)
             eventually(lambda: not api.taints())
             wait_for_passes(gateway)
-            assert (api.evictions() - before in evictions, api.taints()) == (True, {})
+            assert (api.evictions() - before, api.taints()) == (evictions, {})
             pause(api, "true")
             api.wipe()
 

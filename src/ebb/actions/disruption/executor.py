@@ -21,6 +21,7 @@ from ebb.inputs.files.config import Config
 from ebb.kube.cache import Cache
 from ebb.kube.client import ApiError, Client, is_outage, on_outage
 from ebb.kube.tasks import all_of, in_background
+from ebb.model.cluster import Cluster
 from ebb.model.markers import DRAINING_TAINT, KEEP_OFF_TAINT
 from ebb.model.moves import MoveKind
 from ebb.model.node_removal import is_empty, was_emptied
@@ -77,6 +78,14 @@ class Hooks(NamedTuple):
     say: Callable[[str], None]
     evicting: Callable[[Pod], Awaitable[None]] = _nothing
     why_stop: Callable[[], Reason | None] = lambda: None
+
+
+def hide_lapsing_taints(cluster: Cluster, now: float, pending_seconds: float) -> None:
+    """The controller may lift an emptied node's taint before a replacement has found its node."""
+    soon = now + pending_seconds + _DECIDING_SECONDS
+    for node in [node for node in cluster.nodes.values() if was_emptied(cluster, node)]:
+        if DRAINING_TAINT in overdue_taints(node, soon):
+            cluster.put(without_taints(node, DRAINING_TAINT))
 
 
 class Executor:
@@ -182,11 +191,7 @@ class Executor:
         """
         cluster, now = self.cluster.frozen(), self.clock.now()
         self.taints.hide_in(cluster)
-        # The controller may lift such a taint before a replacement has found its node.
-        soon = now + self.settings.pending_seconds + _DECIDING_SECONDS
-        for node in [node for node in cluster.nodes.values() if was_emptied(cluster, node)]:
-            if DRAINING_TAINT in overdue_taints(node, soon):
-                cluster.put(without_taints(node, DRAINING_TAINT))
+        hide_lapsing_taints(cluster, now, self.settings.pending_seconds)
         for pod in (*self.terminating(nodes), *self.surges.pods()):
             cluster.remove(pod.ref)
         return self._config.view(cluster, now, dataclasses.replace(self.state, busy=busy))

@@ -8,7 +8,7 @@ from functools import partial
 
 from ebb.actions.disruption.busy_pods import BusyPods
 from ebb.actions.disruption.consolidation import ConsolidationMethod
-from ebb.actions.disruption.executor import Executor, Hooks, Method
+from ebb.actions.disruption.executor import Executor, Hooks, Method, hide_lapsing_taints
 from ebb.actions.disruption.rebalance import RebalanceMethod
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.actions.writers import state
@@ -109,12 +109,16 @@ class DisruptionLoops:
         if not due:
             self._reasons.report(pacer.reasons)
             return None
-        view = view.with_run(replace(view.run, busy=await self._busy().on(due)))
+        run = replace(view.run, busy=await self._busy().on(due))
+        # The executor would give up a drain that counts on such a taint.
+        cluster = view.cluster.frozen()
+        hide_lapsing_taints(cluster, view.now, self._settings.evictions.pending_seconds)
+        view = context.options.config.view(cluster, view.now, run)
         # What the other loop would evict for, this one must not undo.
         is_strict = context.options.rebalances and self._settings.loops.preferences
         with collecting_once():
             batch = await in_worker(partial(pacer.batch, view, due, is_strict, yield_to_event_loop))
-        del view
+        del view, cluster
         self._reasons.report(pacer.reasons)
         if not (nodes := [removal.node for removal in batch.plan.remove if removal.moves]):
             return None
