@@ -5,7 +5,7 @@ import uuid
 
 from ebb.inputs.decoding.snapshot import Header, as_json
 from ebb.inputs.files.manifests import ManifestFiles, cluster_from
-from ebb.inputs.files.sources import Source
+from ebb.inputs.files.sources import Source, read_sources
 from ebb.model.refs import Ref
 from ebb.model.settings import Settings
 from ebb.model.times import parse_time
@@ -278,6 +278,10 @@ def flat(*parts):
 
 def as_list(*parts):
     return {"apiVersion": "v1", "kind": "List", "items": flat(*parts)}
+
+
+def load_cluster(paths):
+    return cluster_from(read_sources(paths))
 
 
 def cluster(*parts):

@@ -1,6 +1,7 @@
 """A sandbox that restarts its API server for each line on stdin, with that line's flags."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -8,6 +9,14 @@ from ebb.cli.signals import run_until_stopped
 from ebb.kube.worker_threads import in_worker
 from ebb.sandbox.binaries import find_binaries
 from ebb.sandbox.control_plane import sandbox
+
+
+def restart(processes, program, *further):
+    """As after a crash."""
+    process = processes.running[program]
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    processes.start(program, [*process.args[1:], *further])
 
 
 async def main(grace_seconds):
@@ -18,7 +27,7 @@ async def main(grace_seconds):
         ]
         print(running.kubeconfig, etcd.partition("=")[2], sep="\n", flush=True)
         while line := await in_worker(lambda: os.read(0, 1024)):
-            running.processes.restart("kube-apiserver", *line.decode().split())
+            restart(running.processes, "kube-apiserver", *line.decode().split())
             print("restarted", flush=True)
 
 

@@ -5,11 +5,11 @@ import pytest
 from ebb.errors import InputError
 from ebb.inputs.files.config import load_config
 from ebb.inputs.files.history.load import load_history
-from ebb.inputs.files.manifests import load_cluster
 from ebb.inputs.files.node_types import load_node_types
 from ebb.inputs.files.scenario import load_scenario
 from ebb.inputs.files.scheduler_config import load_schedulers
 from ebb.kube.kubeconfig import find_connection
+from harness.builders import load_cluster
 
 YAML_READERS = {
     "manifests": lambda path: load_cluster([str(path)]),

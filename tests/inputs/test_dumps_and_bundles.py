@@ -9,9 +9,10 @@ import pytest
 
 from ebb.errors import InputError
 from ebb.inputs.files import folders
-from ebb.inputs.files.manifests import ManifestFiles, load_cluster
+from ebb.inputs.files.manifests import ManifestFiles
 from ebb.inputs.files.sources import read_sources
 from harness import builders as b
+from harness.builders import load_cluster
 
 ITEMS = b.flat(b.nodes("a1 b1"), b.workload("web", ["a1", "b1"]))
 KINDS = ("Node", "Deployment", "ReplicaSet", "Pod")

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from ebb.errors import InputError
 from ebb.inputs.decoding.yaml_reader import yaml_documents
 from ebb.inputs.files import long_list, sources
-from ebb.inputs.files.manifests import load_cluster
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import make_plan
 from harness import builders as b
+from harness.builders import load_cluster
 from harness.views import view
 
 ITEMS = b.flat(

@@ -23,6 +23,8 @@ from ebb.inputs.decoding.resources import (
     REPLICA_SET,
     SECRET,
     STATE,
+    WEBHOOKS,
+    WORKLOADS,
 )
 from ebb.kube.cache import Cache
 from ebb.kube.client import Client
@@ -46,6 +48,7 @@ from ebb.model.moves import detached_pods, surge_of
 from ebb.model.objects import Pod
 from ebb.model.reasons import counted
 from ebb.model.settings import Settings
+from ebb.model.workload_kinds import traits_of
 from ebb.moves.surge.steps import Situation
 
 _OBJECTS = (
@@ -77,7 +80,8 @@ class Cleanup:
 
     async def run(self, namespace: str | None) -> None:
         """With a namespace, only the pods in it. One part's failure does not stop the others."""
-        cache = Cache(self.client, [POD], [DEPLOYMENT, REPLICA_SET], namespace or "")
+        surging = [resource for resource in WORKLOADS if traits_of(resource.kind).can_surge]
+        cache = Cache(self.client, [POD], [*surging, REPLICA_SET], namespace or "")
         await cache.sync()
         moves = partial(self._moves, cache)
         parts: list[Callable[[], Awaitable[None]]] = [moves]
@@ -91,14 +95,9 @@ class Cleanup:
         await self._pods(cache)
 
     async def _webhook(self) -> None:
-        registered = await registration.find(self.client)
-        if registered and registration.is_ebbs(registered):
-            if not self.dry_run:
-                await registration.unregister(self.client, registered)
+        if await registration.remove_own(self.client, WEBHOOKS, self.dry_run):
             self.webhooks.append(registration.NAME)
-        if registered := await nominations.find_own(self.client):
-            if not self.dry_run:
-                await registration.unregister(self.client, registered, MUTATING_WEBHOOKS)
+        if await registration.remove_own(self.client, MUTATING_WEBHOOKS, self.dry_run):
             self.webhooks.append(f"{registration.NAME} (mutating)")
 
     async def _nodes(self) -> None:

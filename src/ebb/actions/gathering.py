@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from ebb.inputs.files.config import Config
@@ -42,8 +43,7 @@ class Gatherer:
     ) -> None:
         self._client = client
         self._choosers = config.choosers
-        self._asks_pods = asks_pods
-        self._through_proxy = through_proxy
+        self._connect = partial(PodClient, client, through_proxy) if asks_pods else None
         self._observer = observer
         self._seconds = config.settings.gather_seconds
         if asks_pods and through_proxy:
@@ -75,10 +75,7 @@ class Gatherer:
             return NO_FACTS
         started = self._client.clock.monotonic()
         candidates = cluster.active_pods(replica_set) if pods is None else pods
-        steps = [
-            _PluginRun(entry, self._pod_client if self._asks_pods else None, candidates)
-            for entry in entries
-        ]
+        steps = [_PluginRun(entry, self._connect, candidates) for entry in entries]
         tasks = [asyncio.create_task(step.run(replica_set, workload)) for step in steps]
         limit = self._seconds if seconds is None else min(seconds, self._seconds)
         try:
@@ -96,9 +93,6 @@ class Gatherer:
         answers = [answer for step in steps for answer in step.answers.values()]
         self._observer(answers, self._client.clock.monotonic() - started)
         return facts
-
-    def _pod_client(self) -> PodClient:
-        return PodClient(self._client, self._through_proxy)
 
 
 class _PluginRun:
@@ -122,8 +116,7 @@ class _PluginRun:
             )
         except Exception as error:
             self.has_failed = True
-            message = str(PluginFailed(self.name, error))
-            self._warnings.append(Reason(Code.PLUGIN_FAILED, message, (self.name,)))
+            self._warnings.append(PluginFailed(self.name, error).warning)
         self._is_done = True
 
     def warnings(self) -> list[Reason]:

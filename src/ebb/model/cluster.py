@@ -9,33 +9,18 @@ from ebb.model.markers import MOVE_MARKS, VICTIM_UNTIL
 from ebb.model.node_state import (
     EBBING_REF,
     AutoscalerStatus,
-    ComputeClass,
     EbbingSet,
     NodeClaim,
     NodePool,
 )
-from ebb.model.objects import (
-    ClusterObject,
-    Namespace,
-    Node,
-    Pod,
-    PodShape,
-    SupportingObject,
-    Workload,
-)
+from ebb.model.objects import ClusterObject, Namespace, Node, Pod, PodShape, Workload
 from ebb.model.policies import (
-    DefaultRequests,
-    DeviceClass,
     Hpa,
-    Pdb,
-    Quota,
-    Service,
     VerticalAutoscaler,
 )
-from ebb.model.refs import Owner, Ref
+from ebb.model.refs import Owner, Ref, SupportingObject
 from ebb.model.spec.rules import PodTerm
 from ebb.model.spec.selectors import Labels, Selector
-from ebb.model.storage import AttachLimits, Attachment, Claim, CsiDriver, StorageClass, Volume
 
 G = TypeVar("G")
 K = TypeVar("K")
@@ -43,26 +28,6 @@ V = TypeVar("V")
 A = TypeVar("A", bound=SupportingObject)
 
 _MEMO_ENTRIES = 1024
-_KIND_OF: dict[type, str] = {
-    Pdb: "PodDisruptionBudget",
-    Service: "Service",
-    Hpa: "HorizontalPodAutoscaler",
-    VerticalAutoscaler: "VerticalPodAutoscaler",
-    ComputeClass: "ComputeClass",
-    DefaultRequests: "LimitRange",
-    Claim: "PersistentVolumeClaim",
-    Volume: "PersistentVolume",
-    StorageClass: "StorageClass",
-    AttachLimits: "CSINode",
-    Attachment: "VolumeAttachment",
-    NodeClaim: "NodeClaim",
-    EbbingSet: EBBING_REF.kind,
-    NodePool: "NodePool",
-    AutoscalerStatus: "AutoscalerStatus",
-    Quota: "ResourceQuota",
-    CsiDriver: "CSIDriver",
-    DeviceClass: "DeviceClass",
-}
 
 
 class Groups(Generic[G, K, V]):
@@ -108,7 +73,7 @@ class Cluster:
         self.pods: dict[str, Pod] = {}
         self.namespaces: dict[str, Namespace] = {}
         self.workloads: dict[Ref, Workload] = {}
-        self._supporting: dict[str, dict[Ref, SupportingObject]] = {}
+        self._supporting: dict[str, dict[Ref, SupportingObject | EbbingSet]] = {}
         # Finished pods are in none of the indexes.
         self.pods_by_node: Groups[str, str, Pod] = Groups()
         self.pods_by_shape: Groups[PodShape, str, Pod] = Groups()
@@ -150,7 +115,7 @@ class Cluster:
 
     @property
     def ebbing(self) -> EbbingSet:
-        return self.find(EbbingSet, EBBING_REF.name) or EbbingSet()
+        return cast(EbbingSet | None, self.get(EBBING_REF)) or EbbingSet()
 
     def claim_of(self, node: str) -> NodeClaim | None:
         by_node = self.memo_on_nodes(
@@ -163,11 +128,11 @@ class Cluster:
         return table.get(key)
 
     def find(self, kind: type[A], name: str, namespace: str = "") -> A | None:
-        return cast(A | None, self.get(Ref(_KIND_OF[kind], namespace, name)))
+        return cast(A | None, self.get(Ref(kind.kind, namespace, name)))
 
     def every(self, kind: type[A], namespace: str | None = None) -> list[A]:
         """They are sorted by name, so that no answer depends on the order of the input."""
-        table = self._supporting.get(_KIND_OF[kind], {})
+        table = self._supporting.get(kind.kind, {})
         return [
             cast(A, table[ref])
             for ref in sorted(ref for ref in table if namespace in (None, ref.namespace))
@@ -274,12 +239,14 @@ class Cluster:
                 return self.nodes, ref.name
             case "Namespace":
                 return self.namespaces, ref.name
-            case kind if kind in _KIND_OF.values():
-                return self._supporting.setdefault(kind, {}), ref
-        return self.workloads, ref
+        return self._supporting.get(ref.kind, self.workloads), ref
 
     def _place_of(self, item: ClusterObject) -> tuple[dict[Any, Any], Any]:
-        return (self.pods, item.key) if isinstance(item, Pod) else self._place(item.ref)
+        if isinstance(item, Pod):
+            return self.pods, item.key
+        if isinstance(item, SupportingObject | EbbingSet):
+            self._supporting.setdefault(item.ref.kind, {})
+        return self._place(item.ref)
 
     def _index(self, item: ClusterObject) -> None:
         self._forget_memos_of(item)

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ebb.model.refs import Ref
+from ebb.model.refs import Ref, SupportingObject
 from ebb.model.spec.selectors import Requirement
 
 EBBING_REF = Ref("ConfigMap", "", "kube-ebb")
 
 
-class NodeClaim(Struct, frozen=True):
+class NodeClaim(SupportingObject, frozen=True):
     """Karpenter's record of a node."""
 
-    ref: Ref
+    kind = "NodeClaim"
     node_name: str
     drifted: bool
     disrupting: bool
@@ -34,10 +34,10 @@ class PoolBudget(NamedTuple):
     reasons: tuple[str, ...] = ()
 
 
-class NodePool(Struct, frozen=True):
+class NodePool(SupportingObject, frozen=True):
     """A Karpenter NodePool."""
 
-    ref: Ref
+    kind = "NodePool"
     policy: str
     consolidate_after: float | None
     """None for Never."""
@@ -51,10 +51,10 @@ class NodePool(Struct, frozen=True):
     """One of EKS Auto Mode's own, which cannot be changed."""
 
 
-class ComputeClass(Struct, frozen=True):
+class ComputeClass(SupportingObject, frozen=True):
     """A GKE ComputeClass."""
 
-    ref: Ref
+    kind = "ComputeClass"
     consolidation_delay: float | None
 
 
@@ -65,10 +65,10 @@ class ScalingGroup(NamedTuple):
     minimum: int
 
 
-class AutoscalerStatus(Struct, frozen=True):
+class AutoscalerStatus(SupportingObject, frozen=True):
     """Cluster Autoscaler's status ConfigMap."""
 
-    ref: Ref
+    kind = "AutoscalerStatus"
     groups: tuple[ScalingGroup, ...]
     updated: float | None
     """It is rounded to the hour, since it is rewritten every few seconds."""

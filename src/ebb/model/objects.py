@@ -7,24 +7,16 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from ebb.model import markers
-from ebb.model.node_state import AutoscalerStatus, ComputeClass, EbbingSet, NodeClaim, NodePool
+from ebb.model.node_state import EbbingSet
 from ebb.model.policies import (
-    DefaultRequests,
-    DeviceClass,
-    Hpa,
     JobRetries,
     MemberRules,
-    Pdb,
-    Quota,
     RolloutStrategy,
-    Service,
-    VerticalAutoscaler,
 )
-from ebb.model.refs import Owner, Ref
+from ebb.model.refs import Owner, Ref, SupportingObject
 from ebb.model.spec.resources import HostPort, Resources, Sizing, Unmodelled, Volumes
 from ebb.model.spec.rules import PodTerm, SpreadConstraint, Taint, Toleration, WeightedTerm
 from ebb.model.spec.selectors import ANY_NODE, Labels, NodeFilter, NodeTerm, Selector
-from ebb.model.storage import AttachLimits, Attachment, Claim, CsiDriver, StorageClass, Volume
 
 DEFAULT_SCHEDULER = "default-scheduler"
 DEFAULT_GRACE_SECONDS = 30
@@ -207,8 +199,6 @@ class Workload(Struct, frozen=True):
     """None for a ReplicaSet that is scaled to 0."""
     template_node: str
     """A template that names a node bypasses the scheduler."""
-    is_out_of_retries: bool
-    """A Job that one more lost pod would fail."""
     job: JobRetries | None = None
     strategy: RolloutStrategy | None = None
     """Only a Deployment has one."""
@@ -230,27 +220,7 @@ class Workload(Struct, frozen=True):
         )
 
 
-SupportingObject = (
-    Pdb
-    | Service
-    | DefaultRequests
-    | Hpa
-    | VerticalAutoscaler
-    | ComputeClass
-    | Claim
-    | Volume
-    | StorageClass
-    | AttachLimits
-    | Attachment
-    | NodeClaim
-    | EbbingSet
-    | NodePool
-    | AutoscalerStatus
-    | Quota
-    | CsiDriver
-    | DeviceClass
-)
-ClusterObject = Pod | Node | Namespace | Workload | SupportingObject
+ClusterObject = Pod | Node | Namespace | Workload | EbbingSet | SupportingObject
 
 
 def size_of(pods: Collection[Pod]) -> tuple[int, int, int]:

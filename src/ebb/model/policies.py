@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from msgspec import Struct
-
-from ebb.model.refs import Ref
+from ebb.model.refs import Ref, SupportingObject
 from ebb.model.spec.resources import Amounts, Resources
 from ebb.model.spec.selectors import Requirement, Selector
 
@@ -21,10 +19,10 @@ class PdbStatus(NamedTuple):
     """SyncFailed: its controller cannot count its pods, and holds it at 0."""
 
 
-class Pdb(Struct, frozen=True):
+class Pdb(SupportingObject, frozen=True):
     """A PodDisruptionBudget. One that someone wrote in a file may have no status."""
 
-    ref: Ref
+    kind = "PodDisruptionBudget"
     selector: Selector | None
     min_available: int | str | None
     max_unavailable: int | str | None
@@ -32,17 +30,17 @@ class Pdb(Struct, frozen=True):
     status: PdbStatus | None
 
 
-class Service(Struct, frozen=True):
+class Service(SupportingObject, frozen=True):
     """The scheduler's default spread constraints select by it."""
 
-    ref: Ref
+    kind = "Service"
     selector: Selector | None
 
 
-class Hpa(Struct, frozen=True):
+class Hpa(SupportingObject, frozen=True):
     """A HorizontalPodAutoscaler."""
 
-    ref: Ref
+    kind = "HorizontalPodAutoscaler"
     target: Ref
     min_replicas: int
     max_replicas: int | None = None
@@ -57,18 +55,18 @@ class Recommendation(NamedTuple):
     """A limit keeps its ratio to the request. Otherwise it stays, and caps the request."""
 
 
-class VerticalAutoscaler(Struct, frozen=True):
+class VerticalAutoscaler(SupportingObject, frozen=True):
     """A VerticalPodAutoscaler."""
 
-    ref: Ref
+    kind = "VerticalPodAutoscaler"
     target: Ref
     recommendations: tuple[Recommendation, ...]
 
 
-class DefaultRequests(Struct, frozen=True):
+class DefaultRequests(SupportingObject, frozen=True):
     """What a LimitRange gives each new container that does not ask for it."""
 
-    ref: Ref
+    kind = "LimitRange"
     requests: Amounts
 
 
@@ -82,20 +80,20 @@ class JobRetries(NamedTuple):
     per_index: int | None = None
 
 
-class Quota(Struct, frozen=True):
+class Quota(SupportingObject, frozen=True):
     """A ResourceQuota. Amounts are in the scheduler's units."""
 
-    ref: Ref
+    kind = "ResourceQuota"
     hard: Resources
     used: Resources | None
     """None if a file states no status."""
     scopes: tuple[Requirement, ...]
 
 
-class DeviceClass(Struct, frozen=True):
+class DeviceClass(SupportingObject, frozen=True):
     """A class of DRA devices, which may stand behind an extended resource."""
 
-    ref: Ref
+    kind = "DeviceClass"
     extended_resource: str
 
 

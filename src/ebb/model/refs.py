@@ -1,6 +1,8 @@
 """Names of objects."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
+
+from msgspec import Struct
 
 from ebb.model.workload_kinds import Traits, traits_of
 
@@ -26,3 +28,11 @@ class Owner(NamedTuple):
 
     ref: Ref
     uid: str
+
+
+class SupportingObject(Struct, frozen=True):
+    """An object that says something about pods or nodes. `Cluster` keeps a table for each kind."""
+
+    kind: ClassVar[str]
+    """The kind in its `ref`."""
+    ref: Ref

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 
-from msgspec import Struct
-
-from ebb.model.refs import Ref
+from ebb.model.refs import SupportingObject
 from ebb.model.spec.selectors import Labels, NodeTerm
 
 # The CSI drivers that now serve the in-tree volume types.
@@ -16,10 +14,10 @@ MIGRATED_DRIVERS = {
 }
 
 
-class Claim(Struct, frozen=True):
+class Claim(SupportingObject, frozen=True):
     """A PersistentVolumeClaim."""
 
-    ref: Ref
+    kind = "PersistentVolumeClaim"
     volume: str
     is_bound: bool
     is_lost: bool
@@ -38,10 +36,10 @@ class Claim(Struct, frozen=True):
         return not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(self.access_modes)
 
 
-class Volume(Struct, frozen=True):
+class Volume(SupportingObject, frozen=True):
     """A PersistentVolume."""
 
-    ref: Ref
+    kind = "PersistentVolume"
     labels: Labels
     node_terms: tuple[NodeTerm, ...] | None
     attachment: tuple[str, str] | None
@@ -50,10 +48,10 @@ class Volume(Struct, frozen=True):
     is_host_path: bool = False
 
 
-class StorageClass(Struct, frozen=True):
+class StorageClass(SupportingObject, frozen=True):
     """A StorageClass."""
 
-    ref: Ref
+    kind = "StorageClass"
     provisioner: str
     waits_for_consumer: bool
     is_default: bool = False
@@ -61,26 +59,26 @@ class StorageClass(Struct, frozen=True):
     """Its allowedTopologies."""
 
 
-class CsiDriver(Struct, frozen=True):
+class CsiDriver(SupportingObject, frozen=True):
     """A CSIDriver."""
 
-    ref: Ref
+    kind = "CSIDriver"
     tracks_capacity: bool
 
 
-class AttachLimits(Struct, frozen=True):
+class AttachLimits(SupportingObject, frozen=True):
     """A CSINode."""
 
-    ref: Ref
+    kind = "CSINode"
     by_driver: Mapping[str, int]
 
     drivers: frozenset[str]
     """All that have registered on the node, with a limit or without."""
 
 
-class Attachment(Struct, frozen=True):
+class Attachment(SupportingObject, frozen=True):
     """A VolumeAttachment, which can outlast the pods that used it."""
 
-    ref: Ref
+    kind = "VolumeAttachment"
     node_name: str
     volume: str

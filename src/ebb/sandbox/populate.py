@@ -3,7 +3,9 @@
 import asyncio
 import copy
 import secrets
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from ebb.errors import ClusterError
@@ -17,7 +19,7 @@ from ebb.inputs.decoding.resources import (
     STORAGE,
 )
 from ebb.kube.client import MERGE_PATCH, Client, Conflict
-from ebb.kube.tasks import all_of
+from ebb.kube.tasks import for_each
 from ebb.model.markers import HOSTNAME, ZONE
 from ebb.sandbox.kubelet import READY, address_status
 
@@ -65,25 +67,15 @@ async def populate(client: Client, manifests: Iterable[Manifest]) -> None:
         by_kind.setdefault(manifest["kind"], []).append(_as_new(manifest))
     pods, replica_sets = by_kind.pop(POD.kind, []), by_kind.pop(REPLICA_SET.kind, [])
     for resource in (NAMESPACE, NODE, *STORAGE):
-        await _several(_create(client, manifest) for manifest in by_kind.pop(resource.kind, []))
-    await _several(_create_pod(client, pod) for pod in pods)
+        await for_each(by_kind.pop(resource.kind, []), partial(_create, client), _CONNECTIONS)
+    await for_each(pods, partial(_create_pod, client), _CONNECTIONS)
     if replica_sets:
         await _until_controllers_see_pods(client)
-    await _several(_create_owner(client, owner) for owner in replica_sets)
-    await _several(_create_owner(client, owner) for owner in by_kind.pop(DEPLOYMENT.kind, []))
-    await _several(_create(client, manifest) for rest in by_kind.values() for manifest in rest)
+    for owners in (replica_sets, by_kind.pop(DEPLOYMENT.kind, [])):
+        await for_each(owners, partial(_create_owner, client), _CONNECTIONS)
+    await for_each(chain(*by_kind.values()), partial(_create, client), _CONNECTIONS)
     for replica_set in replica_sets:
         await _until_observed(client, replica_set)
-
-
-async def _several(work: Iterable[Coroutine[Any, Any, object]]) -> None:
-    waiting = iter(work)
-
-    async def worker() -> None:
-        for step in waiting:
-            await step
-
-    await all_of(worker() for _ in range(_CONNECTIONS))
 
 
 def _as_new(manifest: Manifest) -> Manifest:

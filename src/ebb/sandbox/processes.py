@@ -36,11 +36,9 @@ class Processes:
         self._variables = variables or {}
         self._binaries = binaries
         self._logs = logs
-        self._arguments: dict[str, Sequence[str]] = {}
         self.running: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self, program: str, arguments: Sequence[str]) -> None:
-        self._arguments[program] = arguments
         # etcd takes flags from ETCD_* too, and the others would follow a proxy's variables.
         environment = {"PATH": os.defpath, "HOME": str(self._logs), **self._variables}
         environment |= {name: os.environ[name] for name in _GO_TUNING if name in os.environ}
@@ -63,13 +61,6 @@ class Processes:
                 raise ClusterError(
                     f"the sandbox cannot start {program}: {error.strerror}"
                 ) from error
-
-    def restart(self, program: str, *further: str) -> None:
-        """As after a crash."""
-        process = self.running[program]
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        self.start(program, [*self._arguments[program], *further])
 
     def check(self) -> None:
         for program, process in self.running.items():

@@ -210,7 +210,6 @@ def _workload(ref: Ref, size: Size, spread: Spread, group: Group | None = None) 
         min_ready_seconds=0,
         template=shape,
         template_node="",
-        is_out_of_retries=False,
     )
 
 

@@ -166,7 +166,7 @@ class VictimChooser:
             except PluginFailed as failure:
                 # Its scores may have swayed the picks so far, so start again without it.
                 entries = [entry for entry in entries if entry.name != failure.plugin]
-                warnings.append(Reason(Code.PLUGIN_FAILED, str(failure), (failure.plugin,)))
+                warnings.append(failure.warning)
             else:
                 return Choice(victims, [*warnings, *scale_down.warnings, *harm])
 

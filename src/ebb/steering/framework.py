@@ -108,6 +108,27 @@ class Scorer(ABC, Generic[Group]):
         return ()
 
 
+class FixedScorer(Scorer[Group]):
+    """A scorer made of three functions, for an opinion that no removal changes."""
+
+    def __init__(
+        self,
+        group: Callable[[Pod], Group],
+        score: Callable[[Group], int],
+        reason: Callable[[Group], Reason],
+    ) -> None:
+        self._group, self._score, self._reason = group, score, reason
+
+    def group(self, pod: Pod) -> Group:
+        return self._group(pod)
+
+    def score(self, group: Group) -> int:
+        return self._score(group)
+
+    def reason(self, group: Group) -> Reason:
+        return self._reason(group)
+
+
 class Rule(Scorer[Group]):
     """A scorer whose score is the fall in a penalty. While one is left, ebb searches harder."""
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 from ebb.model.objects import Pod
-from ebb.model.reasons import Reason
+from ebb.model.reasons import Code, Reason
 from ebb.steering.framework import MAX_SCORE, Rule, Scorer
 
 T = TypeVar("T")
@@ -16,6 +16,7 @@ class PluginFailed(Exception):
     def __init__(self, plugin: str, cause: Exception) -> None:
         super().__init__(f"plugin {plugin} was skipped: {type(cause).__name__}: {cause}")
         self.plugin = plugin
+        self.warning = Reason(Code.PLUGIN_FAILED, str(self), (plugin,))
 
 
 class GuardedScorer(Rule[Hashable]):

@@ -157,11 +157,11 @@ class _ExactSearch:
     def better_than(self, taken: Sequence[int]) -> list[int] | None:
         steps = [index for index, count in enumerate(taken) for _ in range(count)]
         for index in steps:
-            self._put_back(index)
+            self._shift(index, +1)
             self._best_gain += self._gain(index)
         self._descend(0, len(steps), 0)
         for index in steps:
-            self._take(index)
+            self._shift(index, -1)
         return self._best
 
     def _descend(self, first: int, left: int, gain: int) -> None:
@@ -177,20 +177,16 @@ class _ExactSearch:
             total = gain
             for count in range(1, most + 1):
                 total += self._gain(index)
-                self._take(index)
+                self._shift(index, -1)
                 self._counts[index] = count
                 self._descend(index + 1, left - count, total)
             for _ in range(most):
-                self._put_back(index)
+                self._shift(index, +1)
             self._counts[index] = 0
 
     def _gain(self, index: int) -> int:
         return sum(scorer.score(group) * unit for scorer, unit, group in self._members[index])
 
-    def _take(self, index: int) -> None:
+    def _shift(self, index: int, by: int) -> None:
         for scorer, _, group in self._members[index]:
-            scorer.shift(group, -1)
-
-    def _put_back(self, index: int) -> None:
-        for scorer, _, group in self._members[index]:
-            scorer.shift(group, +1)
+            scorer.shift(group, by)

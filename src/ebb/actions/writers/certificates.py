@@ -5,7 +5,7 @@ import logging
 import secrets
 import ssl
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ebb.actions.writers.registration import is_ebbs
 from ebb.errors import ClusterError, InputError
@@ -29,13 +29,6 @@ class ServingCertificate(NamedTuple):
     """What the API server must trust before this pair is served."""
 
 
-class CertificateSource(Protocol):
-    """Where the webhook's key pairs are kept."""
-
-    async def read(self) -> list[ServingCertificate]:
-        """The newest stands last."""
-
-
 class SharedSecret:
     """Any replica renews the certificate at half its life. The old one stays while it is valid."""
 
@@ -50,6 +43,7 @@ class SharedSecret:
         return SECRET.path(self._client.connection.state_namespace, SECRET.only_name)
 
     async def read(self) -> list[ServingCertificate]:
+        """The newest stands last."""
         try:
             return await self._read_shared()
         except Forbidden as error:

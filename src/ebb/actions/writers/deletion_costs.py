@@ -12,7 +12,7 @@ from ebb.errors import EbbError
 from ebb.inputs.decoding.decode import Undecodable, decode
 from ebb.inputs.decoding.resources import POD
 from ebb.kube.client import JSON_PATCH, Client, Invalid, NotFound
-from ebb.kube.tasks import all_of
+from ebb.kube.tasks import for_each
 from ebb.model.cluster import Cluster
 from ebb.model.deletion_cost import CostMark, has_foreign_cost
 from ebb.model.markers import DELETION_COST, MANAGED_COST, VICTIM_UNTIL
@@ -60,22 +60,21 @@ class CostWriter:
 
     async def write(self, writes: CostWrites) -> None:
         """Starts the writes in their order, so that a part of them is still a good prefix."""
-        waiting = iter(writes.changes)
 
-        async def work() -> None:
-            for pod, mark in waiting:
-                try:
-                    result = await self._write(pod, mark)
-                except EbbError as error:
-                    result = "error"
-                    writes.failures.append(error)
-                if result == "written":
-                    writes.written.append(pod)
-                elif result == "overtaken":
-                    writes.overtaken.append(pod)
-                self.results[result] += 1
+        async def write_one(change: tuple[Pod, CostMark | None]) -> None:
+            pod, mark = change
+            try:
+                result = await self._write(pod, mark)
+            except EbbError as error:
+                result = "error"
+                writes.failures.append(error)
+            if result == "written":
+                writes.written.append(pod)
+            elif result == "overtaken":
+                writes.overtaken.append(pod)
+            self.results[result] += 1
 
-        await all_of(work() for _ in range(min(_CONNECTIONS, len(writes.changes))))
+        await for_each(writes.changes, write_one, min(_CONNECTIONS, len(writes.changes)))
 
     async def _write(self, pod: Pod, mark: CostMark | None) -> str:
         if _wanted(pod, mark) == _stated(pod):

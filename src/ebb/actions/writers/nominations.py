@@ -14,14 +14,7 @@ from ebb.actions.writers import registration
 from ebb.actions.writers.registration import Address
 from ebb.errors import EbbError
 from ebb.inputs.decoding.resources import MUTATING_WEBHOOKS, POD
-from ebb.kube.client import (
-    JSON_PATCH,
-    STRATEGIC_PATCH,
-    Client,
-    Forbidden,
-    Invalid,
-    NotFound,
-)
+from ebb.kube.client import JSON_PATCH, STRATEGIC_PATCH, Client, Invalid, NotFound
 from ebb.kube.retry import retry_if_stale
 from ebb.model.markers import NOMINATION
 from ebb.model.objects import Pod
@@ -109,12 +102,3 @@ async def clear_nomination(client: Client, pod: Pod) -> None:
     # If a test fails, the scheduler was quicker.
     with contextlib.suppress(NotFound, Invalid):
         await client.request("PATCH", path, cleared, JSON_PATCH)
-
-
-async def find_own(client: Client) -> dict[str, Any] | None:
-    """An install that has never nominated may lack the right to look."""
-    try:
-        found = await registration.find(client, MUTATING_WEBHOOKS)
-    except Forbidden:
-        return None
-    return found if found and registration.is_ebbs(found) else None

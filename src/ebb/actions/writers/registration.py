@@ -4,8 +4,8 @@ import base64
 from typing import Any, NamedTuple
 
 from ebb.errors import ClusterError
-from ebb.inputs.decoding.resources import WEBHOOKS, Resource
-from ebb.kube.client import Client
+from ebb.inputs.decoding.resources import MUTATING_WEBHOOKS, WEBHOOKS, Resource
+from ebb.kube.client import Client, Forbidden
 from ebb.model.markers import LOAD, MANAGED_BY
 
 NAME = "kube-ebb"
@@ -155,9 +155,23 @@ async def register(
         )
 
 
-async def unregister(
-    client: Client, registered: dict[str, Any], resource: Resource = WEBHOOKS
-) -> None:
+async def unregister(client: Client, resource: Resource, registered: dict[str, Any]) -> None:
     """Only that very version: another ebb may have taken the name over since."""
     uid, version = (registered["metadata"][key] for key in ("uid", "resourceVersion"))
     await client.delete(resource.path(name=NAME), uid=uid, resourceVersion=version)
+
+
+async def remove_own(client: Client, resource: Resource, dry_run: bool = False) -> bool:
+    """False if ebb has no such registration."""
+    try:
+        found = await find(client, resource)
+    except Forbidden:
+        # An install that has never nominated may lack the right to look.
+        if resource is MUTATING_WEBHOOKS:
+            return False
+        raise
+    if not (found and is_ebbs(found)):
+        return False
+    if not dry_run:
+        await unregister(client, resource, found)
+    return True

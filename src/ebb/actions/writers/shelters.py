@@ -12,18 +12,14 @@ async def change_shelter(client: Client, pod: Pod, until: float | None) -> bool:
     """False if there was nothing to write."""
 
     def change(metadata: Metadata) -> Metadata | None:
-        annotations = _change(metadata.get("annotations") or {}, until)
-        return {"annotations": annotations} if annotations else None
+        stated = metadata.get("annotations") or {}
+        if until is not None:
+            shelter = {SAFE_TO_EVICT: "false", SHELTERED_UNTIL: format_time(until)}
+            return None if SAFE_TO_EVICT in stated else {"annotations": shelter}
+        if SHELTERED_UNTIL not in stated:
+            return None
+        if stated.get(SAFE_TO_EVICT) == "false":
+            return {"annotations": {SHELTERED_UNTIL: None, SAFE_TO_EVICT: None}}
+        return {"annotations": {SHELTERED_UNTIL: None}}
 
     return await change_metadata(client, pod, change)
-
-
-def _change(stated: dict[str, str], until: float | None) -> dict[str, str | None]:
-    if until is not None:
-        is_free = SAFE_TO_EVICT not in stated
-        return {SAFE_TO_EVICT: "false", SHELTERED_UNTIL: format_time(until)} if is_free else {}
-    if SHELTERED_UNTIL not in stated:
-        return {}
-    if stated.get(SAFE_TO_EVICT) == "false":
-        return {SHELTERED_UNTIL: None, SAFE_TO_EVICT: None}
-    return {SHELTERED_UNTIL: None}

@@ -13,10 +13,10 @@ from ebb.advice.blockers.patches import (
     Fix,
     annotate,
     annotate_pods,
-    annotated,
     kubectl,
     patch,
     patch_template,
+    with_annotations,
 )
 from ebb.autoscalers.karpenter import allows_no_node
 from ebb.model.cluster import Cluster
@@ -88,11 +88,8 @@ class Fixes:
             for opt_out in OPT_OUTS
             if opt_out.on is On.NODE and opt_out.applies(node.annotations)
         )
-
-        def apply(cluster: Cluster) -> None:
-            cluster.put(replace(node, annotations=annotated(node.annotations, changes)))
-
-        return Fix("Remove the annotation", [annotate([ref], changes)], apply)
+        commands = [annotate([ref], changes)]
+        return Fix("Remove the annotation", commands, with_annotations([ref], changes))
 
     def _opted_out(self, workload: Ref, pods: list[Pod]) -> Fix:
         changes: dict[str, str | None] = {}
@@ -127,15 +124,11 @@ class Fixes:
         return Fix("Let the scheduler choose its node", commands, apply)
 
     def _rollout(self, workload: Ref, _: list[Pod]) -> Fix | None:
+        if workload not in self._cluster.workloads:
+            return None
         changes = {MOVE: MoveKind.EVICT_FIRST.value}
-
-        def apply(cluster: Cluster) -> None:
-            top = cluster.workloads[workload]
-            cluster.put(replace(top, annotations=annotated(top.annotations, changes)))
-
         advice = "If it can do with one pod fewer during a move, say so"
-        is_known = workload in self._cluster.workloads
-        return Fix(advice, [annotate([workload], changes)], apply) if is_known else None
+        return Fix(advice, [annotate([workload], changes)], with_annotations([workload], changes))
 
     def _quota(self, _: Ref, pods: list[Pod]) -> Fix | None:
         refusal = Quotas(self._cluster).refusal(pods[0])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ebb.model.cluster import Cluster
-from ebb.model.objects import Pod, PodShape
+from ebb.model.objects import Node, Pod, PodShape, Workload
 from ebb.model.refs import Ref
 
 Command = tuple[str, ...]
@@ -49,19 +49,26 @@ def annotate(refs: Sequence[Ref], changes: Annotations) -> Command:
     return kubectl("annotate", refs[0], *(ref.name for ref in refs[1:]), *overwrite, *words)
 
 
-def annotated(annotations: Mapping[str, str], changes: Annotations) -> dict[str, str]:
-    return {key: value for key, value in {**annotations, **changes}.items() if value is not None}
+def with_annotations(refs: Sequence[Ref], changes: Annotations) -> Callable[[Cluster], None]:
+    """What `annotate` does, as an edit of the model."""
+
+    def apply(cluster: Cluster) -> None:
+        for item in map(cluster.get, refs):
+            assert isinstance(item, Pod | Node | Workload)
+            merged = {**item.annotations, **changes}
+            kept = {key: value for key, value in merged.items() if value is not None}
+            cluster.put(replace(item, annotations=kept))
+
+    return apply
 
 
 def annotate_pods(
     advice: str, workload: Ref, pods: Sequence[Pod], changes: Annotations, in_template: bool = True
 ) -> Fix:
-    def apply(cluster: Cluster) -> None:
-        for pod in (cluster.pods[pod.key] for pod in pods):
-            cluster.put(replace(pod, annotations=annotated(pod.annotations, changes)))
+    refs = [pod.ref for pod in pods]
 
     commands = patch_template(workload, metadata={"annotations": changes}) if in_template else []
-    return Fix(advice, commands or [annotate([pod.ref for pod in pods], changes)], apply)
+    return Fix(advice, commands or [annotate(refs, changes)], with_annotations(refs, changes))
 
 
 def reshape(

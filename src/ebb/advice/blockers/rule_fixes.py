@@ -1,11 +1,12 @@
 """Fixes for the placement rules that leave a pod with nowhere to go."""
 
 from dataclasses import replace
+from typing import Any
 
 from ebb.advice.blockers.patches import Fix, patch_template, reshape
 from ebb.model.objects import Pod, PodShape
 from ebb.model.refs import Ref
-from ebb.model.spec.rules import PodTerm, SpreadConstraint, WeightedTerm
+from ebb.model.spec.rules import PodTerm, WeightedTerm
 
 _WEIGHT = 100
 _WHEN = "DuringSchedulingIgnoredDuringExecution"
@@ -17,24 +18,21 @@ def soften_spread(workload: Ref, pods: list[Pod]) -> Fix | None:
     if any(rule.min_domains > 1 for pod in pods for rule in pod.shape.spread):
         # The API server takes minDomains only with DoNotSchedule.
         fields["minDomains"] = None
-    return _change_spread(advice, workload, pods, fields, hard=False)
+    return _change_spread(advice, workload, pods, fields, hard=False, min_domains=1)
 
 
 def honor_taints(workload: Ref, pods: list[Pod]) -> Fix | None:
     advice = "Have its spread leave out a node that is being drained"
-    return _change_spread(advice, workload, pods, {"nodeTaintsPolicy": "Honor"}, hard=True)
+    return _change_spread(advice, workload, pods, {"nodeTaintsPolicy": "Honor"}, honors_taints=True)
 
 
 def _change_spread(
-    advice: str, workload: Ref, pods: list[Pod], fields: dict[str, str | None], hard: bool
+    advice: str, workload: Ref, pods: list[Pod], fields: dict[str, str | None], **in_model: Any
 ) -> Fix | None:
-    def changed(rule: SpreadConstraint) -> SpreadConstraint:
-        if hard:
-            return rule._replace(honors_taints=True)
-        return rule._replace(hard=False, min_domains=1)
+    """`fields` is the change to each hard spread as a manifest states it."""
 
     def change(shape: PodShape) -> PodShape:
-        rules = (changed(rule) if rule.hard else rule for rule in shape.spread)
+        rules = (rule._replace(**in_model) if rule.hard else rule for rule in shape.spread)
         return replace(shape, spread=tuple(rules))
 
     rules = pods[0].shape.spread

@@ -3,12 +3,12 @@
 import asyncio
 import logging
 
-from ebb.actions.writers import nominations, registration
+from ebb.actions.writers import registration
 from ebb.actions.writers.deletion_costs import CostWrites
 from ebb.controller.runtime.context import ControllerContext
 from ebb.errors import EbbError
-from ebb.inputs.decoding.resources import MUTATING_WEBHOOKS
-from ebb.kube.client import ApiError
+from ebb.inputs.decoding.resources import MUTATING_WEBHOOKS, WEBHOOKS
+from ebb.kube.client import Forbidden
 from ebb.model.deletion_cost import own_mark
 from ebb.model.objects import Pod
 
@@ -42,18 +42,13 @@ def _has_standing_cost(pod: Pod) -> bool:
 
 async def remove_webhooks(context: ControllerContext) -> None:
     """Runs in standing mode. It repeats, since in an upgrade an old replica may register again."""
-    client = context.client
     while True:
         try:
-            registered = await registration.find(client)
-            if registered and registration.is_ebbs(registered):
-                await registration.unregister(client, registered)
+            if await registration.remove_own(context.client, WEBHOOKS):
                 log.info("removed the webhook that admission mode had registered")
-            if registered := await nominations.find_own(client):
-                await registration.unregister(client, registered, MUTATING_WEBHOOKS)
+            await registration.remove_own(context.client, MUTATING_WEBHOOKS)
+        except Forbidden:
+            return  # Roles that were written for standing mode alone do not allow it, and need not.
         except EbbError as error:
-            # Roles that were written for standing mode alone do not allow it, and need not.
-            if isinstance(error, ApiError) and error.status == 403:
-                return
             log.debug("cannot remove an old webhook", extra={"cause": str(error)})
         await asyncio.sleep(_CHECK_SECONDS)

@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from ebb.controller.runtime.context import ControllerContext
-from ebb.kube.tasks import all_of
+from ebb.kube.tasks import for_each
 from ebb.model.refs import Ref
 from ebb.steering.facts import NO_FACTS, Facts
 
@@ -34,25 +34,23 @@ class StandingFacts:
                     ref for ref in self._cluster.pods_by_owner if ref.traits.honours_deletion_costs
                 ]
                 self._facts = {ref: self._facts[ref] for ref in refs if ref in self._facts}
-                waiting = iter(refs)
-                await all_of(self._refresh_each(waiting) for _ in range(_WORKLOADS_AT_ONCE))
+                await for_each(refs, self._refresh, _WORKLOADS_AT_ONCE)
                 await asyncio.sleep(context.options.config.settings.gather_interval_seconds)
         finally:
             self._facts.clear()
 
-    async def _refresh_each(self, refs: Iterator[Ref]) -> None:
+    async def _refresh(self, ref: Ref) -> None:
         context = self._context
-        for ref in refs:
-            replica_set, facts = self._cluster.workloads.get(ref), NO_FACTS
-            # In a stale cache, a pod's address may belong to another pod by now.
-            if not (replica_set and context.cache.current):
-                continue
-            try:
-                if context.steers(replica_set):
-                    facts = await context.gatherer.gather(self._cluster, replica_set)
-                if facts != self.of(ref):
-                    self._facts[ref] = facts
-                    self._changed(ref)
-            except Exception:  # one workload's trouble must not stop the others
-                log.exception("cannot gather facts", extra={"replica_set": str(ref)})
-            await asyncio.sleep(0)
+        replica_set, facts = self._cluster.workloads.get(ref), NO_FACTS
+        # In a stale cache, a pod's address may belong to another pod by now.
+        if not (replica_set and context.cache.current):
+            return
+        try:
+            if context.steers(replica_set):
+                facts = await context.gatherer.gather(self._cluster, replica_set)
+            if facts != self.of(ref):
+                self._facts[ref] = facts
+                self._changed(ref)
+        except Exception:  # one workload's trouble must not stop the others
+            log.exception("cannot gather facts", extra={"replica_set": str(ref)})
+        await asyncio.sleep(0)

@@ -5,7 +5,6 @@ import logging
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 
 from ebb.controller.reconcilers.nominations import release_gated
 from ebb.controller.runtime.context import ControllerContext
@@ -13,7 +12,7 @@ from ebb.controller.runtime.leadership import Leadership
 from ebb.controller.runtime.memory import trim_memory
 from ebb.controller.runtime.options import ControllerOptions
 from ebb.controller.runtime.servers import serve_metrics
-from ebb.controller.telemetry.opt_in_warnings import warn_of_ineffective_opt_in
+from ebb.controller.telemetry.opt_in_warnings import watch_opt_ins
 from ebb.controller.telemetry.recorder import StatusRecorder
 from ebb.controller.webhook.admission import Admission
 from ebb.controller.webhook.endpoint import Endpoint
@@ -44,8 +43,6 @@ class Controller:
     """All of `ebb run`."""
 
     def __init__(self, client: Client, options: ControllerOptions) -> None:
-        self._client = client
-        self._options = options
         self.context = ControllerContext(client, options)
         self._admission = self._endpoint = None
         if options.webhook:
@@ -69,13 +66,13 @@ class Controller:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Enters once it is able to steer."""
-        context, options = self.context, self._options
+        context, options = self.context, self.context.options
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
             # Probes answer during a long first list.
             if options.metrics:
                 await enter(serve_metrics(context.metrics, self.why_unready, options.metrics))
-            await find_state_namespace(self._client)
+            await find_state_namespace(context.client)
             await self._check_permissions()
             started = context.clock.monotonic()
             await context.cache.sync()
@@ -86,7 +83,7 @@ class Controller:
             # The first list lives long, and need not be scanned at each collection.
             gc.freeze()
             sys.setswitchinterval(_SWITCH_SECONDS)
-            self._watch_opt_ins()
+            watch_opt_ins(context)
             await enter(
                 in_background(
                     context.cache.follow(), context.events.run(), context.scale_downs.run()
@@ -119,7 +116,7 @@ class Controller:
 
     async def _check_permissions(self) -> None:
         """Else the lack would show only at the first scale-down."""
-        options, client = self._options, self._client
+        options, client = self.context.options, self.context.client
         read = BUILT_IN if options.reads_everything else NEEDED_TO_STEER
         needs = [(verb, resource) for resource in read for verb in ("list", "watch")]
         if not options.dry_run:
@@ -136,17 +133,3 @@ class Controller:
             await client.require(
                 [(verb, STATE) for verb in verbs], client.connection.state_namespace
             )
-
-    def _watch_opt_ins(self) -> None:
-        context = self.context
-        warn = partial(
-            warn_of_ineffective_opt_in,
-            context.cache.cluster,
-            context.scope,
-            context.reporter,
-            has_loops=self._options.evicts,
-        )
-        # A namespace's turn covers its workloads.
-        for namespace in context.cache.cluster.namespaces.values():
-            warn(namespace)
-        context.cache.listeners.append(lambda _, new: warn(new))

@@ -10,12 +10,7 @@ import logging
 from collections.abc import AsyncIterator
 
 from ebb.actions.writers import registration
-from ebb.actions.writers.certificates import (
-    CertificateSource,
-    MountedSecret,
-    ServingCertificate,
-    SharedSecret,
-)
+from ebb.actions.writers.certificates import MountedSecret, ServingCertificate, SharedSecret
 from ebb.controller.runtime.context import ControllerContext
 from ebb.controller.runtime.options import Webhook
 from ebb.controller.runtime.servers import serve_webhook, server_context
@@ -23,6 +18,7 @@ from ebb.controller.webhook.admission import Admission
 from ebb.controller.webhook.gating_registration import GatingRegistration
 from ebb.controller.webhook.timeouts import small_scale_down_seconds
 from ebb.errors import EbbError
+from ebb.inputs.decoding.resources import MUTATING_WEBHOOKS, WEBHOOKS
 from ebb.kube.retry import retry_if_stale
 from ebb.kube.tasks import in_background
 from ebb.kube.tls import Certificate, certificates_in, load_key_pair
@@ -43,7 +39,7 @@ class Endpoint:
     def __init__(self, context: ControllerContext, webhook: Webhook, admission: Admission) -> None:
         self._context, self._webhook, self._admission = context, webhook, admission
         tls, life = context.options.tls, context.options.config.settings.certificate_seconds
-        self._source: CertificateSource = (
+        self._source: MountedSecret | SharedSecret = (
             MountedSecret(tls.folder)
             if tls.folder
             else SharedSecret(context.client, webhook.address.host, life)
@@ -134,9 +130,10 @@ class Endpoint:
 
     async def _unregister(self) -> None:
         """A webhook that is left behind fails open, but may cost each scale-down a timeout."""
+        client = self._context.client
         with contextlib.suppress(EbbError, TimeoutError):
             async with asyncio.timeout(_UNREGISTER_SECONDS):
-                present = await registration.find(self._context.client)
+                present = await registration.find(client)
                 if present and registration.calls(present, self._webhook.address):
-                    await registration.unregister(self._context.client, present)
-                    await self._gating_registration.remove()
+                    await registration.unregister(client, WEBHOOKS, present)
+                    await registration.remove_own(client, MUTATING_WEBHOOKS)

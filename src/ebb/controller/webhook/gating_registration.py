@@ -19,7 +19,7 @@ class GatingRegistration:
         context = self._context
         if not context.options.nominates or context.options.dry_run:
             if is_first and not context.options.dry_run:
-                await self.remove()
+                await registration.remove_own(context.client, MUTATING_WEBHOOKS)
             return
         present = await registration.find(context.client, MUTATING_WEBHOOKS)
         listed = expected = nominations.expected_in(present)
@@ -34,7 +34,3 @@ class GatingRegistration:
                 self._address, bundle, context.scope.left_out, expected
             )
             await registration.register(context.client, wanted, present, MUTATING_WEBHOOKS)
-
-    async def remove(self) -> None:
-        if present := await nominations.find_own(self._context.client):
-            await registration.unregister(self._context.client, present, MUTATING_WEBHOOKS)

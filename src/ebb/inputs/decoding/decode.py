@@ -157,7 +157,6 @@ def _namespace(_: Resource, namespace: wire.Object) -> Namespace:
 def _workload(resource: Resource, workload: wire.Workload | wire.ReplicationController) -> Workload:
     metadata, spec = workload.metadata, workload.spec
     ref, stated = meta.ref(resource, metadata), spec.selector
-    job = jobs.retries_of(workload) if isinstance(workload, jobs.Job) else None
     is_retired = ref.kind == "ReplicaSet" and spec.replicas == 0
     return Workload(
         ref=ref,
@@ -171,8 +170,7 @@ def _workload(resource: Resource, workload: wire.Workload | wire.ReplicationCont
         min_ready_seconds=spec.min_ready_seconds,
         template=None if is_retired and metadata.owner_references else _template(ref, spec),
         template_node=spec.template.spec.node_name if spec.template.spec else "",
-        is_out_of_retries=job is not None and job.action != "Ignore" and job.left < 1,
-        job=job,
+        job=jobs.retries_of(workload) if isinstance(workload, jobs.Job) else None,
         strategy=_strategy(spec) if ref.traits.can_surge else None,
         members=stateful_sets.member_rules(workload)
         if isinstance(workload, stateful_sets.StatefulSet)

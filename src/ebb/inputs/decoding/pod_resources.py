@@ -69,27 +69,24 @@ def sizing(rules: wire.Rules) -> Sizing:
     return Sizing(tuple(containers), largest(supported), amounts(rules.overhead, "overhead"))
 
 
+def _ports(rules: wire.Rules) -> list[wire.Port]:
+    sidecars = (other for other in rules.init_containers if other.restart_policy == "Always")
+    return [port for container in (*rules.containers, *sidecars) for port in container.ports]
+
+
 def host_ports(rules: wire.Rules) -> tuple[HostPort, ...]:
-    sidecars = (
-        container for container in rules.init_containers if container.restart_policy == "Always"
-    )
     return tuple(
         HostPort(number, port.protocol or "TCP", port.host_ip or "0.0.0.0")
-        for container in (*rules.containers, *sidecars)
-        for port in container.ports
+        for port in _ports(rules)
         if (number := port.host_port or (port.container_port if rules.host_network else 0)) > 0
     )
 
 
 def named_ports(rules: wire.Rules) -> dict[str, int]:
     """Of two with one name, the first counts, and a sidecar's come last, as for a Service."""
-    sidecars = (
-        container for container in rules.init_containers if container.restart_policy == "Always"
-    )
-    ports = [port for container in (*rules.containers, *sidecars) for port in container.ports]
     return {
         port.name: port.container_port
-        for port in reversed(ports)
+        for port in reversed(_ports(rules))
         if port.name and port.protocol in ("", "TCP")
     }
 

@@ -13,7 +13,7 @@ from ebb.inputs.decoding.resources import BY_KIND, POD, Resource, resource_for_n
 from ebb.inputs.decoding.snapshot import Header, cut_down, read_header
 from ebb.inputs.files.documents import ObjectList, object_lists
 from ebb.inputs.files.long_list import as_long_list
-from ebb.inputs.files.sources import Source, read_sources
+from ebb.inputs.files.sources import Source
 from ebb.model.cluster import Cluster
 from ebb.model.progress import Progress, no_progress
 
@@ -137,10 +137,6 @@ def _is_about_kubernetes(source: Source) -> bool:
     is_list = re.match(rb"\W*apiVersion\W+v1\W+items", source.data)
     has_objects = _KNOWN_KIND.search(source.data) and _OBJECT_FIELD.search(source.data)
     return bool(source.kind or is_list or has_objects)
-
-
-def load_cluster(paths: Iterable[str]) -> Cluster:
-    return cluster_from(read_sources(paths))
 
 
 def cluster_from(sources: Iterable[Source]) -> Cluster:

@@ -5,46 +5,7 @@ from collections.abc import Iterable
 from ebb.model.objects import Pod
 from ebb.model.reasons import Code, Reason
 from ebb.model.spec.selectors import ANY_NODE, NodeFilter
-from ebb.steering.framework import Plugin, ScaleDown, Scorer
-
-
-class OffRequiredNodes(Scorer[NodeFilter | None]):
-    """A group is the rule that its pods break."""
-
-    def __init__(self, scale_down: ScaleDown) -> None:
-        self._nodes = scale_down.what_if.cluster.nodes
-
-    def group(self, pod: Pod) -> NodeFilter | None:
-        node, rule = self._nodes.get(pod.node_name), pod.shape.node_filter
-        return None if node is None or rule.matches(node.name, node.labels) else rule
-
-    def score(self, group: NodeFilter | None) -> int:
-        return int(group is not None)
-
-    def reason(self, group: NodeFilter | None) -> Reason:
-        return Reason(Code.NODE_AFFINITY, f"its node no longer has what it requires: {group}")
-
-
-class OffPreferredNodes(Scorer[int]):
-    """A group is the weight of the preferences that its pods' nodes miss."""
-
-    def __init__(self, scale_down: ScaleDown) -> None:
-        self._nodes = scale_down.what_if.cluster.nodes
-
-    def group(self, pod: Pod) -> int:
-        node = self._nodes.get(pod.node_name)
-        if node is None:
-            return 0
-        terms = pod.shape.preferred_nodes
-        return sum(weight for weight, term in terms if not term.matches(node.name, node.labels))
-
-    def score(self, group: int) -> int:
-        return group
-
-    def reason(self, group: int) -> Reason:
-        return Reason(
-            Code.PREFERRED_NODE_AFFINITY, f"its node misses preferences of weight {group}"
-        )
+from ebb.steering.framework import FixedScorer, Plugin, ScaleDown, Scorer
 
 
 class RequiredNodeAffinity(Plugin):
@@ -52,9 +13,18 @@ class RequiredNodeAffinity(Plugin):
 
     tier = 1.3
 
-    def scorers(self, scale_down: ScaleDown) -> Iterable[OffRequiredNodes]:
+    def scorers(self, scale_down: ScaleDown) -> Iterable[Scorer[NodeFilter | None]]:
+        nodes = scale_down.what_if.cluster.nodes
+
+        def broken_rule(pod: Pod) -> NodeFilter | None:
+            node, rule = nodes.get(pod.node_name), pod.shape.node_filter
+            return None if node is None or rule.matches(node.name, node.labels) else rule
+
+        def reason(rule: NodeFilter | None) -> Reason:
+            return Reason(Code.NODE_AFFINITY, f"its node no longer has what it requires: {rule}")
+
         if any(shape.node_filter != ANY_NODE for shape in scale_down.shapes):
-            yield OffRequiredNodes(scale_down)
+            yield FixedScorer(broken_rule, lambda rule: int(rule is not None), reason)
 
 
 class PreferredNodeAffinity(Plugin):
@@ -62,6 +32,19 @@ class PreferredNodeAffinity(Plugin):
 
     tier = 3
 
-    def scorers(self, scale_down: ScaleDown) -> Iterable[OffPreferredNodes]:
+    def scorers(self, scale_down: ScaleDown) -> Iterable[Scorer[int]]:
+        nodes = scale_down.what_if.cluster.nodes
+
+        def missed_weight(pod: Pod) -> int:
+            node = nodes.get(pod.node_name)
+            if node is None:
+                return 0
+            terms = pod.shape.preferred_nodes
+            return sum(weight for weight, term in terms if not term.matches(node.name, node.labels))
+
+        def reason(weight: int) -> Reason:
+            message = f"its node misses preferences of weight {weight}"
+            return Reason(Code.PREFERRED_NODE_AFFINITY, message)
+
         if any(shape.preferred_nodes for shape in scale_down.shapes):
-            yield OffPreferredNodes(scale_down)
+            yield FixedScorer(missed_weight, lambda weight: weight, reason)

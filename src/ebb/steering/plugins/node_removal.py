@@ -5,30 +5,11 @@ from collections.abc import Iterable
 from ebb.model.markers import RemovalState
 from ebb.model.node_kinds import is_virtual
 from ebb.model.node_removal import removal_evidence
-from ebb.model.objects import Pod
 from ebb.model.reasons import Code, Reason
-from ebb.steering.framework import Plugin, ScaleDown, Scorer
+from ebb.steering.framework import FixedScorer, Plugin, ScaleDown, Scorer
 
 
-class OnNodeBeingRemoved(Scorer[str | None]):
-    """1 for a pod on a node in that state."""
-
-    def __init__(self, removal_state: RemovalState, signs: dict[str, str]) -> None:
-        self._removal_state = removal_state
-        self._signs = signs
-
-    def group(self, pod: Pod) -> str | None:
-        return pod.node_name if pod.node_name in self._signs else None
-
-    def score(self, group: str | None) -> int:
-        return int(group is not None)
-
-    def reason(self, group: str | None) -> Reason:
-        message = f"{group} {self._signs[group or '']}"
-        return Reason(Code(f"node-{self._removal_state.value}"), message, (f"Node/{group}",))
-
-
-def _scorers(removal_state: RemovalState, scale_down: ScaleDown) -> list[OnNodeBeingRemoved]:
+def _scorers(removal_state: RemovalState, scale_down: ScaleDown) -> Iterable[Scorer[str]]:
     cluster = scale_down.what_if.cluster
     nodes = cluster.nodes
     signs = {}
@@ -42,7 +23,13 @@ def _scorers(removal_state: RemovalState, scale_down: ScaleDown) -> list[OnNodeB
             sign = "no longer exists"
         if sign:
             signs[name] = sign
-    return [OnNodeBeingRemoved(removal_state, signs)] if signs else []
+    code = Code(f"node-{removal_state.value}")
+    if signs:
+        yield FixedScorer(
+            group=lambda pod: pod.node_name if pod.node_name in signs else "",
+            score=lambda name: int(name in signs),
+            reason=lambda name: Reason(code, f"{name} {signs[name]}", (f"Node/{name}",)),
+        )
 
 
 class NodeGoing(Plugin):
@@ -50,7 +37,7 @@ class NodeGoing(Plugin):
 
     tier = 2
 
-    def scorers(self, scale_down: ScaleDown) -> Iterable[OnNodeBeingRemoved]:
+    def scorers(self, scale_down: ScaleDown) -> Iterable[Scorer[str]]:
         return _scorers(RemovalState.GOING, scale_down)
 
 
@@ -59,5 +46,5 @@ class NodeUnwanted(Plugin):
 
     tier = 4.1
 
-    def scorers(self, scale_down: ScaleDown) -> Iterable[OnNodeBeingRemoved]:
+    def scorers(self, scale_down: ScaleDown) -> Iterable[Scorer[str]]:
         return _scorers(RemovalState.UNWANTED, scale_down)

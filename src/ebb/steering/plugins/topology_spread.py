@@ -9,7 +9,7 @@ from ebb.model.reasons import Code, Reason, counted
 from ebb.scheduling.spread import SpreadGroup, spread_groups
 from ebb.steering.framework import PREFERENCE_WEIGHT, Plugin, Rule, ScaleDown, Scorer
 from ebb.steering.spreads.rollout import rolling_update_of
-from ebb.steering.spreads.rollout_spread import KeepsReady, placement_scorers
+from ebb.steering.spreads.rollout_spread import EvenOldPods, KeepsReady, NextPlacements
 from ebb.steering.spreads.spread_weights import stated_weights
 
 # With many domains at the minimum, rescoring them all at each step would be quadratic. They are
@@ -134,7 +134,8 @@ def _scorers(scale_down: ScaleDown, hard: bool, weight: int) -> Iterator[Scorer[
         if update and spread.is_zonal(cluster):
             yield KeepsReady(spread, scale_down)
             if update.is_placed_by(spread, cluster):
-                yield from placement_scorers(spread, scale_down, update)
+                placements = NextPlacements(spread, scale_down, update)
+                yield from (placements, EvenOldPods(placements))
                 continue
         yield Skew(spread, scale_down, weight)
 

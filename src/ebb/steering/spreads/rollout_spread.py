@@ -5,9 +5,8 @@ and the old pods that stay longest keep new ones out of their domains.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from itertools import accumulate
-from typing import Any
 
 from ebb.model.objects import Pod
 from ebb.model.reasons import Code, Reason, counted
@@ -172,14 +171,6 @@ class EvenOldPods(Scorer[str | None]):
             f"{counted(placements.old[domain], 'old pod')}, and "
             f"{placements.staying.get(domain, 0)} that will outlast the rollout",
         )
-
-
-def placement_scorers(
-    spread: SpreadGroup, scale_down: ScaleDown, update: OngoingRollingUpdate
-) -> Iterator[Scorer[Any]]:
-    placements = NextPlacements(spread, scale_down, update)
-    yield placements
-    yield EvenOldPods(placements)
 
 
 def _best_minimum(counts: Collection[int], pods: int) -> int:
