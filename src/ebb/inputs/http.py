@@ -9,6 +9,7 @@ import aiohttp
 import aiohttp_socks
 
 from ebb.errors import InputError
+from ebb.model.pod_endpoints import is_loopback
 
 SOCKS_ERRORS = (
     aiohttp_socks.ProxyError,
@@ -72,8 +73,7 @@ def proxy_from_environment(server: str) -> str | None:
     """aiohttp's own lookup knows no CIDRs, and would send credentials from ~/.netrc."""
     address = urlsplit(server)
     host, url = address.hostname or "", _variable(f"{address.scheme}_proxy")
-    ip = _ip(host)
-    if not url or host == "localhost" or (ip and ip.is_loopback):
+    if not url or host == "localhost" or is_loopback(host):
         return None
     port = str(address.port or (443 if address.scheme == "https" else 80))
     entries = _variable("no_proxy").lower().split(",")

@@ -20,6 +20,7 @@ from ebb.inputs.http import SOCKS_ERRORS, UNREACHABLE, Proxy, is_untrusted, why_
 from ebb.kube.credentials import Credentials
 from ebb.kube.kubeconfig import Connection
 from ebb.kube.tasks import all_of
+from ebb.model.schema import json_or_none
 
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
@@ -385,10 +386,7 @@ class Client:
 
 def api_error(method: str, path: str, code: int, body: bytes) -> ApiError:
     """The body is a Kubernetes Status, unless a proxy or the server's rate limiter answered."""
-    try:
-        status = msgspec.json.decode(body, type=_Status)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        status = _Status(" ".join(as_text(body)[:200].split()))
+    status = json_or_none(body, _Status) or _Status(" ".join(as_text(body)[:200].split()))
     causes = {cause.reason for cause in status.details.causes}
     if code == 401:
         message = (

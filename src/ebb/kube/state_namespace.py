@@ -51,7 +51,7 @@ async def _state_namespace(client: Client) -> str:
     if own := _named_in(os.environ):
         return own
     installs = await find_controllers(client)
-    answers = {_named_in(_variables(deployment)) for deployment in installs} - {""}
+    answers = {_named_in(variables_of(deployment)) for deployment in installs} - {""}
     if len(answers) > 1:
         raise ClusterError(
             f"ebb is installed more than once, with state in {' and '.join(sorted(answers))}. "
@@ -64,7 +64,7 @@ def _named_in(variables: Mapping[str, str]) -> str:
     return variables.get(_STATED) or variables.get(_RELEASE, "")
 
 
-def _variables(deployment: Any) -> Mapping[str, str]:
+def variables_of(deployment: Any) -> Mapping[str, str]:
     return {
         variable["name"]: variable.get("value", "")
         for container in deployment["spec"]["template"]["spec"]["containers"]

@@ -64,36 +64,24 @@ class RemovalState(Enum):
     UNWANTED = "unwanted"
 
 
-# For each taint key: the node's state, and the words that follow the node's name in a message.
-REMOVAL_TAINTS: dict[str, tuple[RemovalState, str]] = {
-    DRAINING_TAINT: (RemovalState.GOING, "is being drained by ebb"),
-    "ToBeDeletedByClusterAutoscaler": (
-        RemovalState.GOING,
-        "is being removed by Cluster Autoscaler",
-    ),
-    "karpenter.sh/disrupted": (RemovalState.GOING, "is being disrupted by Karpenter"),
-    "karpenter.sh/disruption": (RemovalState.GOING, "is being disrupted by Karpenter"),
-    "aws-node-termination-handler/spot-itn": (RemovalState.GOING, "has a spot interruption notice"),
-    "aws-node-termination-handler/asg-lifecycle-termination": (
-        RemovalState.GOING,
-        "is being terminated",
-    ),
-    "aws-node-termination-handler/scheduled-maintenance": (
-        RemovalState.GOING,
-        "is due for maintenance",
-    ),
-    "cloud.google.com/impending-node-termination": (RemovalState.GOING, "has a termination notice"),
-    "node.cloudprovider.kubernetes.io/shutdown": (RemovalState.GOING, "is shut down"),
-    "node.kubernetes.io/out-of-service": (RemovalState.GOING, "is out of service"),
-    "DeletionCandidateOfClusterAutoscaler": (
-        RemovalState.UNWANTED,
-        "is unneeded by Cluster Autoscaler",
-    ),
-    "aws-node-termination-handler/rebalance-recommendation": (
-        RemovalState.UNWANTED,
-        "is at risk of a spot interruption",
-    ),
+# For each taint key: the words that follow the node's name in a message.
+GOING_TAINTS = {
+    DRAINING_TAINT: "is being drained by ebb",
+    "ToBeDeletedByClusterAutoscaler": "is being removed by Cluster Autoscaler",
+    "karpenter.sh/disrupted": "is being disrupted by Karpenter",
+    "karpenter.sh/disruption": "is being disrupted by Karpenter",
+    "aws-node-termination-handler/spot-itn": "has a spot interruption notice",
+    "aws-node-termination-handler/asg-lifecycle-termination": "is being terminated",
+    "aws-node-termination-handler/scheduled-maintenance": "is due for maintenance",
+    "cloud.google.com/impending-node-termination": "has a termination notice",
+    "node.cloudprovider.kubernetes.io/shutdown": "is shut down",
+    "node.kubernetes.io/out-of-service": "is out of service",
 }
+UNWANTED_TAINTS = {
+    "DeletionCandidateOfClusterAutoscaler": "is unneeded by Cluster Autoscaler",
+    "aws-node-termination-handler/rebalance-recommendation": "is at risk of a spot interruption",
+}
+REMOVAL_TAINTS = GOING_TAINTS | UNWANTED_TAINTS
 
 NOTICE_TAINTS = (
     "aws-node-termination-handler/spot-itn",

@@ -10,6 +10,7 @@ from msgspec import Struct
 from ebb.model.cluster import Cluster
 from ebb.model.markers import FAILED_MOVES, HOLD, NOMINATION, SURGE
 from ebb.model.objects import Pod
+from ebb.model.schema import json_or_none
 from ebb.model.times import parse_time
 
 
@@ -88,10 +89,7 @@ def _read(pod: Pod, key: str, form: type[M]) -> M | None:
 
 @lru_cache(maxsize=4096)
 def _parse(text: str, form: type[_Mark]) -> _Mark | None:
-    try:
-        return msgspec.json.decode(text, type=form)
-    except (msgspec.DecodeError, RecursionError):
-        return None
+    return json_or_none(text, form)
 
 
 def surge_of(pod: Pod) -> Surge | None:

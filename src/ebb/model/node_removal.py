@@ -1,5 +1,6 @@
 """Whether someone has already decided that a node should go."""
 
+from ebb.model import markers
 from ebb.model.cluster import Cluster
 from ebb.model.markers import DRAINING_TAINT, EBBING_TAINT, EMPTIED, REMOVAL_TAINTS, RemovalState
 from ebb.model.node_state import NodeClaim
@@ -13,13 +14,13 @@ def removal_evidence(
     removal_state: RemovalState, cluster: Cluster, node: Node, now: float
 ) -> str | None:
     """The evidence that the node is in that state, as words that follow the node's name."""
+    signs = markers.GOING_TAINTS if removal_state is RemovalState.GOING else markers.UNWANTED_TAINTS
     for taint in node.taints:
         is_soft = taint.effect == "PreferNoSchedule"
         if taint.key == DRAINING_TAINT and is_soft and not is_empty(cluster, node):
             continue  # Pods have moved in despite the soft taint, so the node stays.
-        known = REMOVAL_TAINTS.get(taint.key)
-        if known and known[0] is removal_state:
-            return known[1]
+        if sign := signs.get(taint.key):
+            return sign
     claim = cluster.claim_of(node.name)
     if removal_state is RemovalState.GOING:
         if claim and claim.disrupting:

@@ -36,10 +36,6 @@ def _layers(cluster: Cluster, workload: Workload) -> list[Mapping[str, str]]:
     return layers
 
 
-def own_annotation(cluster: Cluster, workload: Workload, key: str) -> str | None:
-    return _layers(cluster, workload)[0].get(key)
-
-
 def inherited_annotation(cluster: Cluster, workload: Workload, key: str) -> str | None:
     return next((layer[key] for layer in _layers(cluster, workload) if key in layer), None)
 

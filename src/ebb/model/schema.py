@@ -20,6 +20,7 @@ class Section(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields
 
 
 T = TypeVar("T", bound=Section)
+V = TypeVar("V")
 
 
 class FieldError(ValueError):
@@ -55,6 +56,14 @@ def checked(document: object, form: type[T], source: str, strict: bool = True) -
     except msgspec.ValidationError as error:
         fault = find_fault(error, document, form, strict=strict)
         raise InputError(f"{source}: {_explain(fault)}") from error
+
+
+def json_or_none(text: str | bytes | msgspec.Raw, form: type[V], strict: bool = True) -> V | None:
+    """None if it is not JSON of that form, for callers that need not say why."""
+    try:
+        return msgspec.json.decode(text, type=form, strict=strict)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
 
 
 def did_you_mean(word: str, choices: list[str]) -> str:

@@ -149,11 +149,3 @@ async def _events(client: Client) -> list[Event] | None:
         )
         for item in listed.get("items") or ()
     )
-
-
-def arguments_of(deployment: dict[str, Any]) -> list[str]:
-    return [
-        word
-        for container in deployment["spec"]["template"]["spec"]["containers"]
-        for word in (*container.get("command", ()), *container.get("args", ()))
-    ]

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from ebb.controller.runtime.options import SWITCHES
 from ebb.controller.telemetry.record import ReplicaRecord
+from ebb.kube.state_namespace import variables_of
 from ebb.model.objects import Pod
 from ebb.model.refs import Ref
-from ebb.status.install import Install, arguments_of
+from ebb.status.install import Install
 
 _TRUE = ("1", "true", "t", "yes", "y", "on")
 
@@ -58,12 +59,14 @@ def _stated_setup(install: Install) -> ControllerSetup:
     if not (deployment := install.deployment):
         mode = "admission" if install.webhook else "standing" if install.leader else None
         return ControllerSetup(mode, None, None)
-    words = arguments_of(deployment) + [
-        "--" + variable["name"].removeprefix("EBB_").lower().replace("_", "-")
+    words = [
+        word
         for container in deployment["spec"]["template"]["spec"]["containers"]
-        for variable in container.get("env", ())
-        if variable["name"].startswith("EBB_") and variable.get("value", "").lower() in _TRUE
+        for word in (*container.get("command", ()), *container.get("args", ()))
     ]
+    for name, value in variables_of(deployment).items():
+        if name.startswith("EBB_") and value.lower() in _TRUE:
+            words.append("--" + name.removeprefix("EBB_").lower().replace("_", "-"))
     has_address = any(word.startswith(("--webhook-service", "--webhook-url")) for word in words)
     return ControllerSetup(
         "admission" if has_address and "--mode=standing" not in words else "standing",

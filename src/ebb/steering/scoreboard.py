@@ -8,6 +8,7 @@ A step costs O(lanes + changed cells * log cells).
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
@@ -34,27 +35,23 @@ class WeightedScorer(NamedTuple):
         return self.weight << (self.level * _LEVEL_BITS)
 
 
+@dataclass(slots=True, eq=False)
 class _Lane:
-    __slots__ = ("heap", "score")
-
-    def __init__(self) -> None:
-        self.heap: list[int] = []
-        self.score = 0
+    heap: list[int] = field(default_factory=list)
+    score: int = 0
 
 
+@dataclass(slots=True, eq=False)
 class ScoreCell:
     """Pods in the order in which they are taken."""
 
-    __slots__ = ("closed", "entry", "groups", "lane", "ranks", "score", "taken")
-
-    def __init__(self, groups: tuple[Hashable, ...]) -> None:
-        self.groups = groups
-        self.ranks: list[int] = []
-        self.taken = 0
-        self.closed = False
-        self.score = 0
-        self.entry: int | None = None
-        self.lane: _Lane
+    groups: tuple[Hashable, ...]
+    ranks: list[int] = field(default_factory=list)
+    taken: int = 0
+    closed: bool = False
+    score: int = 0
+    entry: int | None = None
+    lane: _Lane = field(init=False)
 
 
 class _Column:

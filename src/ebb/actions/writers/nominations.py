@@ -24,15 +24,14 @@ _SETTLE_SECONDS = 0.1
 _UID = re.compile(r"'([0-9a-f-]+)'")
 
 
-def configuration(
+def gating_webhook(
     address: Address, authority: bytes, left_out: frozenset[str], expected: Iterable[str]
 ) -> dict[str, Any]:
-    webhook = {
+    return {
         **registration.webhook("landing", address, authority, left_out),
         "rules": [registration.rule("", "CREATE", "pods")],
         "matchConditions": match_conditions(expected),
     }
-    return registration.holding(MUTATING_WEBHOOKS, [webhook])
 
 
 def match_conditions(uids: Iterable[str]) -> list[dict[str, str]]:

@@ -32,14 +32,14 @@ class Address(NamedTuple):
     namespace: str | None = None
 
 
-def configuration(
+def validating_webhooks(
     address: Address,
     authority: bytes,
     left_out: frozenset[str],
     evacuates: bool,
     asks_pods: bool,
     small_seconds: int,
-) -> dict[str, Any]:
+) -> list[dict[str, Any]]:
     """Each decrease matches one of two entries, which differ in how long it may wait."""
     is_small = _is_small(asks_pods)
     scale_downs = [
@@ -63,7 +63,7 @@ def configuration(
         "rules": [rule("", "CREATE", "pods/eviction")],
         "timeoutSeconds": EVICTION_TIMEOUT_SECONDS,
     }
-    return holding(WEBHOOKS, [*scale_downs, evacuation] if evacuates else scale_downs)
+    return [*scale_downs, evacuation] if evacuates else scale_downs
 
 
 def _is_small(asks_pods: bool) -> str:
@@ -109,15 +109,6 @@ def rule(group: str, operation: str, *resources: str) -> dict[str, Any]:
     }
 
 
-def holding(resource: Resource, webhooks: list[dict[str, Any]]) -> dict[str, Any]:
-    return {
-        "apiVersion": resource.api_version,
-        "kind": resource.kind,
-        "metadata": {"name": NAME, "labels": MANAGED_BY},
-        "webhooks": webhooks,
-    }
-
-
 async def find(client: Client, resource: Resource = WEBHOOKS) -> dict[str, Any] | None:
     found: dict[str, Any] | None = await client.find(resource.path(name=NAME))
     return found
@@ -138,17 +129,14 @@ def calls(registered: dict[str, Any] | None, address: Address) -> bool:
 
 
 async def register(
-    client: Client,
-    wanted: dict[str, Any],
-    present: dict[str, Any] | None,
-    resource: Resource = WEBHOOKS,
+    client: Client, resource: Resource, hooks: list[dict[str, Any]], present: dict[str, Any] | None
 ) -> None:
     """Only over that very version, since each replica adds to the bundle."""
     if present is None:
-        await client.apply(resource, wanted)
+        metadata = {"name": NAME, "labels": MANAGED_BY}
+        await client.apply(resource, {"metadata": metadata, "webhooks": hooks})
     elif is_ebbs(present):
-        path = resource.path(name=NAME)
-        await client.request("PUT", path, {**present, "webhooks": wanted["webhooks"]})
+        await client.request("PUT", resource.path(name=NAME), {**present, "webhooks": hooks})
     else:
         raise ClusterError(
             f"the {resource.kind} {NAME} exists, and is not ebb's. Rename or delete it."

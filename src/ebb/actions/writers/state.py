@@ -12,6 +12,7 @@ from ebb.kube.client import MERGE_PATCH, Client
 from ebb.kube.retry import retry_if_stale
 from ebb.model.markers import MANAGED_BY
 from ebb.model.refs import Ref
+from ebb.model.schema import json_or_none
 from ebb.model.times import format_time, parse_time
 
 ConfigMap = dict[str, Any]
@@ -46,11 +47,8 @@ async def update(
 
 async def last_evictions(client: Client) -> dict[Ref, float]:
     state = await client.find(STATE.path(client.connection.state_namespace, STATE.only_name))
-    try:
-        text = (state or {}).get("data", {}).get(_EVICTED_KEY, "{}")
-        stated = msgspec.json.decode(text, type=dict[str, str])
-    except msgspec.DecodeError:
-        return {}
+    text = (state or {}).get("data", {}).get(_EVICTED_KEY, "")
+    stated = json_or_none(text, dict[str, str]) or {}
     names = ((key.split("/"), parse_time(when) or 0) for key, when in stated.items())
     return {Ref(*parts): when for parts, when in names if len(parts) == 3}
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any
 
-import msgspec
 from msgspec import Struct
+
+from ebb.model.schema import json_or_none
 
 RECORD_KEY = "status"
 HEARTBEAT_SECONDS = 60
@@ -54,11 +55,7 @@ class Record(Struct, frozen=True, rename="camel"):
 
 def record_in(config_map: Mapping[str, Any] | None) -> Record | None:
     """One that cannot be read is started again."""
-    text = (config_map or {}).get("data", {}).get(RECORD_KEY, "")
-    try:
-        return msgspec.json.decode(text, type=Record)
-    except (msgspec.DecodeError, RecursionError):
-        return None
+    return json_or_none((config_map or {}).get("data", {}).get(RECORD_KEY, ""), Record)
 
 
 def with_news(

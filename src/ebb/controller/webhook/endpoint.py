@@ -9,19 +9,19 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator
 
-from ebb.actions.writers import registration
+from ebb.actions.writers import nominations, registration
 from ebb.actions.writers.certificates import MountedSecret, ServingCertificate, SharedSecret
 from ebb.controller.runtime.context import ControllerContext
 from ebb.controller.runtime.options import Webhook
 from ebb.controller.runtime.servers import serve_webhook, server_context
 from ebb.controller.webhook.admission import Admission
-from ebb.controller.webhook.gating_registration import GatingRegistration
 from ebb.controller.webhook.timeouts import small_scale_down_seconds
 from ebb.errors import EbbError
 from ebb.inputs.decoding.resources import MUTATING_WEBHOOKS, WEBHOOKS
 from ebb.kube.retry import retry_if_stale
 from ebb.kube.tasks import in_background
 from ebb.kube.tls import Certificate, certificates_in, load_key_pair
+from ebb.model.moves import detached_pods, surge_of
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Endpoint:
         )
         self._check_seconds = min(_CHECK_SECONDS, life / 12)
         self._tls = server_context(tls)
-        self._gating_registration = GatingRegistration(context, webhook.address)
+        self._gating_version: str | None = None
         self._served: ServingCertificate | None = None
         self._was_trusted: set[Certificate] = set()
 
@@ -114,7 +114,7 @@ class Endpoint:
         pems = b"".join(certificate.pem for certificate in bundle)
         if takes_over or bundle != sorted(registered):
             options = self._context.options
-            wanted = registration.configuration(
+            wanted = registration.validating_webhooks(
                 address,
                 pems,
                 self._context.scope.left_out,
@@ -122,11 +122,35 @@ class Endpoint:
                 options.asks_pods,
                 small_scale_down_seconds(options.config),
             )
-            await registration.register(client, wanted, present)
-        await self._gating_registration.keep_registered(pems, is_first=takes_over)
+            await registration.register(client, WEBHOOKS, wanted, present)
+        await self._register_gating(pems, is_first=takes_over)
         if not present and not takes_over:
             log.warning("the webhook's registration was gone, and is back")
         self._was_trusted = set(bundle)
+
+    async def _register_gating(self, bundle: bytes, is_first: bool) -> None:
+        """Keeps the mutating webhook registered with --land, and removes it without.
+
+        Whoever moves a pod adds its ReplicaSet to the registration. This keeps the rest of it.
+        """
+        context, address = self._context, self._webhook.address
+        if context.options.dry_run:
+            return
+        if not context.options.nominates:
+            if is_first:
+                await registration.remove_own(context.client, MUTATING_WEBHOOKS)
+            return
+        present = await registration.find(context.client, MUTATING_WEBHOOKS)
+        listed = expected = nominations.expected_in(present)
+        version = present["metadata"]["resourceVersion"] if present else None
+        if version == self._gating_version and context.cache.current:
+            # Nothing changed since the last check, so a killed run left any entry with no surge.
+            surges = filter(None, map(surge_of, detached_pods(context.cache.cluster)))
+            expected = listed & {surge.uid for surge in surges}
+        self._gating_version = version
+        if is_first or expected != listed or registration.bundle_of(present) != bundle:
+            wanted = nominations.gating_webhook(address, bundle, context.scope.left_out, expected)
+            await registration.register(context.client, MUTATING_WEBHOOKS, [wanted], present)
 
     async def _unregister(self) -> None:
         """A webhook that is left behind fails open, but may cost each scale-down a timeout."""

@@ -1,7 +1,6 @@
 """AdmissionReview, in and out."""
 
 import base64
-import contextlib
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -9,6 +8,7 @@ from msgspec import Meta, Struct, field
 
 from ebb.model.markers import MANAGED_BY
 from ebb.model.refs import Ref
+from ebb.model.schema import json_or_none
 
 # Two whole objects of 3 MiB, and a margin.
 MAX_BYTES = 8 << 20
@@ -114,18 +114,14 @@ class _Review(Struct):
     request: _Request
 
 
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-
-
 def parse_review(body: bytes) -> Review | None:
     """None if there is not even a UID to answer to."""
-    try:
-        request = msgspec.json.decode(body, type=_Review).request
-    except _UNREADABLE:
+    if (review := json_or_none(body, _Review)) is None:
         return None
-    if request.operation == "CREATE" and request.resource == _Resource("", "pods"):
-        with contextlib.suppress(*_UNREADABLE):
-            return _of_pod(request, msgspec.json.decode(request.object, type=_Object))
+    request = review.request
+    is_of_pod = request.operation == "CREATE" and request.resource == _Resource("", "pods")
+    if is_of_pod and (sent := json_or_none(request.object, _Object)):
+        return _of_pod(request, sent)
     manager = request.options.field_manager if request.options else ""
     return Review(request.uid, bool(request.dry_run), _decrease(request), field_manager=manager)
 
@@ -152,12 +148,8 @@ def _of_pod(request: _Request, sent: _Object) -> Review:
 def _decrease(request: _Request) -> Decrease | None:
     if request.operation != "UPDATE" or request.resource != _Resource("apps", "replicasets"):
         return None
-    try:
-        new = msgspec.json.decode(request.object, type=_Object)
-        old = msgspec.json.decode(request.old_object, type=_Object)
-    except _UNREADABLE:
-        return None
-    if new.spec.replicas >= old.spec.replicas:
+    new, old = json_or_none(request.object, _Object), json_or_none(request.old_object, _Object)
+    if new is None or old is None or new.spec.replicas >= old.spec.replicas:
         return None
     ref = Ref("ReplicaSet", request.namespace, request.name)
     return Decrease(ref, old.metadata.uid, new.spec.replicas, old.spec.replicas)

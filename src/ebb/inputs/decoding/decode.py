@@ -28,7 +28,7 @@ from ebb.inputs.decoding.shapes import selector, shape_of, without_nulls
 from ebb.model.objects import ClusterObject, Namespace, Node, Pod, PodShape, Workload
 from ebb.model.policies import RolloutStrategy
 from ebb.model.refs import Ref
-from ebb.model.schema import FieldError, find_fault
+from ebb.model.schema import FieldError, find_fault, json_or_none
 from ebb.model.spec.quantity import scheduler_units
 from ebb.model.spec.rules import Taint
 from ebb.model.spec.selectors import Selector
@@ -77,10 +77,8 @@ def to_model(resource: Resource, parsed: Any, all_annotations: bool = False) -> 
 
 def ref_of(resource: Resource, data: Json) -> Ref:
     """Who an object is, even if the rest of it cannot be read."""
-    try:
-        metadata = msgspec.json.decode(data, type=_Named).metadata
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        metadata = _Name()
+    named = json_or_none(data, _Named)
+    metadata = named.metadata if named else _Name()
     return meta.ref(resource, wire.Metadata(metadata.name or "(no name)", metadata.namespace or ""))
 
 

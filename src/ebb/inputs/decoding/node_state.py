@@ -7,6 +7,7 @@ from ebb.inputs.decoding import meta
 from ebb.inputs.decoding.resources import Resource
 from ebb.inputs.decoding.wire import Condition, Object, Wire
 from ebb.model import node_state
+from ebb.model.schema import json_or_none
 from ebb.model.times import format_time, parse_duration, parse_time
 
 EBBING_KEY = "ebbing"
@@ -67,10 +68,7 @@ class _Ebbing(msgspec.Struct, rename="camel"):
 
 def to_ebbing_set(_: Resource, state: State) -> node_state.EbbingSet:
     """A set that cannot be read is an empty one: the leader works it out again."""
-    try:
-        stated = msgspec.json.decode(state.data.ebbing, type=_Ebbing)
-    except (msgspec.DecodeError, RecursionError):
-        return node_state.EbbingSet()
+    stated = json_or_none(state.data.ebbing, _Ebbing) or _Ebbing()
     nodes = {name: parse_time(since) or 0 for name, since in stated.nodes.items()}
     return node_state.EbbingSet(
         nodes,

@@ -15,6 +15,7 @@ from ebb import __version__
 from ebb.errors import ClusterError, InputError
 from ebb.inputs.files.sources import as_text, read_file
 from ebb.inputs.http import UNREACHABLE, Proxy, is_untrusted, why_unreachable
+from ebb.model.schema import json_or_none
 
 # Prometheus gives up after 120 s, and then says why.
 _TIMEOUT = aiohttp.ClientTimeout(connect=30, sock_read=130)
@@ -91,10 +92,7 @@ class Prometheus:
 
     def _ask(self, path: str, **parameters: object) -> list[QueryResult]:
         status, body = asyncio.run(self._get(f"{self.url}/api/v1/{path}?{urlencode(parameters)}"))
-        try:
-            reply = msgspec.json.decode(body, type=_Reply, strict=False)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            reply = _Reply("unreadable")
+        reply = json_or_none(body, _Reply, strict=False) or _Reply("unreadable")
         if status == 200 and reply.status == "success" and reply.data:
             self.warnings |= dict.fromkeys(reply.warnings or ())
             return reply.data.result or []

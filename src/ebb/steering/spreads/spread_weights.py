@@ -5,7 +5,6 @@ from typing import Annotated
 import msgspec
 
 from ebb.model.markers import SPREAD_WEIGHTS
-from ebb.model.ownership import own_annotation
 from ebb.model.reasons import Code, Reason
 from ebb.steering.framework import ScaleDown
 
@@ -16,7 +15,7 @@ _EXAMPLE = '{"karpenter.sh/capacity-type": {"spot": 3, "on-demand": 1}}'
 
 def stated_weights(scale_down: ScaleDown) -> tuple[Weights, Reason | None]:
     """The weights by node label and value, or none and a warning."""
-    text = own_annotation(scale_down.what_if.cluster, scale_down.replica_set, SPREAD_WEIGHTS)
+    text = scale_down.workload.annotations.get(SPREAD_WEIGHTS)
     try:
         weights = msgspec.json.decode(text or "{}", type=Weights)
         if all(sum(shares.values()) > 0 for shares in weights.values()):

@@ -11,7 +11,6 @@ from typing import Any
 from ebb.model.objects import Pod
 from ebb.model.ownership import workload_of, workload_ref
 from ebb.model.reasons import Code, Reason
-from ebb.scheduling.spread import SpreadGroup
 from ebb.steering.framework import ScaleDown, Scorer
 from ebb.steering.plugins.topology_spread import Skew
 
@@ -19,11 +18,9 @@ from ebb.steering.plugins.topology_spread import Skew
 class RoundOfDomains(Scorer[str | None]):
     """The fullest domain goes first, and of equals the next in this workload's direction."""
 
-    def __init__(self, spread: SpreadGroup, scale_down: ScaleDown, is_reversed: bool) -> None:
-        self._spread = spread
-        self._counted = set(filter(spread.selects, scale_down.shapes))
-        self._domain_of_node = spread.domain_of_node(scale_down.what_if.cluster)
-        self._counts = counts = spread.counts(scale_down.what_if)
+    def __init__(self, skew: Skew, scale_down: ScaleDown, is_reversed: bool) -> None:
+        self._skew = skew
+        self._counts = counts = skew.spread.counts(scale_down.what_if)
         circle, most = sorted(counts), max(counts.values())
         # Starting where an arc of the fullest starts keeps the direction as the counts change.
         start = next(
@@ -39,7 +36,7 @@ class RoundOfDomains(Scorer[str | None]):
         }
 
     def group(self, pod: Pod) -> str | None:
-        return self._domain_of_node.get(pod.node_name) if pod.shape in self._counted else None
+        return self._skew.group(pod)
 
     def score(self, group: str | None) -> int:
         return self._counts[group] * len(self._turn) - self._turn[group] if group else 0
@@ -50,7 +47,7 @@ class RoundOfDomains(Scorer[str | None]):
         return (group,)
 
     def reason(self, group: str | None) -> Reason:
-        spread = self._spread
+        spread = self._skew.spread
         return Reason(
             Code.TOPOLOGY_SPREAD if spread.hard else Code.SOFT_TOPOLOGY_SPREAD,
             f"{spread.topology_key}={group} is next in turn: another workload shares the spread, "
@@ -64,7 +61,8 @@ def shared_spread_scorers(
     """For each shared spread that the profile's `scorers` keep within maxSkew."""
     what_if, own = scale_down.what_if, workload_ref(scale_down.replica_set)
     cluster = what_if.cluster
-    for spread in (scorer.spread for scorer in scorers if isinstance(scorer, Skew)):
+    for skew in (scorer for scorer in scorers if isinstance(scorer, Skew)):
+        spread = skew.spread
         others = set(cluster.shapes_matching(spread.namespace, spread.selector))
         sharing = {own} | {
             workload_of(cluster, pod)
@@ -72,4 +70,4 @@ def shared_spread_scorers(
             if pod.owner and pod.owner.ref.traits.honours_deletion_costs
         }
         if len(sharing) > 1 and spread.is_zonal(cluster):
-            yield RoundOfDomains(spread, scale_down, sorted(sharing).index(own) % 2 == 1)
+            yield RoundOfDomains(skew, scale_down, sorted(sharing).index(own) % 2 == 1)
