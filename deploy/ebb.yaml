@@ -420,15 +420,15 @@ spec:
       expression: >-
         variables.after.all(key, key in variables.own || variables.before[?key] == variables.after[?key]) &&
         variables.before.all(key, key in variables.own || key in variables.after)
-    - message: ebb may change an owner only to give a lent pod back
+    - message: ebb may change an owner only to roll back a surge
       expression: >-
         variables.othersBefore == variables.othersAfter &&
         (variables.controllersBefore == variables.controllersAfter || variables.detaches || variables.rollsBack)
-    - message: ebb may record a loan only as it makes one
+    - message: ebb may record a surge only as it detaches the pod
       expression: >-
         !(variables.surge in variables.after) ||
         variables.before[?variables.surge] == variables.after[?variables.surge] || variables.detaches
-    - message: ebb may mark a pod for an autoscaler only for the time of its loan
+    - message: ebb may mark a pod for an autoscaler only for the time of its surge
       expression: >-
         variables.surgeMarks.all(key, variables.before[?key] == variables.after[?key] ||
         (key in variables.before ? !(key in variables.after) && !(variables.surge in variables.after) &&

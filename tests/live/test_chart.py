@@ -215,7 +215,7 @@ def gated_pod(name, *gates, notes=()):
 
 def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_path):
     api.load(NODES, web(), b.pod("theirs", "a1", cost=5, annotations={"note": "x"}))
-    with installed(api, tmp_path, ["gave a lent pod back"]) as ebb:
+    with installed(api, tmp_path, ["rolled back a surge"]) as ebb:
         assert per_zone(api.scale("web", 3)) == [1, 1, 1]
         eventually(lambda: api.events("Steered") and len(api.pods(ns=NAMESPACE)) == 2)
         assert len({pod["spec"]["nodeName"] for pod in api.pods(ns=NAMESPACE)}) == 2
@@ -246,14 +246,14 @@ def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_
                 {"metadata": {"annotations": {b.SAFE: "false", b.SHELTER: b.OLD}}},
                 "a shelter of its",
             ),
-            ({"metadata": {"annotations": {DO_NOT_DISRUPT: "60s"}}}, "for the time of its loan"),
+            ({"metadata": {"annotations": {DO_NOT_DISRUPT: "60s"}}}, "for the time of its surge"),
             ({"spec": {"activeDeadlineSeconds": 1}}, "a pod's spec"),
         ):
             assert words in refusal(account, "PATCH", pod, change, MERGE_PATCH)
         own = api.pods("web")[0]
         path = path_of("Pod", own["metadata"]["name"])
         said = refusal(account, "PATCH", path, loan_for(api, own), MERGE_PATCH)
-        assert "only to give a lent pod back" in said
+        assert "only to roll back a surge" in said
         assert refusal(account, "PATCH", f"{path}/status", {}, MERGE_PATCH).startswith("403")
         # As a killed `ebb drain` leaves it.
         api.call("PATCH", path, loan_for(api, own, until=b.OLD), MERGE_PATCH)
@@ -291,7 +291,7 @@ def test_a_default_install_stops_a_leader_in_kube_system_and_ends_its_move(api, 
         "PATCH", path_of("Pod", pod["metadata"]["name"]), loan_for(api, pod, b.OLD), MERGE_PATCH
     )
     api.annotate("Namespace", "kube-system", {"kube-ebb.io/paused": "true"})
-    with installed(api, tmp_path, ["gave a lent pod back"], consolidate=True) as ebb:
+    with installed(api, tmp_path, ["rolled back a surge"], consolidate=True) as ebb:
         eventually(lambda: not any(SURGE in annotations(pod) for pod in api.pods("web")))
         assert (ebb.metric("ebb_leader"), ebb.metric("ebb_paused")) == (1, 1)
         renewal = api.call("GET", leader) | {"spec": {"holderIdentity": "old"}}
@@ -358,7 +358,7 @@ def test_an_evacuation_lands_under_the_policies_and_uninstalling_undoes_moves(ap
     api.load(b.nodes("a1 a2 a3"), single, never_ready("x", "a2"))
     values = {"allWorkloads": True, "nodeSelector": {b.HOST: "a3"}, "rbac": {"deletePods": True}}
     with installed(
-        api, tmp_path, ["gave a lent pod back"], evacuate=True, land=True, **values
+        api, tmp_path, ["rolled back a surge"], evacuate=True, land=True, **values
     ) as ebb:
         api.patch("Node", "a1", {"spec": {"unschedulable": True}})
         [old] = api.pods("one")
@@ -411,7 +411,7 @@ def assert_only_loans_change_owners(api, account):
         notes = {SURGE: json.dumps(own_loan, separators=(",", ":")), DO_NOT_DISRUPT: value}
         return {"metadata": {**loan["metadata"], "annotations": notes}}
 
-    assert "for the time of its loan" in refused(marked("true"))
+    assert "for the time of its surge" in refused(marked("true"))
     account.call("PATCH", path, marked("60s"), MERGE_PATCH)
     eventually(lambda: not any(SURGE in annotations(each) for each in api.pods("x")))
     [pod] = api.wait_for("x", 1)

@@ -45,7 +45,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A pod's {{ $labels.by }} is past its deadline.
-          description: A lent pod misses rollouts, and a gated pod stays Pending. ebb's log names the cause, and `ebb cleanup` undoes both.
+          description: A detached pod misses rollouts, and a gated pod stays Pending. ebb's log names the cause, and `ebb cleanup` undoes both.
       - alert: EbbCertificateExpiring
         expr: (ebb_certificate_expiry_seconds > 0) - time() < 86400
         for: 15m

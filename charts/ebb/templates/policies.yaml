@@ -84,15 +84,15 @@ variables:
       new.name == old.name + '-' + object.metadata.?labels[?'pod-template-hash'].orValue(''))))
 validations:
   {{- include "ebb.policy.unchanged" . | trim | nindent 2 }}
-  - message: ebb may change an owner only {{ if include "ebb.maySurge" . }}to lend a pod to its Deployment, or {{ end }}to give a lent pod back
+  - message: ebb may change an owner only {{ if include "ebb.maySurge" . }}to detach a pod from its ReplicaSet, or {{ end }}to roll back a surge
     expression: >-
       variables.othersBefore == variables.othersAfter &&
       (variables.controllersBefore == variables.controllersAfter || variables.detaches || variables.rollsBack)
-  - message: ebb may record a loan only as it makes one
+  - message: ebb may record a surge only as it detaches the pod
     expression: >-
       !(variables.surge in variables.after) ||
       variables.before[?variables.surge] == variables.after[?variables.surge] || variables.detaches
-  - message: ebb may mark a pod for an autoscaler only for the time of its loan
+  - message: ebb may mark a pod for an autoscaler only for the time of its surge
     expression: >-
       variables.surgeMarks.all(key, variables.before[?key] == variables.after[?key] ||
       (key in variables.before ? !(key in variables.after) && !(variables.surge in variables.after) &&

@@ -79,7 +79,7 @@ async def _end_abandoned_moves(client: Client, cache: Cache, say: Callable[[str]
             if step.action is Action.FINISH:
                 say(f"Evicted {pod.key} from {pod.node_name}; its replacement is available")
             elif step.action is Action.UNDO:
-                say(f"Gave {pod.key} back to its ReplicaSet: {step.why}")
+                say(f"Rolled back the surge of {pod.key}: {step.why}")
 
     detached = (pod for pod in cache.cluster.pods_by_mark[SURGE].values() if pod.active)
     await all_of(map(end_in_turn, by_replica_set(detached)))

@@ -191,7 +191,7 @@ class RunSurges:
         move.is_done, move.is_undone = True, step.action is Action.UNDO
         if move.is_undone:
             self._result.undone.append((pod, step.why))
-            self._say(f"Gave {pod.key} back to its ReplicaSet: {step.why}")
+            self._say(f"Rolled back the surge of {pod.key}: {step.why}")
         else:
             self._result.evictions.append(move)
             new = new and (self._mover.live(new) or new)

@@ -78,8 +78,8 @@ class Reporter:
 
     def undone(self, pod: Pod, why: str) -> None:
         self._metrics.undone_moves.inc()
-        log.warning("gave a lent pod back", extra={"pod": pod.key, "cause": why})
-        note = f"ebb gave {pod.name} back to its ReplicaSet: {why}."
+        log.warning("rolled back a surge", extra={"pod": pod.key, "cause": why})
+        note = f"ebb rolled back the surge of {pod.name}: {why}."
         self.about_pod(pod, "MoveUndone", note, warning=True)
 
     def about_pod(
