@@ -417,7 +417,7 @@ def assert_only_loans_change_owners(api, account):
     [pod] = api.wait_for("x", 1)
     path = path_of("Pod", pod["metadata"]["name"])
     assert DO_NOT_DISRUPT not in annotations(pod)
-    assert "only as it makes one" in refused({"metadata": {"annotations": {SURGE: text}}})
+    assert "only as it detaches" in refused({"metadata": {"annotations": {SURGE: text}}})
     assert "delete no pod" in refusal(account, "DELETE", path)
     hard = {"spec": {"taints": [b.taint(DRAINING_TAINT)]}}
     assert "this effect" in refusal(account, "PATCH", path_of("Node", "a2"), hard, MERGE_PATCH)
