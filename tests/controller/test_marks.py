@@ -48,7 +48,7 @@ async def steering(client, **settings):
 async def expiring(client):
     async with (
         controller_context(client) as context,
-        in_background(expire_marks(context)),
+        in_background(expire_marks(context.cache, context.writer, context.metrics)),
     ):
         yield
 

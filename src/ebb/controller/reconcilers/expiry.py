@@ -3,8 +3,9 @@
 import asyncio
 import logging
 
-from ebb.actions.writers.deletion_costs import CostWrites
-from ebb.controller.runtime.context import ControllerContext
+from ebb.actions.writers.deletion_costs import CostWriter, CostWrites
+from ebb.controller.telemetry.metrics import Metrics
+from ebb.kube.cache import Cache
 from ebb.model.deletion_cost import victim_until
 
 log = logging.getLogger(__name__)
@@ -13,8 +14,8 @@ _CHECK_SECONDS = 1
 _RETRY_SECONDS = 10
 
 
-async def expire_marks(context: ControllerContext) -> None:
-    cache, victims = context.cache, context.cache.cluster.victims
+async def expire_marks(cache: Cache, writer: CostWriter, metrics: Metrics) -> None:
+    victims = cache.cluster.victims
     while True:
         await asyncio.sleep(_CHECK_SECONDS)
         now = cache.clock.now()
@@ -24,9 +25,9 @@ async def expire_marks(context: ControllerContext) -> None:
         if not expired or not cache.current:
             continue
         writes = CostWrites([(pod, None) for pod in expired])
-        await context.writer.write(writes)
+        await writer.write(writes)
         if writes.written:
-            context.metrics.expired_marks.inc(len(writes.written))
+            metrics.expired_marks.inc(len(writes.written))
             log.info("removed unused marks", extra={"pods": [pod.key for pod in writes.written]})
         if writes.failures:
             log.warning("cannot remove unused marks", extra={"cause": str(writes.failures[0])})

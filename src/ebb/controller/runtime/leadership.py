@@ -68,7 +68,7 @@ class Leadership:
         duties = [EbbingReconciler(context).run(), keep_shelters(context)]
         if not context.options.dry_run:
             duties += [
-                expire_marks(context),
+                expire_marks(context.cache, context.writer, context.metrics),
                 lift_leftovers(context),
                 MovesReconciler(context).run(),
             ]
