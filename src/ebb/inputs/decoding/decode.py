@@ -28,7 +28,7 @@ from ebb.inputs.decoding.shapes import selector, shape_of, without_nulls
 from ebb.model.objects import ClusterObject, Namespace, Node, Pod, PodShape, Workload
 from ebb.model.policies import RolloutStrategy
 from ebb.model.refs import Ref
-from ebb.model.schema import FieldError, find_fault
+from ebb.model.schema import FieldError, find_fault, json_or_none
 from ebb.model.spec.quantity import scheduler_units
 from ebb.model.spec.rules import Taint
 from ebb.model.spec.selectors import Selector
@@ -77,10 +77,8 @@ def to_model(resource: Resource, parsed: Any, all_annotations: bool = False) -> 
 
 def ref_of(resource: Resource, data: Json) -> Ref:
     """Who an object is, even if the rest of it cannot be read."""
-    try:
-        metadata = msgspec.json.decode(data, type=_Named).metadata
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        metadata = _Name()
+    named = json_or_none(data, _Named)
+    metadata = named.metadata if named else _Name()
     return meta.ref(resource, wire.Metadata(metadata.name or "(no name)", metadata.namespace or ""))
 
 
@@ -157,7 +155,6 @@ def _namespace(_: Resource, namespace: wire.Object) -> Namespace:
 def _workload(resource: Resource, workload: wire.Workload | wire.ReplicationController) -> Workload:
     metadata, spec = workload.metadata, workload.spec
     ref, stated = meta.ref(resource, metadata), spec.selector
-    job = jobs.retries_of(workload) if isinstance(workload, jobs.Job) else None
     is_retired = ref.kind == "ReplicaSet" and spec.replicas == 0
     return Workload(
         ref=ref,
@@ -171,8 +168,7 @@ def _workload(resource: Resource, workload: wire.Workload | wire.ReplicationCont
         min_ready_seconds=spec.min_ready_seconds,
         template=None if is_retired and metadata.owner_references else _template(ref, spec),
         template_node=spec.template.spec.node_name if spec.template.spec else "",
-        is_out_of_retries=job is not None and job.action != "Ignore" and job.left < 1,
-        job=job,
+        job=jobs.retries_of(workload) if isinstance(workload, jobs.Job) else None,
         strategy=_strategy(spec) if ref.traits.can_surge else None,
         members=stateful_sets.member_rules(workload)
         if isinstance(workload, stateful_sets.StatefulSet)
