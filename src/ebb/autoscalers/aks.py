@@ -16,11 +16,8 @@ def manages(node: Node) -> bool:
 
 def _settings_for(tuning: Tuning) -> dict[str, object]:
     flags = cluster_autoscaler.flags_for(tuning).items()
-    return {
-        "aksProfile": [
-            f"{name}={value}" for name, value in flags if name not in _NOT_IN_ITS_PROFILE
-        ]
-    }
+    profile = [f"{name}={value}" for name, value in flags if name not in _NOT_IN_ITS_PROFILE]
+    return {"aksProfile": profile}
 
 
 FACTS = replace(

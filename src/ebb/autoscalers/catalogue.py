@@ -38,7 +38,8 @@ _ALIKE_BY = (
 )
 _CLUSTER_WIDE = ("kubernetes.io/os", "kubernetes.io/arch", "topology.kubernetes.io/region")
 _FROM_FILE = Pricing(PriceSource.FILE)
-_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+_NODE_STATES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+_PASSING_TAINTS = (*markers.REMOVAL_TAINTS, *markers.OWN_TAINTS, *_NODE_STATES)
 
 
 @dataclass(frozen=True)
@@ -134,10 +135,8 @@ class Catalog:
         """Among the stated types: by its labels or, if it names no type, by its size."""
         for node_type in self._types:
             if INSTANCE_TYPE in node.labels:
-                if {
-                    INSTANCE_TYPE: node_type.name,
-                    **node_type.labels,
-                }.items() <= node.labels.items():
+                wanted = {INSTANCE_TYPE: node_type.name, **node_type.labels}
+                if wanted.items() <= node.labels.items():
                     return node_type
             elif size_name(node_type.allocatable) == size_name(node.allocatable):
                 return node_type
@@ -222,14 +221,8 @@ def size_name(room: Resources) -> str:
 
 
 def taints_when_new(node: Node) -> tuple[Taint, ...]:
-    passing = (
-        *markers.REMOVAL_TAINTS,
-        *markers.OWN_TAINTS,
-        *_PASSING_TAINTS,
-    )
-    return tuple(
-        sorted(taint for taint in lasting_taints(None, node) if not taint.key.startswith(passing))
-    )
+    taints = lasting_taints(None, node)
+    return tuple(sorted(taint for taint in taints if not taint.key.startswith(_PASSING_TAINTS)))
 
 
 def may_add_nodes(cluster: Cluster) -> bool:

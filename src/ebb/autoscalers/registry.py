@@ -72,17 +72,11 @@ class NodeAutoscalers:
             return NodeAutoscaler.NONE
         if self._flags:
             return NodeAutoscaler.CLUSTER_AUTOSCALER
-        # GKE and AKS publish the status wherever they autoscale.
-        if (
-            self._would_see_status
-            and not self._has_autoscaler
-            and (gke.manages(node) or aks.manages(node))
-        ):
-            return NodeAutoscaler.NONE
-        if gke.manages(node):
-            return NodeAutoscaler.GKE
-        if aks.manages(node):
-            return NodeAutoscaler.AKS
+        if gke.manages(node) or aks.manages(node):
+            # GKE and AKS publish the status wherever they autoscale.
+            if self._would_see_status and not self._has_autoscaler:
+                return NodeAutoscaler.NONE
+            return NodeAutoscaler.GKE if gke.manages(node) else NodeAutoscaler.AKS
         return NodeAutoscaler.CLUSTER_AUTOSCALER if self._has_autoscaler else NodeAutoscaler.UNKNOWN
 
     def adds_nodes(self, node: Node) -> bool:
@@ -176,11 +170,10 @@ class NodeAutoscalers:
         cap = self.minimum_cap(node)
         return cap.reason if cap and cap.allowed < 1 else None
 
-    def freeze(self, node: Node, *reasons: str) -> Reason | None:
-        """The reasons are those of a NodePool's budgets."""
+    def freeze(self, node: Node, reason: str) -> Reason | None:
+        """The reason is one of those that a NodePool's budgets name."""
         pool = karpenter.pool_of(self._cluster, node) if karpenter.manages(node) else None
-        freezes = (karpenter.freeze(pool, reason, self._now) for reason in reasons if pool)
-        return next(filter(None, freezes), None)
+        return karpenter.freeze(pool, reason, self._now) if pool else None
 
     def minimum_cap(self, node: Node) -> Cap | None:
         group = self._groups.get(node.name)

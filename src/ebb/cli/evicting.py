@@ -5,15 +5,15 @@ import dataclasses
 import logging
 import os
 import sys
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from msgspec.structs import replace
 
 from ebb.actions.disruption.busy_pods import BusyPods
-from ebb.actions.disruption.executor import Executor, Hooks, cannot_surge_warning
-from ebb.actions.disruption.recovery import exclusively
+from ebb.actions.disruption.executor import Executor, Hooks, Method, cannot_surge_warning
+from ebb.actions.disruption.recovery import acquire_lease, clear_up
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.actions.gathering import Gatherer
 from ebb.actions.writers import registration
@@ -140,9 +140,9 @@ async def live_run(
             await client.require([*watching, *acting])
             await stack.enter_async_context(in_background(cache.follow()))
             lease = Lease(client, DRAIN_LEASE, config.settings.lease_seconds)
-            await stack.enter_async_context(
-                exclusively(client, cache, lease, config.schedulers, say, queues)
-            )
+            await acquire_lease(lease, say, queues)
+            await stack.enter_async_context(lease.held(outlasts_outages=True))
+            await clear_up(client, cache, config.schedulers, say)
         warn_of_detached_pods(cache.cluster)
         yield LiveRun(client, cache, config, evict.ask_pods)
 
@@ -155,10 +155,11 @@ async def confirm(question: str) -> None:
         raise LeftUndone("not confirmed, so nothing was changed")
 
 
-@contextmanager
-def saying_what_was_undone(result: DisruptionResult, left: str = _NO_TAINTS) -> Iterator[None]:
+async def carry_out(executor: Executor, method: Method, left: str = _NO_TAINTS) -> None:
+    """If it is interrupted or fails, the error says what was left undone."""
+    result = executor.result
     try:
-        yield
+        await executor.run(method)
     except asyncio.CancelledError:
         raise_if_undone(result, left)
         raise

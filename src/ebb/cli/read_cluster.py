@@ -3,9 +3,9 @@
 import asyncio
 import gc
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ebb.cli.options.flags import ClusterFlags, InputFlags
+from ebb.cli.options.flags import InputFlags
 from ebb.cli.output.console import say, warn
 from ebb.cli.output.progress import progress_bar
 from ebb.clock import Clock
@@ -16,17 +16,9 @@ from ebb.inputs.files.manifests import ManifestFiles
 from ebb.inputs.files.sources import Source, read_sources
 from ebb.model.cluster import Cluster
 from ebb.model.location import STDIN
-from ebb.model.objects import Workload
-from ebb.model.progress import Progress
 from ebb.model.refs import Ref
 from ebb.model.times import parse_time
 from ebb.moves.surge.in_flight import detached_pod_warnings
-
-if TYPE_CHECKING:  # not every command that reads needs the plugins
-    from ebb.autoscalers.catalogue import NodeType
-    from ebb.inputs.files.config import Config
-    from ebb.moves.view import ClusterView
-    from ebb.steering.facts import Facts
 
 
 class ClusterInput(NamedTuple):
@@ -37,11 +29,6 @@ class ClusterInput(NamedTuple):
     namespace: str | None
     """The namespace of the kubeconfig context. Among files, only a snapshot states one."""
     from_files: bool = False
-
-    def view(
-        self, config: "Config", node_types: "Sequence[NodeType] | None" = None
-    ) -> "ClusterView":
-        return config.view(self.cluster, self.now, node_types=node_types)
 
     def require(self, *, nodes: bool = True, pods: bool = False) -> None:
         cluster = self.cluster
@@ -74,6 +61,21 @@ def read(
 ) -> ClusterInput:
     """`sources` are the files' contents, for a caller that has read them already."""
     files, moment = source.files, parse_now(source.now)
+
+    async def read_live() -> ClusterInput:
+        from ebb.kube.cache import Cache
+        from ebb.kube.state_namespace import connected
+
+        async with connected(source.connection()) as client:
+            cache = Cache(client, required, optional, all_annotations=all_annotations)
+            await cache.sync()
+        if cache.undecodable:
+            raise ClusterError(
+                "some of the cluster's objects cannot be read, so no answer would be safe"
+            )
+        cache.cluster.is_whole = True
+        return ClusterInput(cache.cluster, int(client.clock.now()), client.connection.namespace)
+
     # What is read lives until the end, so looking for garbage among it is wasted time.
     gc.disable()
     with progress_bar() as progress:
@@ -87,59 +89,16 @@ def read(
                 raise InputError(f"{names}: no Kubernetes object that ebb reads is in there")
             header = saved.header or Header(Clock().now(), is_whole=False)
             cluster.forbidden.update(header.forbidden)
-            warn_of_detached_pods(cluster)
-            return ClusterInput(
-                cluster,
-                header.time if moment is None else moment,
-                header.namespace or None,
-                from_files=True,
-            )
-        live = asyncio.run(_read_live(source, required, optional, all_annotations, progress))
-    warn_of_detached_pods(live.cluster)
-    return live if moment is None else live._replace(now=moment)
+            found = ClusterInput(cluster, header.time, header.namespace or None, from_files=True)
+        else:
+            progress("Reading the cluster", 0, 0)
+            found = asyncio.run(read_live())
+    warn_of_detached_pods(found.cluster)
+    return found if moment is None else found._replace(now=moment)
 
 
 def warn_of_detached_pods(cluster: Cluster) -> None:
     warn(detached_pod_warnings(cluster))
-
-
-async def _read_live(
-    source: ClusterFlags,
-    required: Sequence[Resource],
-    optional: Sequence[Resource],
-    all_annotations: bool,
-    progress: Progress,
-) -> ClusterInput:
-    from ebb.kube.cache import Cache
-    from ebb.kube.state_namespace import connected
-
-    progress("Reading the cluster", 0, 0)
-    async with connected(source.connection()) as client:
-        cache = Cache(client, required, optional, all_annotations=all_annotations)
-        await cache.sync()
-    if cache.undecodable:
-        raise ClusterError(
-            "some of the cluster's objects cannot be read, so no answer would be safe"
-        )
-    cache.cluster.is_whole = True
-    return ClusterInput(cache.cluster, int(client.clock.now()), client.connection.namespace)
-
-
-def gather_facts(
-    source: ClusterFlags,
-    config: "Config",
-    asks_pods: bool,
-    cluster: Cluster,
-    replica_set: Workload,
-) -> "Facts":
-    from ebb.actions.gathering import Gatherer
-    from ebb.kube.client import Client
-
-    async def gather() -> "Facts":
-        async with Client(source.connection()) as client:
-            return await Gatherer.for_cli(client, config, asks_pods).gather(cluster, replica_set)
-
-    return asyncio.run(gather())
 
 
 def parse_subject(words: Sequence[str]) -> tuple[str, str]:

@@ -196,8 +196,7 @@ class _Drain:
         may_surge = MoveKind.REPLACE_FIRST in move_kinds
         may_evict = MoveKind.EVICT_FIRST in move_kinds
         unknowns = moving.unknown_fits()
-        with self._layout.what_if():
-            self._layout.remove_pod(pod)
+        with self._layout.what_if(without=[pod]):
             fits_alone = bool((~filters.rejects() & self._targets).any())
             if unknowns or (~filters.rejects() & moving.kind.allowed).any():
                 no_place = unknowns or [_breaks_a_rule(pod)]

@@ -8,6 +8,7 @@ nomination, that make one of those nodes sure. Its layout keeps each move for th
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -48,22 +49,19 @@ class Destinations(NamedTuple):
     """ebb chooses among them, and not the scheduler."""
 
 
+@dataclass
 class Planner:
     """Plans moves on one layout. For each pod: `lifted`, within that `find`, and then `move`."""
 
-    def __init__(
-        self,
-        view: ClusterView,
-        layout: Layout,
-        rules: Violations,
-        break_tie: Callable[[Numbers], int] = min,
-    ) -> None:
-        """The scheduler picks at random among the best nodes, and `break_tie` stands in for it."""
-        self.view = view
-        self.layout = layout
-        self.rules = rules
-        self.max_tainted = view.settings.evictions.max_fenced_nodes
-        self._break_tie = break_tie
+    view: ClusterView
+    layout: Layout
+    rules: Violations
+    break_tie: Callable[[Numbers], int] = min
+    """The scheduler picks at random among the best nodes, and this stands in for it."""
+
+    @property
+    def max_tainted(self) -> int:
+        return self.view.settings.evictions.max_fenced_nodes
 
     def move_kinds(self, pod: Pod) -> list[MoveKind]:
         """The better one first."""
@@ -80,8 +78,7 @@ class Planner:
         if may_skew:
             rules = lasting_rules(layout, rules, layout.table.position[pod.node_name])
         effects = MoveEffects(layout, pod, rules, layout.is_open & moving.kind.filters.admitted)
-        with layout.what_if():
-            layout.remove_pod(pod)
+        with layout.what_if(without=[pod]):
             yield effects
 
     def find(
@@ -124,7 +121,7 @@ class Planner:
             context = context._replace(profile=packing)
         total = scores(context, destinations.nodes)
         best = destinations.nodes & (total == total[destinations.nodes].max())
-        target = int(self._break_tie(np.flatnonzero(best)))
+        target = int(self.break_tie(np.flatnonzero(best)))
         layout.add_pod(moving.pod, target, moving.kind.requests)
         move = described_move(self.view, moving.pod, nodes[target].name, destinations.how, notes)
         return Command([move], tuple(nodes[node].name for node in destinations.keep_off))

@@ -89,11 +89,8 @@ class _Rebalancer:
         self._layout = layout = view.layout()
         self._violations = Violations(layout, None, with_preferences, progress)
         self._planner = Planner(view, layout, self._violations)
-        self._broken = [
-            violation
-            for violation in self._violations.all
-            if self._is_asked_about(violation) and violation.amount()
-        ]
+        asked = filter(self._is_asked_about, self._violations.all)
+        self._broken = [violation for violation in asked if violation.amount()]
         self._broken.sort(key=lambda violation: not violation.is_required)
         self._refusals: dict[int, list[Reason]] = {}
         self._moved: set[str] = set()
@@ -152,9 +149,8 @@ class _Rebalancer:
             for pod in filter(must_move, self._cluster.pods_by_shape[shape].values()):
                 node = layout.node_of(pod)
                 if node is not None and pod.node_name and pod.key not in self._moved:
-                    alike.setdefault((shape, pod.owner, node_signature(touching, node)), []).append(
-                        pod
-                    )
+                    like = shape, pod.owner, node_signature(touching, node)
+                    alike.setdefault(like, []).append(pod)
         ranked, busy = [], self._view.run.busy
         for pods in alike.values():
             self._progress("Choosing pods", 0, 0)
@@ -162,8 +158,7 @@ class _Rebalancer:
                 key=lambda pod: (pod.ready, busy.get(pod.key, 0), -(pod.created or 0), pod.key)
             )
             crowd = violation.crowd(layout.table.position[pods[0].node_name])
-            with layout.what_if():
-                layout.remove_pod(pods[0])
+            with layout.what_if(without=[pods[0]]):
                 relief = before - violation.amount()
             # A partner helps by where it arrives, and not by where it leaves.
             is_partner = violation.reason.code in _AFFINITIES and relief == 0

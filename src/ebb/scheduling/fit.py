@@ -28,10 +28,9 @@ from ebb.scheduling.incoming_pod import IncomingPod
 from ebb.scheduling.layout import Layout
 from ebb.scheduling.node_table import ALL, Mask, Nodes
 from ebb.scheduling.nominees import nominated_pods, nominee_check
-from ebb.scheduling.platforms import platform_checks
+from ebb.scheduling.platforms import driver_checks, platform_checks
 from ebb.scheduling.profile import PROVIDER_SCHEDULERS, SchedulerProfile, Schedulers
 from ebb.scheduling.scoring import scores
-from ebb.scheduling.volume_drivers import driver_checks
 
 _FILTERS: tuple[Callable[[FilterContext], Iterable[Check | Unknown]], ...] = (
     node_name.checks,
@@ -97,11 +96,7 @@ class PodFilters:
     @cached_property
     def admitted(self) -> Mask:
         """The nodes that pass the fixed checks."""
-        admitted = self.context.layout.table.every()
-        for check in self.checks:
-            if check.is_fixed:
-                admitted[check.rejects(ALL)] = False
-        return admitted
+        return self._passing(check for check in self.checks if check.is_fixed)
 
     @cached_property
     def platform_checks(self) -> list[Check]:
@@ -110,10 +105,13 @@ class PodFilters:
 
     @cached_property
     def can_start(self) -> Mask:
-        runs = self.context.layout.table.every()
-        for check in self.platform_checks:
-            runs &= ~check.rejects(ALL)
-        return runs
+        return self._passing(self.platform_checks)
+
+    def _passing(self, checks: Iterable[Check]) -> Mask:
+        passing = self.context.layout.table.every()
+        for check in checks:
+            passing[check.rejects(ALL)] = False
+        return passing
 
     def preemption_hint(self, node: int) -> Reason | None:
         """For a node that rejects it. ebb never counts on preemption, which would evict others."""
@@ -122,9 +120,7 @@ class PodFilters:
         lower = [pod for pod in present if pod.shape.priority < shape.priority]
         if not lower or not shape.preempts:
             return None
-        with layout.what_if():
-            for pod in lower:
-                layout.remove_pod(pod)
+        with layout.what_if(without=lower):
             if self.rejects(node):
                 return None
         name = layout.table.nodes[node].name
@@ -136,18 +132,13 @@ class Fit:
     """The `replaced` pods count as gone. Verdicts come at once, and reasons when asked for."""
 
     def __init__(
-        self,
-        layout: Layout,
-        pod: IncomingPod,
-        replaced: Sequence[Pod],
-        schedulers: Schedulers,
+        self, layout: Layout, pod: IncomingPod, replaced: Sequence[Pod], schedulers: Schedulers
     ) -> None:
         self._layout = layout
         self._replaced = replaced
         nominees = [other for other in nominated_pods(layout) if other not in replaced]
         self._filters = filters = PodFilters(layout, pod, schedulers, nominees)
-        with layout.what_if():
-            self._lift()
+        with layout.what_if(without=self._replaced):
             self.rejected = filters.rejects()
         if any(unknown.may_relax for unknown in filters.unknowns):
             self.rejected[:] = False
@@ -155,8 +146,7 @@ class Fit:
     def nodes(self) -> list[NodeFit]:
         layout, filters = self._layout, self._filters
         unknowns = tuple(unknown.reason for unknown in filters.unknowns)
-        with layout.what_if():
-            self._lift()
+        with layout.what_if(without=self._replaced):
             reasons: list[list[Reason]] = [[] for _ in layout.table.nodes]
             for check in filters.checks:
                 for node in np.flatnonzero(check.rejects(ALL) & self.rejected).tolist():
@@ -178,10 +168,6 @@ class Fit:
                 )
                 results.append(NodeFit(name, Verdict.FITS, tuple(cautions), totals[node]))
         return results
-
-    def _lift(self) -> None:
-        for pod in self._replaced:
-            self._layout.remove_pod(pod)
 
 
 def _unknowns(pod: IncomingPod, schedulers: Schedulers) -> Iterable[Unknown]:

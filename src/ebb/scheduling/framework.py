@@ -43,8 +43,13 @@ def fixed(code: Code, rejected: Mask, message: Callable[[int], str], *objects: s
     )
 
 
+def refusing(code: Code, rejected: Mask, message: str, *objects: str) -> Check:
+    """A fixed check that says the same of each node."""
+    return fixed(code, rejected, lambda _: message, *objects)
+
+
 def nowhere(context: FilterContext, code: Code, message: str, *objects: str) -> Check:
-    return fixed(code, context.layout.table.every(), lambda _: message, *objects)
+    return refusing(code, context.layout.table.every(), message, *objects)
 
 
 def example_near(layout: Layout, counter: DomainCounter) -> Callable[[int], Pod]:

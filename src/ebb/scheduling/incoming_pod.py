@@ -111,14 +111,9 @@ def one_more(cluster: Cluster, workload: Workload) -> IncomingPod:
         raise InputError(f"{workload.ref} has no pod, and no template that ebb reads. Name a pod.")
     if example and old:
         stated = {container.name for container in old.sizing.containers + shape.sizing.containers}
-        injected = tuple(
-            container
-            for container in example.shape.sizing.containers
-            if container.name not in stated
-        )
-        shape = _resized(
-            shape, shape.sizing._replace(containers=shape.sizing.containers + injected)
-        )
+        injected = (each for each in example.shape.sizing.containers if each.name not in stated)
+        containers = (*shape.sizing.containers, *injected)
+        shape = _resized(shape, shape.sizing._replace(containers=containers))
     added = _DEFAULT_TOLERATIONS + (
         _DAEMON_TOLERATIONS if maker.ref.traits.runs_on_every_node else ()
     )
@@ -136,20 +131,16 @@ def _resized(shape: PodShape, sizing: Sizing) -> PodShape:
     sizing = sizing._replace(
         containers=tuple(sorted(sizing.containers, key=lambda container: not container.is_init))
     )
-    return (
-        shape
-        if sizing == shape.sizing
-        else replace(shape, sizing=sizing, requests=sizing.requests())
-    )
+    if sizing == shape.sizing:
+        return shape
+    return replace(shape, sizing=sizing, requests=sizing.requests())
 
 
 def _with_limit_ranges(cluster: Cluster, shape: PodShape) -> PodShape:
     ranges = cluster.every(DefaultRequests, shape.namespace)
-    return (
-        _with_defaults(shape, largest(*(limit_range.requests for limit_range in ranges)))
-        if ranges
-        else shape
-    )
+    if not ranges:
+        return shape
+    return _with_defaults(shape, largest(*(limit_range.requests for limit_range in ranges)))
 
 
 def _with_vertical_autoscalers(cluster: Cluster, shape: PodShape, maker: Ref) -> PodShape:

@@ -218,11 +218,10 @@ class Layout:
     def volume_use(self) -> VolumeUse:
         use = VolumeUse(self.cluster, self.table)
         for shape in self.cluster.pods_by_shape:
-            for pod in (
-                self.cluster.pods_by_shape[shape].values() if shape.volumes.has_storage else ()
-            ):
-                if (node := self.node_of(pod)) is not None:
-                    use.count(pod, node, +1)
+            if shape.volumes.has_storage:
+                for pod in self.cluster.pods_by_shape[shape].values():
+                    if (node := self.node_of(pod)) is not None:
+                        use.count(pod, node, +1)
         return use
 
     def remove_pod(self, pod: Pod) -> None:
@@ -230,6 +229,10 @@ class Layout:
             requests = self.requests_of(pod)
             self._undo.append(partial(self._put, pod, node, requests))
             self._take(pod, node, requests)
+
+    def remove_pods(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            self.remove_pod(pod)
 
     def add_pod(self, pod: Pod, node: int, requests: Resources) -> None:
         """The pod must be on no node."""
@@ -248,9 +251,10 @@ class Layout:
             self._undo.pop()()
 
     @contextmanager
-    def what_if(self) -> Iterator[None]:
+    def what_if(self, without: Iterable[Pod] = ()) -> Iterator[None]:
         checkpoint = self.checkpoint()
         try:
+            self.remove_pods(without)
             yield
         finally:
             self.roll_back(checkpoint)

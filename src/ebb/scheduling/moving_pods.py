@@ -1,7 +1,7 @@
 """The pods that need a place, with all that is worked out once for each kind of them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from ebb.model.moves import MoveKind
 from ebb.model.objects import Pod, PodShape
 from ebb.model.reasons import Code, Reason
 from ebb.scheduling.fit import PodFilters
-from ebb.scheduling.framework import Check, fixed
+from ebb.scheduling.framework import Check, refusing
 from ebb.scheduling.incoming_pod import IncomingPod, incoming_pod_for
 from ebb.scheduling.layout import Layout
 from ebb.scheduling.node_table import Mask
@@ -115,28 +115,21 @@ def _second_copy_check(layout: Layout, key: str, value: str) -> Check:
         f"first. To accept that, annotate its workload {MOVE}: {MoveKind.EVICT_FIRST}"
     )
     rejected = layout.table.label(key).where(lambda other: other == value)
-    return fixed(Code.NO_SECOND_COPY, rejected, lambda _: message)
+    return refusing(Code.NO_SECOND_COPY, rejected, message)
 
 
+@dataclass(eq=False)
 class MovingPods:
     """Makes the `MovingPod`s of one layout. Make those that heed rules before any pod moves."""
 
-    def __init__(
-        self,
-        layout: Layout,
-        schedulers: Schedulers,
-        targets: Mask | None = None,
-        staying: StayingRules | None = None,
-        must_surge: Callable[[Pod], bool] = lambda _: False,
-    ) -> None:
-        """With `staying`, pods heed their preferences and the rules of the pods that stay."""
-        self.layout = layout
-        self._schedulers = schedulers
-        self._targets = targets
-        self._staying = staying
-        self._must_surge = must_surge
-        self._by_origin: dict[object, PodClass] = {}
-        self._by_incoming: dict[object, PodClass] = {}
+    layout: Layout
+    schedulers: Schedulers
+    targets: Mask | None = None
+    staying: StayingRules | None = None
+    """With these, pods heed their preferences and the rules of the pods that stay."""
+    must_surge: Callable[[Pod], bool] = lambda _: False
+    _by_origin: dict[object, PodClass] = field(default_factory=dict)
+    _by_incoming: dict[object, PodClass] = field(default_factory=dict)
 
     def of(self, pods: Iterable[Pod]) -> list[MovingPod]:
         layout = self.layout
@@ -153,7 +146,7 @@ class MovingPods:
         """For a pod that waits, or for a bound one's replacement."""
         closed: tuple[tuple[str, str], ...] = ()
         if pod.shape.anti_affinity and (own := own_domains(self.layout.cluster, pod)):
-            closed = own if self._must_surge(pod) else ()
+            closed = own if self.must_surge(pod) else ()
         # All that `incoming_pod_for` reads, which is too slow to call for each pod.
         is_unique = pod.was_resized or (not pod.node_name and pod.shape.volumes.ephemeral)
         like = pod.shape, pod.origin, bool(pod.node_name), is_unique and pod.key, closed
@@ -167,11 +160,11 @@ class MovingPods:
     def _new_class(self, pod: Pod, closed: tuple[tuple[str, str], ...]) -> PodClass:
         layout, incoming = self.layout, self.incoming(pod)
         if (incoming, closed) not in self._by_incoming:
-            filters = PodFilters(layout, incoming, self._schedulers, layout.nominees)
+            filters = PodFilters(layout, incoming, self.schedulers, layout.nominees)
             filters.checks += (_second_copy_check(layout, *domain) for domain in closed)
-            kind = self._by_incoming[incoming, closed] = PodClass(filters, self._targets)
-            if self._staying:
-                kind.heed_rules(pod.shape, self._staying)
+            kind = self._by_incoming[incoming, closed] = PodClass(filters, self.targets)
+            if self.staying:
+                kind.heed_rules(pod.shape, self.staying)
         return self._by_incoming[incoming, closed]
 
     def _note_met_preferences(self, kind: PodClass, alike: list[MovingPod]) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ebb.model.reasons import Code, Reason, counted
 from ebb.scheduling.fit import PodFilters
-from ebb.scheduling.framework import fixed
+from ebb.scheduling.framework import refusing
 from ebb.scheduling.moving_pods import MovingPod
 from ebb.scheduling.node_table import ALL, Mask, Numbers
 
@@ -46,7 +46,7 @@ def misses(filters: PodFilters, among: Mask, targets: Mask | None = None) -> lis
     lasting.sort(key=lambda check: check.code in (Code.CORDONED, Code.TAINT))
     if targets is not None:
         why = "it is joining, not Ready, virtual, emptied, drifted or about to expire"
-        lasting.append(fixed(Code.NODE_UNAVAILABLE, ~targets, lambda _: why))
+        lasting.append(refusing(Code.NODE_UNAVAILABLE, ~targets, why))
     found, unexplained = [], among.copy()
     for check in [*lasting, *(check for check in checks if not check.is_fixed)]:
         nodes = np.flatnonzero(unexplained & check.rejects(ALL))

@@ -47,9 +47,7 @@ def nominee_check(
         asked = layout.table.positions[nodes]
         rejected = ~layout.table.every()
         as_it_is = any_rejects(asked)
-        with layout.what_if():
-            for pod in nominees:
-                layout.remove_pod(pod)
+        with layout.what_if(without=nominees):
             rejected[asked] = any_rejects(asked) & ~as_it_is
             for node in promised.keys() & np.atleast_1d(asked).tolist():
                 if not any_rejects(node) and objection_beside_nominees(node):
@@ -57,9 +55,7 @@ def nominee_check(
         return rejected[asked]
 
     def why(node: int) -> Reason:
-        with layout.what_if():
-            for pod in nominees:
-                layout.remove_pod(pod)
+        with layout.what_if(without=nominees):
             objection = objection_beside_nominees(node)
             if objection is None or any_rejects(node):
                 message = "its rules would be met only by a pod that has no node yet"

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from ebb.model.markers import ARCH, OS
 from ebb.model.objects import PodShape
 from ebb.model.reasons import Code
-from ebb.scheduling.framework import Check, FilterContext, fixed
-from ebb.scheduling.node_table import Column
+from ebb.scheduling.framework import Check, FilterContext, refusing
 
 
 def platform_checks(context: FilterContext) -> Iterator[Check]:
@@ -22,13 +21,9 @@ def platform_checks(context: FilterContext) -> Iterator[Check]:
         hosts = filter(None, (nodes.get(other.node_name) for other in alike.values()))
         known = {node.labels[key] for node in hosts if key in node.labels}
         if known := known or ({"linux"} if key == OS else set()):
-            yield _check(column, key, known)
-
-
-def _check(column: Column[str], key: str, known: set[str]) -> Check:
-    message = f"it is only known to run with {key}={' or '.join(sorted(known))}"
-    rejected = column.where(lambda value: value is not None and value not in known)
-    return fixed(Code.OTHER_PLATFORM, rejected, lambda _: message)
+            message = f"it is only known to run with {key}={' or '.join(sorted(known))}"
+            rejected = ~column.where({None, *known}.__contains__)
+            yield refusing(Code.OTHER_PLATFORM, rejected, message)
 
 
 def _chooses(shape: PodShape, key: str) -> bool:
@@ -38,3 +33,14 @@ def _chooses(shape: PodShape, key: str) -> bool:
     # GKE taints its Arm nodes with the label's key.
     tolerated = {toleration.key for toleration in shape.tolerations}
     return not {key, f"beta.{key}"}.isdisjoint(stated | tolerated)
+
+
+def driver_checks(context: FilterContext) -> Iterator[Check]:
+    """The scheduler accepts a pod on a node without its volume's CSI driver. It never starts."""
+    layout, pod, _ = context
+    drivers = set(pod.shape.volumes.inline_drivers)
+    if pod.shape.volumes.has_storage:
+        drivers.update(driver for driver, _ in layout.volume_use.attachments(pod.shape, pod.name))
+    for driver in sorted(drivers):
+        message = f"the node has not registered {driver}, the driver of its volume"
+        yield refusing(Code.NO_VOLUME_DRIVER, layout.volume_use.lacks_driver(driver), message)

@@ -86,12 +86,9 @@ def _pod_topology_spread(context: FilterContext, nodes: Numbers) -> Scores:
                 key, eligible if needs_all_keys else eligible._replace(keys=frozenset())
             )
             size = len(set(domains.of_node[nodes][scored].tolist()))
-        counts_pods = selector is not None and selector.requirements
-        shapes = (
-            layout.cluster.shapes_matching(shape.namespace, selector)
-            if selector and counts_pods
-            else []
-        )
+        shapes = []
+        if selector and selector.requirements:
+            shapes = layout.cluster.shapes_matching(shape.namespace, selector)
         counts = layout.counter(shapes, domains, skips_terminating=True).at(nodes)
         raw += is_keyed * (counts * math.log(size + 2) + (constraint.max_skew - 1))
     rounded = np.floor(raw + 0.5).astype(np.int64)

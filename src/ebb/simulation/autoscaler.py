@@ -112,11 +112,8 @@ class SimulatedAutoscaler:
             candidates = sorted(self._underused(occupied), key=self._fewest_pods)
             # It waits for the last pods to settle, or it would count their room twice.
             is_calm = not replaced and all(pod.key in self._hopeless for pod in simulated.pending)
-            if (
-                candidates
-                and is_calm
-                and simulated.now >= max(self._next_drain, self._removes_from)
-            ):
+            is_due = simulated.now >= max(self._next_drain, self._removes_from)
+            if candidates and is_calm and is_due:
                 self._disrupt(candidates, rules)
 
     def _view(self) -> ClusterView:
@@ -157,11 +154,7 @@ class SimulatedAutoscaler:
             candidates = candidates[first:] + candidates[:first]
             few = [node for node in candidates[:_MAX_SWAP_CANDIDATES] if not rules.is_blocked(node)]
             for swap in find_replacements(
-                self._view(),
-                few,
-                self._supply,
-                self._counts_room,
-                keeps_redundancy=False,
+                self._view(), few, self._supply, self._counts_room, keeps_redundancy=False
             ):
                 self._launch(swap.offering, tuple(swap.nodes))
 
@@ -218,8 +211,7 @@ class SimulatedAutoscaler:
         if any(moving.kind.filters.unknowns for moving in moving_pods):
             return False
         checkpoint = layout.checkpoint()
-        for pod in pods:
-            layout.remove_pod(pod)
+        layout.remove_pods(pods)
         # Both autoscalers keep the node as a spread domain.
         layout.set_state(node, NodeState.DRAINED)
         placer = FirstFit(layout) if self._is_karpenter else Placer(layout)

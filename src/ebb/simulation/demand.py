@@ -68,14 +68,10 @@ def generated_changes(
 def replayed(history: History, setup: Setup) -> list[Change]:
     """The history starts when the simulation does. Of several counts in a step, the last holds."""
     first = min(points[0][0] for points in history.values())
-    stepped = {
-        ref: list(
-            {
-                setup.step * math.ceil((at - first) / setup.step): count for at, count in points
-            }.items()
-        )
-        for ref, points in history.items()
-    }
+    stepped = {}
+    for ref, points in history.items():
+        counts = {setup.step * math.ceil((at - first) / setup.step): count for at, count in points}
+        stepped[ref] = list(counts.items())
     return [change for change in _changes(stepped) if change.at < setup.end]
 
 
@@ -114,15 +110,9 @@ def _level(
     if replica_range.pattern is Pattern.DECLINE:
         return np.linspace(1, 0, len(times))
     shift = random.uniform(-_PEAKS_DIFFER_BY, _PEAKS_DIFFER_BY)
-    if replica_range.start is not None and replica_range.most > replica_range.least:
-        share = min(
-            max(
-                (replica_range.start - replica_range.least)
-                / (replica_range.most - replica_range.least),
-                0,
-            ),
-            1,
-        )
+    least, most, _, start = replica_range
+    if start is not None and most > least:
+        share = min(max((start - least) / (most - least), 0), 1)
         shift = math.acos(2 * share - 1) / (2 * math.pi) * DAY
     level: NDArray[np.float64] = (1 + np.cos(2 * math.pi * (times + shift) / DAY)) / 2
     if replica_range.pattern is Pattern.SPIKY:

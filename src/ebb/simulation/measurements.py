@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -59,10 +60,7 @@ class Meter:
         """Nodes that are still `starting` are paid for."""
         simulated, cluster = self.simulated, self.simulated.cluster
         self._follow()
-        nodes = [
-            *(node for node in cluster.nodes.values() if not is_virtual(node)),
-            *starting,
-        ]
+        nodes = [*filterfalse(is_virtual, cluster.nodes.values()), *starting]
         for node in nodes:
             if node.name not in self._prices:
                 self._prices[node.name] = self.catalog.price_of(node)

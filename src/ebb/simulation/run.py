@@ -130,11 +130,7 @@ class Simulation:
         self._schedule()
         autoscaler.provision()
         self._recorder.read(launch.node for launch in autoscaler.launches)
-        spread = [
-            deployment.shape
-            for deployment in shrunk
-            if deployment.shape.spread and deployment.replicas
-        ]
+        spread = [each.shape for each in shrunk if each.shape.spread and each.replicas]
         self._scale_downs += len(spread)
         self._over_skew += sum(map(self._recorder.is_over_skew, spread))
 

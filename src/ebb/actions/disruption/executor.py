@@ -88,41 +88,34 @@ def hide_lapsing_taints(cluster: Cluster, now: float, pending_seconds: float) ->
             cluster.put(without_taints(node, DRAINING_TAINT))
 
 
+@dataclasses.dataclass
 class Executor:
     """One run. The caller holds the drain Lease, and keeps the cache following."""
 
-    def __init__(
-        self,
-        client: Client,
-        cache: Cache,
-        config: Config,
-        hooks: Hooks,
-        run: RunState,
-        deletes_nodes: bool = False,
-        grace_seconds: int | None = None,
-        busy: BusyPods | None = None,
-    ) -> None:
-        self.busy = busy
-        self.client = client
+    client: Client
+    _cache: Cache
+    _config: Config
+    _hooks: Hooks
+    _run: RunState
+    deletes_nodes: bool = False
+    grace_seconds: int | None = None
+    busy: BusyPods | None = None
+
+    def __post_init__(self) -> None:
+        client, cache, hooks = self.client, self._cache, self._hooks
         self.clock = client.clock
         self.cluster = cache.cluster
-        self.settings = config.settings.evictions
+        self.settings = self._config.settings.evictions
         self.say = hooks.say
-        self.deletes_nodes = deletes_nodes
         self.result = DisruptionResult()
         self.waiter = Waiter(cache, self.settings.timeout_seconds, hooks.say, hooks.why_stop)
-        self.taints = RunTaints(client, cache, config.settings, self.waiter)
-        self._cache = cache
-        self._config = config
-        self._hooks = hooks
+        self.taints = RunTaints(client, cache, self._config.settings, self.waiter)
         self._retry_at = 0.0
         self._pod_retry_at: dict[str, float] = {}
         self._failing_since: dict[str, float] = {}
         self._replacements = Replacements(cache.cluster)
-        self._run = run
-        self._grace_seconds = grace_seconds
         self._owner_uids = {workload.uid for workload in cache.cluster.workloads.values()}
-        self._mover = mover = Mover(client, cache, grace_seconds)
+        self._mover = mover = Mover(client, cache, self.grace_seconds)
         self.surges = RunSurges(client, cache, mover, self._replacements, self.result, hooks.say)
 
     async def run(self, method: Method) -> None:
@@ -357,7 +350,7 @@ class Executor:
         await self._hooks.evicting(pod)
         self.surges.maybe_evicted.add(pod.uid)
         try:
-            await evict(self.client, pod, self._grace_seconds)
+            await evict(self.client, pod, self.grace_seconds)
         except ClusterError as error:
             if is_outage(error):
                 # The pod may be needed by the time the server is back, so this is decided again.

@@ -1,8 +1,7 @@
 """One evicting run at a time, and each begins by clearing up after the one before."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 
 from ebb.actions.disruption.mover import Mover, by_replica_set
 from ebb.actions.disruption.waiting import WATCH_SECONDS
@@ -43,23 +42,14 @@ async def acquire_lease(lease: Lease, waiting: Callable[[str], None], queues: bo
         await asyncio.sleep(lease.retry_seconds / 4)
 
 
-@asynccontextmanager
-async def exclusively(
-    client: Client,
-    cache: Cache,
-    lease: Lease,
-    schedulers: Schedulers,
-    say: Callable[[str], None],
-    queues: bool = False,
-) -> AsyncIterator[None]:
-    await acquire_lease(lease, say, queues)
-    async with lease.held(outlasts_outages=True):
-        await _end_abandoned_moves(client, cache, say)
-        for _ in range(_MAX_ROUNDS):
-            await remove_leftovers(
-                client, cache, leftovers(cache.cluster, client.clock.now(), schedulers), say
-            )
-        yield
+async def clear_up(
+    client: Client, cache: Cache, schedulers: Schedulers, say: Callable[[str], None]
+) -> None:
+    """After a run that was killed. Call it with the Lease held."""
+    await _end_abandoned_moves(client, cache, say)
+    for _ in range(_MAX_ROUNDS):
+        found = leftovers(cache.cluster, client.clock.now(), schedulers)
+        await remove_leftovers(client, cache, found, say)
 
 
 async def _end_abandoned_moves(client: Client, cache: Cache, say: Callable[[str], None]) -> None:

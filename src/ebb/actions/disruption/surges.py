@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from msgspec.structs import replace
@@ -32,25 +33,19 @@ from ebb.moves.surge.steps import Action, Asker, Situation, Step
 _STOPPED = "the run has stopped"
 
 
+@dataclass
 class RunSurges:
     """Takes each surge of a run through its steps, and records how it ended."""
 
-    def __init__(
-        self,
-        client: Client,
-        cache: Cache,
-        mover: Mover,
-        replacements: Replacements,
-        result: DisruptionResult,
-        say: Callable[[str], None],
-    ) -> None:
-        self._client = client
-        self._cache = cache
-        self._cluster = cache.cluster
-        self._mover = mover
-        self._replacements = replacements
-        self._result = result
-        self._say = say
+    _client: Client
+    _cache: Cache
+    _mover: Mover
+    _replacements: Replacements
+    _result: DisruptionResult
+    _say: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        self._cluster = self._cache.cluster
         self._open: dict[Eviction, Surge] = {}
         self._unanswered: Eviction | None = None
         """The move whose first write was cut off on its way, and may yet be stored."""

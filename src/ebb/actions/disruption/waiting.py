@@ -1,6 +1,7 @@
 """Waiting on the cache within a run's deadline, and saying what for."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from ebb.actions.disruption.result import Stopped
 from ebb.errors import ClusterError
@@ -17,21 +18,17 @@ _OWN_FAULT_SECONDS = 45
 API_SERVER = "the API server"
 
 
+@dataclass
 class Waiter:
     """Every wait of one run goes through here, so that each can be stopped."""
 
-    def __init__(
-        self,
-        cache: Cache,
-        timeout_seconds: float,
-        say: Callable[[str], None],
-        why_stop: Callable[[], Reason | None],
-    ) -> None:
-        self._cache = cache
-        self._timeout_seconds = timeout_seconds
-        self._say = say
-        self._why_stop = why_stop
-        self._deadline = cache.clock.monotonic() + timeout_seconds
+    _cache: Cache
+    _timeout_seconds: float
+    _say: Callable[[str], None]
+    _why_stop: Callable[[], Reason | None]
+
+    def __post_init__(self) -> None:
+        self._deadline = self._cache.clock.monotonic() + self._timeout_seconds
         self._waiting_for = "the drain"
         self._refused_until: dict[str, float] = {}
 

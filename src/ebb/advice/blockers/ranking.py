@@ -55,8 +55,7 @@ def rank_blockers(
     if max_trials is None:
         size = len(start.view.cluster.pods) + len(start.view.cluster.nodes)
         max_trials = min(_MAX_TRIALS, _PODS_IN_ALL_TRIALS // max(size, 1))
-    by_count = options.objective is Objective.NODES
-    return _Ranker(Trials(start, options), max_trials, by_count, progress).run()
+    return _Ranker(Trials(start, options), max_trials, progress).run()
 
 
 class _Prospect(NamedTuple):
@@ -66,17 +65,15 @@ class _Prospect(NamedTuple):
 
 
 class _Ranker:
-    def __init__(self, trials: Trials, max_trials: int, by_count: bool, progress: Progress) -> None:
+    def __init__(self, trials: Trials, max_trials: int, progress: Progress) -> None:
         self._trials = trials
         self._max_trials = max_trials
-        self._by_count = by_count
+        self._by_count = trials.options.objective is Objective.NODES
         self._progress = progress
         self._tried: dict[Keys, TrialPlan] = {}
         self._current = trials.start
         self._lifted: Keys = frozenset()
-        plan = trials.start.plan
-        self._prices = {kept.node: kept.price for kept in plan.keep}
-        self._prices |= {removal.node: removal.price for removal in plan.remove}
+        self._prices = trials.start.candidates.prices
         self._needs: dict[str, Keys] = {}
         """All that is known to keep each node."""
         self._learn(trials.start)

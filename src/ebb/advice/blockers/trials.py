@@ -37,7 +37,7 @@ def make_trial(
     effort: int | None = None,
 ) -> TrialPlan:
     candidates = Candidates(view, options, progress)
-    plan = plan_for(candidates, options, progress, start=start, effort=effort)
+    plan = plan_for(candidates, progress, start=start, effort=effort)
     return TrialPlan(plan, candidates)
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -101,9 +101,7 @@ def _after(cluster: Cluster, now: float, plan: Plan) -> Cluster:
     for node in cluster.nodes.values():
         if is_starting(cluster, node, now):
             after.put(once_started(cluster, node))
-    places = {
-        move.pod.key: move.to for removal in plan.remove for move in removal.moves if move.to
-    } | dict(plan.waiting)
+    places = {move.pod.key: move.to for move in plan.moves if move.to} | dict(plan.waiting)
     for pod in cluster.pods_by_node[""].values():
         if pod.nominated_node in cluster.nodes:
             places[pod.key] = pod.nominated_node
@@ -134,7 +132,7 @@ def _candidates(view: ClusterView, plan: Plan, catalog: Catalog) -> list[Node]:
     }
     candidates = []
     # Any of them may be replaced, so together they must stay within what the plan has left.
-    taken = checks.job_caps(move.pod for removal in plan.remove for move in removal.moves)
+    taken = checks.job_caps(move.pod for move in plan.moves)
     for name in sorted(waste, key=lambda name: (-waste[name], name)):
         node = cluster.nodes[name]
         needed = taken + checks.job_caps(usage_of(cluster, node).moving_pods)
@@ -151,11 +149,8 @@ def _candidates(view: ClusterView, plan: Plan, catalog: Catalog) -> list[Node]:
 def _is_within(template_nodes: TemplateNodes, options: PlanOptions) -> bool:
     """The plan's headroom and minimums hold for a swap too."""
     layout = template_nodes.layout
-    usable = (
-        layout.is_open
-        & ~layout.table.cordoned
-        & [not is_virtual(node) for node in layout.table.nodes]
-    )
+    is_real = [not is_virtual(node) for node in layout.table.nodes]
+    usable = layout.is_open & ~layout.table.cordoned & is_real
     for resource in ("cpu", "memory"):
         room = layout.table.allocatable(resource)[usable].sum()
         if options.headroom and layout.free(resource)[usable].sum() < options.headroom * room:
@@ -165,14 +160,9 @@ def _is_within(template_nodes: TemplateNodes, options: PlanOptions) -> bool:
 
     def groups(node: Node) -> list[tuple[str, str | None, int]]:
         pool = pool_name(node, options.pool_labels)
-        return [
-            ("zone", node.zone, options.min_per_zone),
-            ("pool", pool, options.min_per_pool),
-        ]
+        return [("zone", node.zone, options.min_per_zone), ("pool", pool, options.min_per_pool)]
 
     before = Counter(group for node in layout.cluster.nodes.values() for group in groups(node))
-    left = (
-        node for node, is_open in zip(layout.table.nodes, layout.is_open, strict=True) if is_open
-    )
+    left = compress(layout.table.nodes, layout.is_open)
     after = Counter(group for node in left for group in groups(node))
     return all(after[group] >= min(count, group[2]) for group, count in before.items())

@@ -58,9 +58,7 @@ def provision(
             first_counts[offering] += min(len(pods), half)
 
     def work(counts: Mapping[Offering, int]) -> Provisioning:
-        templates = TemplateNodes(view, supply, counts, coming)
-        templates.keep_to(takes_pods)
-        return _provision(templates, pods)
+        return _provision(TemplateNodes(view, supply, counts, coming, takes_pods), pods)
 
     return with_enough_template_nodes(first_counts, work)
 
@@ -78,8 +76,7 @@ def _provision(templates: TemplateNodes, waiting: Sequence[Pod]) -> Provisioning
     ]
     every.sort(key=lambda moving: moving.pod.key)
     pods = largest_first(moving for moving in every if not moving.kind.filters.unknowns)
-    for moving in pods:
-        templates.layout.remove_pod(moving.pod)
+    templates.layout.remove_pods(moving.pod for moving in pods)
     unplaced = templates.placer.place_all(pods)
     if not unplaced:
         return Provisioning([], undecidable, _on_old_nodes(templates, pods))
@@ -126,8 +123,7 @@ def _pack(
             _shrink(templates, node)
         # The nodes come up together, and each is a spread domain from the start.
         places = _places(templates, pods)
-        for moving in pods:
-            templates.layout.remove_pod(moving.pod)
+        templates.layout.remove_pods(moving.pod for moving in pods)
         unplaced = templates.placer.place_all(pods, hints=places)
         if templates.opened() == before or not unplaced:
             break

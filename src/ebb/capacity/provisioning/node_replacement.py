@@ -35,11 +35,9 @@ class NodeReplacement(NamedTuple):
 
 def may_pay(supply: NodeSupply, nodes: Sequence[Node]) -> bool:
     """With one type and one price, a swap frees no more than a removal would."""
-    prices = {round(offering.type.price, 3) for offering in supply.catalog.offerings}
-    return (
-        bool(prices)
-        and len(prices | {round(supply.catalog.price_of(node), 3) for node in nodes}) > 1
-    )
+    offered = {round(offering.type.price, 3) for offering in supply.catalog.offerings}
+    present = {round(supply.catalog.price_of(node), 3) for node in nodes}
+    return bool(offered) and len(offered | present) > 1
 
 
 def find_replacements(
@@ -55,8 +53,7 @@ def find_replacements(
         return []
 
     def work(counts: Mapping[Offering, int]) -> list[NodeReplacement]:
-        template_nodes = TemplateNodes(view, supply, counts)
-        template_nodes.keep_to(takes_pods)
+        template_nodes = TemplateNodes(view, supply, counts, takes_pods=takes_pods)
         return _ReplacementSearch(template_nodes, candidates, is_acceptable, keeps_redundancy).all()
 
     return with_enough_template_nodes(dict.fromkeys(supply.catalog.offerings, 2), work)
@@ -125,8 +122,7 @@ class _ReplacementSearch:
         ]
         if not affordable:
             return None
-        for moving in pods:
-            layout.remove_pod(moving.pod)
+        layout.remove_pods(moving.pod for moving in pods)
         for position in leaving:
             layout.set_state(position, NodeState.DRAINED)
         places: Placements = {}

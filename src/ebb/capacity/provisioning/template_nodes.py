@@ -55,6 +55,7 @@ class TemplateNodes:
         supply: NodeSupply,
         counts: Mapping[Offering, int],
         coming: Sequence[Node] = (),
+        takes_pods: Callable[[Node], bool] = lambda _: True,
     ) -> None:
         """`coming` nodes have been launched, and are not in the cluster yet."""
         self.supply = supply
@@ -72,6 +73,7 @@ class TemplateNodes:
         self.layout = layout = view.layout(nodes)
         self.placer = Placer(layout)
         self.placer.targets[: len(standings)] = standings <= NodeStanding.SHORT_LIVED
+        self.placer.targets &= np.fromiter(map(takes_pods, nodes), bool)
         self._maker = MovingPods(layout, view.schedulers)
         self._moving: dict[str, MovingPod] = {}
         self._in_zone = Counter(node.zone for node in nodes[: self._coming.stop])
@@ -87,9 +89,6 @@ class TemplateNodes:
             self._start_daemons(node)
         return list(self._moving.values())
 
-    def keep_to(self, takes_pods: Callable[[Node], bool]) -> None:
-        self.placer.targets &= np.fromiter(map(takes_pods, self.layout.table.nodes), bool)
-
     def opened(self) -> list[int]:
         first = self._coming.stop
         return [first + int(offset) for offset in np.flatnonzero(self.layout.is_open[first:])]
@@ -100,10 +99,7 @@ class TemplateNodes:
         )
 
     def open(self, offering: Offering) -> int:
-        node = next(
-            (position for position in self._slots[offering] if not self.layout.is_open[position]),
-            None,
-        )
+        node = next((slot for slot in self._slots[offering] if not self.layout.is_open[slot]), None)
         if node is None:
             raise OutOfTemplateNodes(offering)
         self.layout.set_state(node, NodeState.OPEN)
@@ -111,8 +107,7 @@ class TemplateNodes:
         return node
 
     def close(self, node: int) -> None:
-        for pod in list(self.layout.pods_on[node].values()):
-            self.layout.remove_pod(pod)
+        self.layout.remove_pods(list(self.layout.pods_on[node].values()))
         self.layout.set_state(node, NodeState.DELETED)
 
     def arrivals(self, node: int) -> list[MovingPod]:

@@ -5,14 +5,13 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ebb.capacity.ebbing import next_ebbing
+from ebb.cli.output.columns import at_most
 from ebb.model.cluster import Cluster
 from ebb.model.node_removal import is_ebbing
 from ebb.model.objects import Node
 from ebb.model.ownership import workload_of
-from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, counted
-from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.consolidation.plan import Keep, Plan, Removal, make_plan
+from ebb.moves.consolidation.plan import Keep, Plan, Removal
 from ebb.moves.view import ClusterView
 
 DAEMONS = "DaemonSets"
@@ -61,13 +60,8 @@ class Tile(NamedTuple):
 Zones = dict[str, list[Tile]]
 
 
-def node_map(
-    view: ClusterView,
-    progress: Progress = no_progress,
-    plan: Plan | None = None,
-) -> Zones:
+def node_map(view: ClusterView, plan: Plan) -> Zones:
     cluster = view.cluster
-    plan = plan or make_plan(view, PlanOptions(), progress)
     verdicts: dict[str, Keep | Removal] = {kept.node: kept for kept in plan.keep}
     verdicts |= {removal.node: removal for removal in plan.remove}
     would_ebb = next_ebbing(view).nodes
@@ -77,9 +71,7 @@ def node_map(
         if is_ebbing(cluster, node):
             ebbing = "ebbing"
         status, why = _status(verdicts.get(node.name))
-        if len(why) > _MAX_REASONS + 1:
-            why[_MAX_REASONS:] = [f"and {len(why) - _MAX_REASONS} more"]
-        tile = Tile(node.name, status, ebbing, why, *_tenants(cluster, node))
+        tile = Tile(node.name, status, ebbing, at_most(why, _MAX_REASONS), *_tenants(cluster, node))
         zones.setdefault(f"Zone {node.zone}" if node.zone else "No zone", []).append(tile)
     return zones
 

@@ -16,10 +16,14 @@ from ebb.capacity.provisioning.advice import Advice
 from ebb.cli.commands.plan import provisioning_report
 from ebb.cli.commands.plan.blockers_report import PlanReport
 from ebb.cli.commands.simulate import figures, recommendation_report
-from ebb.cli.html.node_map import DAEMONS, Zones
+from ebb.cli.html.node_map import DAEMONS, Zones, node_map
 from ebb.cli.output.console import say
+from ebb.cli.output.progress import progress_bar
 from ebb.errors import InputError
 from ebb.model.reasons import Reason, counted
+from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.consolidation.plan import make_plan
+from ebb.moves.view import ClusterView
 from ebb.simulation.comparison import Comparison
 from ebb.simulation.policies.registry import POLICIES, STOCK
 from ebb.simulation.recommendation.frontier import Frontier
@@ -43,7 +47,7 @@ _OTHER_COLOURS = ("#7b52ab", "#8c6239", "#b5a300", "#e88ab5", "#9a9af0")
 def write_page(
     path: Path,
     command: str,
-    zones: Zones,
+    view: ClusterView,
     warnings: Sequence[Reason],
     *,
     comparison: Comparison | None = None,
@@ -52,6 +56,8 @@ def write_page(
     advice: Advice | None = None,
     findings: Sequence[Finding] | None = None,
 ) -> None:
+    with progress_bar() as progress:
+        zones = node_map(view, report.plan if report else make_plan(view, PlanOptions(), progress))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "assets"),
         autoescape=True,

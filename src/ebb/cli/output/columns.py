@@ -39,6 +39,13 @@ def columns(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(lines)
 
 
+def at_most(lines: list[str], most: int | None, hint: str = "") -> list[str]:
+    """One line more is shown too, since saying that it is left out would take as much room."""
+    if most is None or len(lines) <= most + 1:
+        return lines
+    return [*lines[:most], f"and {len(lines) - most} more{hint}"]
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """One line for each row."""
     every = [[*map(printable, row)] for row in rows]

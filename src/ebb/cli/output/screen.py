@@ -5,7 +5,7 @@ import shlex
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ebb.cli.output.console import say
 from ebb.model.printable import printable
@@ -81,7 +81,9 @@ def brief_warnings(warnings: Iterable[Reason]) -> list[str]:
     return lines
 
 
-def print_screen(lines: Iterable[str], warnings: Iterable[str]) -> None:
-    print("\n".join(line.rstrip() for line in lines), flush=True)
-    for line in warnings:
+def print_screen(lines_within: Callable[[int], Iterable[str]], warnings: Iterable[Reason]) -> None:
+    """`lines_within` is told how many lines the warnings leave."""
+    said = brief_warnings(warnings)
+    print("\n".join(line.rstrip() for line in lines_within(LINES - len(said))), flush=True)
+    for line in said:
         say(line)

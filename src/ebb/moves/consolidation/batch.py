@@ -8,6 +8,7 @@ from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason
 from ebb.moves.commands import Command
 from ebb.moves.consolidation.candidates import Candidates
+from ebb.moves.consolidation.drain_simulator import RemovalSet
 from ebb.moves.consolidation.eviction_order import (
     MAX_MOVES_TRIED,
     EvictionOrderSearch,
@@ -21,7 +22,7 @@ from ebb.moves.consolidation.plan import (
     Removal,
     expendable_moves,
     make_plan,
-    planned_move,
+    removals_of,
 )
 from ebb.moves.view import ClusterView
 
@@ -97,7 +98,7 @@ def choose_batch(
 
     remove = removals(candidates, nodes, commands)
     keep = [
-        Keep(name, candidates.usages[candidates.layout.table.position[name]].utilisation, reasons)
+        Keep(name, candidates.utilisation(name), reasons)
         for name, reasons in sorted(refusals.items())
         if candidates.layout.table.position[name] not in nodes
     ]
@@ -133,20 +134,13 @@ def replan_drain(
         if removal.node in remaining
     }
     deletable = {node for node, removal in planned.items() if removal.needs_deletion}
-    order = _order(earlier) or [
-        move.pod.key
-        for move in sorted(
-            (m for removal in planned.values() for m in removal.moves), key=lambda m: m.step
-        )
-    ]
+    moves = (move for removal in planned.values() for move in removal.moves)
+    order = _order(earlier) or [move.pod.key for move in sorted(moves, key=lambda move: move.step)]
     order_search = EvictionOrderSearch(candidates, batch.kept_clear, progress)
     nodes, given_up = list(candidates.nodes), {}
     is_one_move = earlier and not earlier[0].deletes and not view.run.busy
-    if (
-        not looks_ahead
-        and is_one_move
-        and (first := order_search.first_move(nodes, deletable, order[0]))
-    ):
+    may_skip = is_one_move and not looks_ahead
+    if may_skip and (first := order_search.first_move(nodes, deletable, order[0])):
         return RemainingDrain([first, *earlier[1:]], {}, [])
     idle_first = sorted(order, key=lambda key: view.run.busy.get(key, 0))
     found = order_search.find(nodes, deletable, idle_first)
@@ -183,27 +177,9 @@ def removals(candidates: Candidates, nodes: list[int], commands: list[Command]) 
     moving_by_key = {
         moving.pod.key: moving for node in nodes for moving in simulator.moving_pods[node]
     }
-    moves = [
-        (moving_by_key[pod.key], table.position[to])
-        for command in commands
-        for pod, to, *_ in command.moves
-    ]
-    move_kinds = {move.pod.key: move.how for command in commands for move in command.moves}
+    moves = [move for command in commands for move in command.moves]
+    places = {moving_by_key[move.pod.key]: table.position[move.to] for move in moves}
     deleted = {table.position[command.deletes] for command in commands if command.deletes}
-    simulator.restore(nodes, deleted, dict(moves))
-    removals = {
-        node: Removal(
-            table.nodes[node].name,
-            candidates.usages[node].utilisation,
-            node in deleted,
-            [],
-            candidates.prices[table.nodes[node].name],
-        )
-        for node in nodes
-    }
-    for number, (moving, to) in enumerate(moves, 1):
-        move = planned_move(candidates, moving, to, number, move_kinds[moving.pod.key])
-        removals[table.position[moving.pod.node_name]].moves.append(move)
-    for node, removal in removals.items():
-        removal.moves.extend(expendable_moves(candidates, node, len(moves) + 1))
-    return sorted(removals.values())
+    simulator.restore(nodes, deleted, places)
+    move_kinds = {move.pod.key: move.how for move in moves}
+    return removals_of(candidates, RemovalSet(nodes, places), deleted, move_kinds)

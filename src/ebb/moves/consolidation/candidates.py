@@ -1,7 +1,5 @@
 """Before planning: which nodes are asked about, what pins them, and what must move."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ebb.errors import InputError
@@ -15,7 +13,6 @@ from ebb.model.reasons import Code, Reason
 from ebb.moves.consolidation.drain_simulator import DrainSimulator
 from ebb.moves.consolidation.limits import RemovalCosts
 from ebb.moves.consolidation.options import Objective, PlanOptions
-from ebb.moves.eviction.checks import EvictionChecks
 from ebb.moves.view import ClusterView, NodeStanding
 from ebb.scheduling.layout import NodeState
 from ebb.scheduling.moving_pods import MovingPod, MovingPods
@@ -40,6 +37,7 @@ class Candidates:
         if unknown := [name for name in options.nodes if name not in cluster.nodes]:
             raise InputError(f"there is no Node {unknown[0]!r}")
         self.view = view
+        self.options = options
         usages: dict[str, NodeUsage] = {}
         self.blockers: dict[str, list[Reason]] = {}
         """For every node that is asked about. Empty for a candidate."""
@@ -48,9 +46,7 @@ class Candidates:
             node = cluster.nodes[name]
             usages[name] = usage_of(cluster, node, view.autoscalers.rules(name).expendable_below)
             if options.selector.matches(node.labels) and name in (options.nodes or (name,)):
-                self.blockers[name] = _blockers(
-                    view.checks, node, usages[name], options, despite_pods
-                )
+                self.blockers[name] = self._blockers(node, usages[name], despite_pods)
         self.prices = {name: view.catalog.price_of(node) for name, node in cluster.nodes.items()}
         """For an hour."""
         is_by_count = options.objective is Objective.NODES
@@ -97,6 +93,9 @@ class Candidates:
             nodes, self.usages, takes_pods, placed, values, view, options, self.blockers
         )
 
+    def utilisation(self, name: str) -> float:
+        return self.usages[self.layout.table.position[name]].utilisation
+
     def admit(self, node: int) -> list[Reason]:
         """Lets the simulator drain a node that was blocked, unless a pod's fit is unknown."""
         if node not in self._by_node:
@@ -110,31 +109,21 @@ class Candidates:
             by_node[self.layout.table.position[moving.pod.node_name]].append(moving)
         return by_node
 
-
-def _blockers(
-    checks: EvictionChecks, node: Node, usage: NodeUsage, options: PlanOptions, despite_pods: bool
-) -> list[Reason]:
-    reasons = [*checks.node_blockers(node), *_too_busy(usage, options)]
-    if options.will_drain:
-        reasons += checks.drain_blockers(node)
-    elif options.nodes:
-        # Whoever names a fixed node in a plan means to remove it by other means.
-        reasons = [reason for reason in reasons if reason.code != Code.FIXED_NODE]
-    if not despite_pods:
-        reasons += checks.blockers_on(node)
-    return reasons
-
-
-def _too_busy(usage: NodeUsage, options: PlanOptions) -> Iterator[Reason]:
-    if (
-        not options.nodes
-        and options.threshold is not None
-        and usage.utilisation > options.threshold
-    ):
-        message = (
-            f"{usage.utilisation:.0%} of it is requested. Raise --threshold, or name it with --node"
-        )
-        yield Reason(Code.OVER_THRESHOLD, message)
+    def _blockers(self, node: Node, usage: NodeUsage, despite_pods: bool) -> list[Reason]:
+        checks, options = self.view.checks, self.options
+        reasons = list(checks.node_blockers(node))
+        used = usage.utilisation
+        if not options.nodes and options.threshold is not None and used > options.threshold:
+            message = f"{used:.0%} of it is requested. Raise --threshold, or name it with --node"
+            reasons.append(Reason(Code.OVER_THRESHOLD, message))
+        if options.will_drain:
+            reasons += checks.drain_blockers(node)
+        elif options.nodes:
+            # Whoever names a fixed node in a plan means to remove it by other means.
+            reasons = [reason for reason in reasons if reason.code != Code.FIXED_NODE]
+        if not despite_pods:
+            reasons += checks.blockers_on(node)
+        return reasons
 
 
 def _least_removable_first(

@@ -52,8 +52,7 @@ class DrainSimulator:
         self.placer = Placer(layout)
         self.moving_pods = moving_pods
         self._staying = staying
-        for moving in waiting:
-            layout.remove_pod(moving.pod)
+        layout.remove_pods(moving.pod for moving in waiting)
         self._start = layout.checkpoint()
         self.places: Placements = {}
         self.stuck = self.placer.place_all(waiting, self.places)
@@ -94,8 +93,7 @@ class DrainSimulator:
         layout, arrivals = self.layout, self._arrivals.get(node, [])
         checkpoint = layout.checkpoint()
         moving_pods = [*largest_first(self.moving_pods[node]), *largest_first(arrivals)]
-        for moving in moving_pods:
-            layout.remove_pod(moving.pod)
+        layout.remove_pods(moving.pod for moving in moving_pods)
         layout.set_state(node, state)
         places: Placements = {}
         if unplaced := self.placer.place_all(moving_pods, places, stops_early=True):
@@ -136,8 +134,7 @@ class DrainSimulator:
         layout = self.layout
         layout.roll_back(self._start)
         moving_pods = [moving for node in nodes for moving in self.moving_pods[node]]
-        for moving in moving_pods:
-            layout.remove_pod(moving.pod)
+        layout.remove_pods(moving.pod for moving in moving_pods)
         for node in nodes:
             layout.set_state(node, NodeState.DELETED if node in deleted else NodeState.DRAINED)
         self.places = {}

@@ -43,10 +43,7 @@ class EvictionOrderSearch:
     """Finds an order of evictions in which the scheduler leaves room for every pod."""
 
     def __init__(
-        self,
-        candidates: Candidates,
-        kept_clear: Collection[str] = (),
-        progress: Progress = no_progress,
+        self, candidates: Candidates, kept_clear: Collection[str], progress: Progress = no_progress
     ) -> None:
         """The `kept_clear` nodes are to go later, so pods are kept off them if possible."""
         self._simulator, self._layout = candidates.simulator, candidates.layout
@@ -186,8 +183,7 @@ class EvictionOrderSearch:
         def has_room(node: int) -> bool:
             with layout.what_if():
                 layout.add_pod(moving.pod, node, moving.kind.requests)
-                for follower in followers:
-                    layout.remove_pod(follower.pod)
+                layout.remove_pods(follower.pod for follower in followers)
                 return not placer.place_all(followers, stops_early=True)
 
         def accepts_with_room(feasible: Mask) -> Mask:
@@ -205,29 +201,21 @@ class EvictionOrderSearch:
         return accepts_with_room
 
     def _delete_one(self, deletable: Collection[int], waiting: list[MovingPod]) -> Command | None:
-        layout = self._layout
+        layout, pdbs, move_kinds = self._layout, self._view.checks.pdbs, self._planner.move_kinds
         left = {
             node: [moving for moving in waiting if moving.source == node]
             for node in deletable
             if layout.states[node] is NodeState.DRAINED
         }
         for node, parked in sorted(left.items(), key=lambda item: len(item[1])):
-            if any(
-                MoveKind.EVICT_FIRST not in self._planner.move_kinds(moving.pod)
-                for moving in parked
-            ):
+            if not all(MoveKind.EVICT_FIRST in move_kinds(moving.pod) for moving in parked):
                 continue
             # These wait together, so a budget must allow them all at once.
-            charged = Counter(
-                filter(None, (self._view.checks.pdbs.charged(moving.pod) for moving in parked))
-            )
-            if any(
-                count > self._view.checks.pdbs.status(ref).allowed for ref, count in charged.items()
-            ):
+            charged = Counter(filter(None, (pdbs.charged(moving.pod) for moving in parked)))
+            if any(count > pdbs.status(ref).allowed for ref, count in charged.items()):
                 continue
             checkpoint = layout.checkpoint()
-            for moving in parked:
-                layout.remove_pod(moving.pod)
+            layout.remove_pods(moving.pod for moving in parked)
             layout.set_state(node, NodeState.DELETED)
             if (moves := self._schedule(parked)) is not None:
                 waiting[:] = [moving for moving in waiting if moving.source != node]
@@ -259,8 +247,7 @@ class EvictionOrderSearch:
 
     def _failure(self, moving: MovingPod) -> OrderFailure:
         pod, node = moving.pod, self._layout.table.position[moving.pod.node_name]
-        with self._layout.what_if():
-            self._layout.remove_pod(pod)
+        with self._layout.what_if(without=[pod]):
             if (~moving.kind.filters.rejects() & moving.kind.allowed).any():
                 said = "could land where it breaks a rule, costs redundancy, or cannot stay"
                 reasons = [Reason(Code.UNSAFE_LANDING, f"{pod.key} {said}", (str(pod.ref),))]

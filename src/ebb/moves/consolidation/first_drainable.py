@@ -62,7 +62,7 @@ def first_drainable(
                 else:
                     nodes, remove, order = [*nodes, node], wider, commands
         if reasons:
-            keep.append(Keep(name, candidates.usages[node].utilisation, reasons))
+            keep.append(Keep(name, candidates.utilisation(name), reasons))
     order += (Command([move]) for node in nodes for move in expendable_moves(candidates, node))
     others = kept_clear - {removal.node for removal in remove}
     return DrainBatch(Plan(remove, keep, [], {}), others, order)

@@ -120,14 +120,10 @@ class PlanLimits:
         cost = costs.of_node[node]
         if options.max_nodes is not None and self._count >= options.max_nodes:
             return Reason(Code.MAX_NODES, f"the plan is full: --max-nodes is {options.max_nodes}")
-        for group, fewest in zip(
-            cost.groups, (options.min_per_pool, options.min_per_zone), strict=True
-        ):
-            if (
-                costs.takes_pods[node]
-                and costs.members[group] - self._gone[group] <= fewest
-                and fewest
-            ):
+        minimums = options.min_per_pool, options.min_per_zone
+        for group, fewest in zip(cost.groups, minimums, strict=True):
+            is_limited = fewest and costs.takes_pods[node]
+            if is_limited and costs.members[group] - self._gone[group] <= fewest:
                 noun, name = group
                 message = f"{noun} {name or '<none>'} must keep {counted(fewest, 'node')}"
                 return Reason(Code(f"min-per-{noun}"), f"{message}. Lower --min-per-{noun}")

@@ -1,11 +1,12 @@
 """The nodes that can go together, where their pods go, and why the others stay."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 from ebb.model.cluster import Cluster
 from ebb.model.moves import MoveKind
+from ebb.model.objects import Pod
 from ebb.model.policies import Pdb
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason, counted, listed
@@ -14,8 +15,7 @@ from ebb.moves.consolidation.candidates import Candidates
 from ebb.moves.consolidation.drain_simulator import RemovalSet
 from ebb.moves.consolidation.node_deletion import fewest_deleted, needs_deletion
 from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.consolidation.preferences import with_better_places
-from ebb.moves.consolidation.search import RemovalSearch
+from ebb.moves.consolidation.search import RemovalSearch, with_better_places
 from ebb.moves.missing_input import missing_input_warnings
 from ebb.moves.planner import described_move
 from ebb.moves.view import ClusterView
@@ -45,7 +45,6 @@ class Keep(NamedTuple):
     node: str
     utilisation: float
     reasons: list[Reason]
-    price: float = 0
     is_blocked: bool = False
     """Each reason keeps it, whatever room there is. Otherwise the search could not empty it."""
 
@@ -64,52 +63,71 @@ class Plan(NamedTuple):
         """Of the nodes that can go."""
         return [removal.price for removal in self.remove]
 
+    @property
+    def moves(self) -> list[Move]:
+        return [move for removal in self.remove for move in removal.moves]
+
 
 def make_plan(view: ClusterView, options: PlanOptions, progress: Progress = no_progress) -> Plan:
-    return plan_for(Candidates(view, options, progress), options, progress)
+    return plan_for(Candidates(view, options, progress), progress)
 
 
 def plan_for(
     candidates: Candidates,
-    options: PlanOptions,
     progress: Progress = no_progress,
     *,
     start: Plan | None = None,
     effort: int | None = None,
 ) -> Plan:
     """`start` is a plan to build on. `effort` shortens the search for a better set."""
-    cluster = candidates.layout.cluster
-    found, deleted, refusals = _search(candidates, options, progress, start, effort)
-    simulator, table = candidates.simulator, candidates.layout.table
+    cluster, table = candidates.layout.cluster, candidates.layout.table
+    found, deleted, refusals = _search(candidates, progress, start, effort)
     progress("Checking the plan", 0, 0)
-    found = with_better_places(simulator, found, deleted)
-
-    moves: dict[int | None, list[Move]] = {node: [] for node in found.nodes}
-    waiting = {}
-    for step, (moving, node) in enumerate(found.places.items(), 1):
-        progress("Checking the plan", step, len(found.places))
-        if moving.source in moves:
-            moves[moving.source].append(planned_move(candidates, moving, node, step))
-        else:
-            waiting[moving.pod.key] = table.nodes[node].name
-    remove, keep = [], []
+    found = with_better_places(candidates.simulator, found, deleted)
+    remove = removals_of(candidates, found, deleted, progress=progress)
+    gone = set(found.nodes)
+    waiting = {
+        moving.pod.key: table.nodes[node].name
+        for moving, node in found.places.items()
+        if moving.source not in gone
+    }
+    keep = []
     for name, blockers in candidates.blockers.items():
-        node = table.position[name]
-        utilisation = candidates.usages[node].utilisation
-        price = candidates.prices[name]
-        if node in moves:
-            leaving = moves[node] + expendable_moves(candidates, node, len(found.places) + 1)
-            remove.append(Removal(name, utilisation, node in deleted, leaving, price))
-        else:
+        if (node := table.position[name]) not in gone:
             reasons = blockers or refusals.get(node) or [_NO_PACKING]
-            keep.append(Keep(name, utilisation, reasons, price, bool(blockers)))
+            keep.append(Keep(name, candidates.utilisation(name), reasons, bool(blockers)))
     notes = [
         *missing_input_warnings(cluster),
-        *_ineffective_options(cluster, options),
+        *_ineffective_options(cluster, candidates.options),
         *_warnings(cluster, candidates, found),
     ]
     candidates.layout.settle()
     return Plan(remove, keep, notes, waiting)
+
+
+def removals_of(
+    candidates: Candidates,
+    found: RemovalSet,
+    deleted: Container[int],
+    move_kinds: Mapping[str, MoveKind] = {},
+    progress: Progress = no_progress,
+) -> list[Removal]:
+    """Ask it with each pod in its place. `move_kinds` has those that are settled, by pod key."""
+    moves: dict[int | None, list[Move]] = {node: [] for node in found.nodes}
+    for step, (moving, node) in enumerate(found.places.items(), 1):
+        progress("Checking the plan", step, len(found.places))
+        if moving.source in moves:
+            how = move_kinds.get(moving.pod.key) or _better_kind(candidates, moving.pod, node)
+            to = candidates.layout.table.nodes[node].name
+            move = described_move(candidates.view, moving.pod, to, how, _lost(moving, node))
+            moves[moving.source].append(move._replace(step=step))
+    removals = []
+    for node in found.nodes:
+        name = candidates.layout.table.nodes[node].name
+        leaving = moves[node] + expendable_moves(candidates, node, len(found.places) + 1)
+        used, price = candidates.utilisation(name), candidates.prices[name]
+        removals.append(Removal(name, used, node in deleted, leaving, price))
+    return sorted(removals)
 
 
 def _as_removal_set(candidates: Candidates, plan: Plan) -> RemovalSet:
@@ -128,17 +146,11 @@ def _as_removal_set(candidates: Candidates, plan: Plan) -> RemovalSet:
 
 
 def _search(
-    candidates: Candidates,
-    options: PlanOptions,
-    progress: Progress,
-    start: Plan | None,
-    effort: int | None,
+    candidates: Candidates, progress: Progress, start: Plan | None, effort: int | None
 ) -> tuple[RemovalSet, set[int], dict[int, list[Reason]]]:
     """What can go, which of those must be deleted for it, and why the others cannot."""
     simulator = candidates.simulator
-    search = RemovalSearch(
-        simulator, candidates.costs, candidates.nodes, NodeState.DRAINED, progress, effort
-    )
+    search = RemovalSearch(candidates, NodeState.DRAINED, progress, effort)
     found = search.run(_as_removal_set(candidates, start) if start else RemovalSet([], {}))
     gone = set(found.nodes)
     held_by_spread = [
@@ -146,10 +158,8 @@ def _search(
         for node, reasons in search.refusals.items()
         if node not in gone and any(reason.code == Code.TOPOLOGY_SPREAD for reason in reasons)
     ]
-    if held_by_spread and options.allow_pending:
-        wider = RemovalSearch(
-            simulator, candidates.costs, candidates.nodes, NodeState.DELETED, progress, effort
-        )
+    if held_by_spread and candidates.options.allow_pending:
+        wider = RemovalSearch(candidates, NodeState.DELETED, progress, effort)
         more = wider.run(found)
         if candidates.costs.saving(more.nodes) > candidates.costs.saving(found.nodes):
             return *fewest_deleted(simulator, more), wider.refusals
@@ -170,22 +180,13 @@ def expendable_moves(candidates: Candidates, node: int, step: int = 0) -> list[M
     return [Move(pod, "", step, (_EXPENDABLE,)) for pod in candidates.usages[node].expendable]
 
 
-def planned_move(
-    candidates: Candidates, moving: MovingPod, node: int, step: int, how: MoveKind | None = None
-) -> Move:
-    """Ask it with the pod on that node. Without `how`, it is the better kind that can go there."""
-    pod, target = moving.pod, candidates.layout.table.nodes[node]
-    options = candidates.view.checks.moves.options(pod)
-    if how is None:
-        closed = own_domains(candidates.layout.cluster, pod) if pod.shape.anti_affinity else ()
-        is_closed = any(target.labels.get(key) == value for key, value in closed)
-        how = (
-            MoveKind.EVICT_FIRST
-            if is_closed or options.against[MoveKind.REPLACE_FIRST]
-            else MoveKind.REPLACE_FIRST
-        )
-    move = described_move(candidates.view, pod, target.name, how, _lost(moving, node))
-    return move._replace(step=step)
+def _better_kind(candidates: Candidates, pod: Pod, node: int) -> MoveKind:
+    """Of the kinds of move that can end on that node."""
+    labels = candidates.layout.table.nodes[node].labels
+    closed = own_domains(candidates.layout.cluster, pod) if pod.shape.anti_affinity else ()
+    is_closed = any(labels.get(key) == value for key, value in closed)
+    obstacles = candidates.view.checks.moves.options(pod).against[MoveKind.REPLACE_FIRST]
+    return MoveKind.EVICT_FIRST if is_closed or obstacles else MoveKind.REPLACE_FIRST
 
 
 def gives_up_preferences(removal: Removal) -> bool:
@@ -233,10 +234,6 @@ def _warnings(cluster: Cluster, candidates: Candidates, found: RemovalSet) -> It
         yield Reason(Code.MISSING_INPUT, f"{message}: kubectl get pdb -A -o json")
     pods = (moving.pod for moving in found.places if moving.source is not None)
     if kinds := {pod.owner.ref.kind for pod in pods if pod.owner and not cluster.owner_of(pod)}:
-        message = (
-            "the input lacks the moving pods' owners, which ebb takes on trust. Export them too"
-        )
-        yield Reason(
-            Code.MISSING_INPUT,
-            f"{message}: kubectl get {','.join(sorted(kinds)).lower()} -A -o json",
-        )
+        said = "the input lacks the moving pods' owners, which ebb takes on trust. Export them too"
+        command = f"kubectl get {','.join(sorted(kinds)).lower()} -A -o json"
+        yield Reason(Code.MISSING_INPUT, f"{said}: {command}")

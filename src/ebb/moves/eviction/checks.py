@@ -59,23 +59,19 @@ _KEEP_PODS_TOO = (Code.OPTED_OUT, Code.ALREADY_GOING)
 _SHORT_GRACE_SECONDS = 300
 
 
+@dataclasses.dataclass(eq=False)
 class EvictionChecks:
     """Answers for one cluster at one moment."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        now: float,
-        settings: AutoscalerSettings,
-        run: RunState,
-        opt_outs: Sequence[OptOut] = OPT_OUTS,
-    ) -> None:
-        self._opt_outs = opt_outs
-        self.autoscalers = NodeAutoscalers(cluster, now, settings)
-        self._run = run
+    _cluster: Cluster
+    _now: float
+    _settings: AutoscalerSettings
+    _run: RunState
+    _opt_outs: Sequence[OptOut] = OPT_OUTS
+
+    def __post_init__(self) -> None:
+        self.autoscalers = NodeAutoscalers(self._cluster, self._now, self._settings)
         self._in_scope: set[object] = set()
-        self._cluster = cluster
-        self._now = now
         self._unblocked: set[object] = set()
 
     @cached_property
@@ -113,11 +109,8 @@ class EvictionChecks:
         if is_starting(cluster, node, self._now) or is_uninitialized(node):
             yield Reason(Code.JOINING, "it is still joining the cluster", about)
         for opt_out in self._opt_outs:
-            if (
-                opt_out.key in node.annotations
-                and opt_out.on is On.NODE
-                and opt_out.applies(node.annotations)
-            ):
+            is_stated = opt_out.on is On.NODE and opt_out.key in node.annotations
+            if is_stated and opt_out.applies(node.annotations):
                 yield _opted_out("the node", opt_out, node.annotations, about)
         for pod in self._nominees.get(node.name, ()):
             message = f"its room is promised to {pod.key}, which is about to start there"
@@ -233,9 +226,7 @@ class EvictionChecks:
         return not self._eviction_blockers(pod) and how in self.moves.options(pod).allowed()
 
     def _eviction_blockers(self, pod: Pod) -> list[Reason]:
-        return [
-            blocker for blocker in self.pod_blockers(pod) if blocker.code != Code.TOLERATES_DRAIN
-        ]
+        return [why for why in self.pod_blockers(pod) if why.code != Code.TOLERATES_DRAIN]
 
     def lasting_blockers(self, pod: Pod, may_be_scaled_away: bool = False) -> Iterator[Reason]:
         """Those that node autoscalers respect too, and that no waiting lifts."""

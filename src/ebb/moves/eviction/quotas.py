@@ -37,11 +37,8 @@ class Quotas:
             freed = {} if beside_it else _usage(pod.shape)
             used = self._used(quota.ref) if quota.used is None else quota.used
             for name, hard in quota.hard.items():
-                if (
-                    name in _MUST_BE_STATED
-                    and name not in asked
-                    and not self._is_defaulted(pod, name)
-                ):
+                is_missing = name in _MUST_BE_STATED and name not in asked
+                if is_missing and not self._is_defaulted(pod, name):
                     message = (
                         f"{pod.key} would not be made again: the quota {quota.ref.name} requires "
                         f"each new pod to state {name}. Add it to the template"
@@ -61,10 +58,8 @@ class Quotas:
 
     def _is_defaulted(self, pod: Pod, name: str) -> bool:
         """A LimitRange fills in what a template leaves out."""
-        ranges = self._cluster.every(DefaultRequests)
-        return name in _usage(pod.shape) or any(
-            defaults.ref.namespace == pod.namespace for defaults in ranges
-        )
+        ranges = self._cluster.every(DefaultRequests, pod.namespace)
+        return name in _usage(pod.shape) or bool(ranges)
 
     def _count(self, ref: Ref) -> Resources:
         """For a quota from a file that states no status."""

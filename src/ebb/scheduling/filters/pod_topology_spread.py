@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ebb.model.reasons import Code, Reason, counted
 from ebb.model.spec.rules import SpreadConstraint
-from ebb.scheduling.framework import Check, FilterContext, fixed
+from ebb.scheduling.framework import Check, FilterContext, refusing
 from ebb.scheduling.layout import Layout
 from ebb.scheduling.spread import (
     SpreadGroup,
@@ -25,11 +25,8 @@ def checks(context: FilterContext) -> Iterator[Check]:
 
 def _has_key(layout: Layout, constraint: SpreadConstraint) -> Check:
     message = f"it spreads over {constraint.topology_key}, a label that the node lacks"
-    return fixed(
-        Code.TOPOLOGY_SPREAD,
-        layout.table.label(constraint.topology_key).codes < 0,
-        lambda _: message,
-    )
+    lacks_key = layout.table.label(constraint.topology_key).codes < 0
+    return refusing(Code.TOPOLOGY_SPREAD, lacks_key, message)
 
 
 def _within_skew(layout: Layout, group: SpreadGroup, counts_itself: bool) -> Check:

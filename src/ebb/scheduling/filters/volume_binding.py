@@ -7,7 +7,7 @@ from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
 from ebb.model.spec.selectors import NodeFilter, NodeTerm
 from ebb.model.storage import Claim, CsiDriver, StorageClass, Volume
-from ebb.scheduling.framework import Check, FilterContext, Unknown, fixed, nowhere
+from ebb.scheduling.framework import Check, FilterContext, Unknown, nowhere, refusing
 from ebb.scheduling.volume_use import storage_class_named
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
@@ -40,7 +40,7 @@ def _new_volume(
         rule = NodeFilter(terms=storage.allowed_terms)
         message = f"its StorageClass {storage.ref.name} needs a node with {rule}"
         rejected = ~context.layout.table.matching(rule)
-        yield fixed(Code.VOLUME_TOPOLOGY, rejected, lambda _: message, str(storage.ref))
+        yield refusing(Code.VOLUME_TOPOLOGY, rejected, message, str(storage.ref))
         return
     yield Unknown(Reason(Code.UNBOUND_VOLUME, f"{name} needs a new volume, and {doubt}"))
 
@@ -66,7 +66,7 @@ def _claim(context: FilterContext, name: str) -> Iterator[Check | Unknown]:
             rule = NodeFilter(terms=tuple(terms))
             message = f"its volume {volume.ref.name} needs a node with {rule}"
             rejected = ~context.layout.table.matching(rule)
-            yield fixed(Code.VOLUME_TOPOLOGY, rejected, lambda _: message, str(volume.ref))
+            yield refusing(Code.VOLUME_TOPOLOGY, rejected, message, str(volume.ref))
 
 
 def _unbound(context: FilterContext, claim: Claim) -> Iterator[Check | Unknown]:
@@ -79,7 +79,7 @@ def _unbound(context: FilterContext, claim: Claim) -> Iterator[Check | Unknown]:
         if chosen := claim.selected_node:
             others = layout.table.positions != layout.table.position.get(chosen, -1)
             message = f"the volume of its claim {name} is being made for {chosen}"
-            yield fixed(Code.VOLUME_TOPOLOGY, others, lambda _: message, str(claim.ref))
+            yield refusing(Code.VOLUME_TOPOLOGY, others, message, str(claim.ref))
     else:
         message = f"its claim {name} is not bound"
         yield nowhere(context, Code.VOLUME_UNUSABLE, message, str(claim.ref))

@@ -7,7 +7,7 @@ import numpy as np
 from ebb.model.markers import LEGACY_ZONE, ZONE
 from ebb.model.reasons import Code
 from ebb.model.storage import Volume
-from ebb.scheduling.framework import Check, FilterContext, fixed
+from ebb.scheduling.framework import Check, FilterContext, refusing
 from ebb.scheduling.node_table import NodeTable
 
 _REGION = "topology.kubernetes.io/region"
@@ -39,4 +39,4 @@ def _check(table: NodeTable, volume: Volume, key: str) -> Check:
     # A node with none of these labels is taken to be in a cluster of one zone.
     is_zoned = np.any([table.label(key).codes >= 0 for key in _CURRENT_KEY], axis=0)
     message = f"its volume {volume.ref.name} is in {', '.join(allowed)}"
-    return fixed(Code.VOLUME_TOPOLOGY, is_zoned & ~passes, lambda _: message, str(volume.ref))
+    return refusing(Code.VOLUME_TOPOLOGY, is_zoned & ~passes, message, str(volume.ref))

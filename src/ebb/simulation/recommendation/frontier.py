@@ -39,7 +39,6 @@ class Frontier:
         self.today = points[0]
         self.points = sorted(points, key=lambda point: point.trade)
         self.autoscaler = autoscaler
-
         self.built_in_pools = built_in_pools
         """The NodePools that cannot be given any setting."""
 

@@ -55,8 +55,7 @@ def check(
     from ebb.advice.lint.findings import lint
     from ebb.advice.node_loss import LossCode, lose_nodes
     from ebb.cli.commands.check import input as check_input
-    from ebb.cli.commands.check.findings_report import print_findings
-    from ebb.cli.commands.check.lint_report import print_lint, with_locations
+    from ebb.cli.commands.check.findings_report import print_findings, print_lint, with_locations
     from ebb.cli.commands.check.node_loss_report import print_node_loss
     from ebb.cli.commands.check.sarif import print_sarif
     from ebb.cli.output.progress import progress_bar
@@ -75,7 +74,8 @@ def check(
     cluster_input, outline = check_input.read_with_outline(
         source, namespace, loaded.all_annotations
     )
-    cluster, view = cluster_input.cluster, cluster_input.view(loaded, types)
+    cluster = cluster_input.cluster
+    view = loaded.view(cluster, cluster_input.now, node_types=types)
     is_lint = cluster_input.from_files and not (cluster.nodes or cluster.is_whole or without)
     if not is_lint:
         cluster_input.require(pods=bool(without) or not cluster.workloads)
@@ -99,12 +99,9 @@ def check(
             if scope in (None, finding.workload.namespace) or (finding.location and not namespace)
         ]
     if html:
-        from ebb.cli.html.node_map import node_map
         from ebb.cli.html.page import write_page
 
-        with progress_bar() as progress:
-            zones = node_map(view, progress)
-        write_page(html, "check", zones, warnings, findings=with_locations(findings))
+        write_page(html, "check", view, warnings, findings=with_locations(findings))
     if output is CheckForm.SARIF:
         print_sarif(findings, warnings, source.files or [])
     elif loss:

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 from ebb.advice.check.findings import PINS_NODE, Finding, Severity
 from ebb.cli.output import screen
 from ebb.cli.output.columns import columns
 from ebb.cli.output.console import emit
+from ebb.model.printable import printable
 from ebb.model.reasons import Reason, counted, listed
 
 _MAX_NOTES = 3
@@ -31,12 +33,11 @@ def findings_data(findings: list[Finding]) -> list[dict[str, object]]:
 
 
 def print_findings(form: str, findings: list[Finding], scope: str, warnings: list[Reason]) -> None:
-    data = findings_data(findings)
     if form == "table":
-        said = screen.brief_warnings(warnings)
-        screen.print_screen(_one_screen(findings, scope, screen.LINES - len(said)), said)
+        screen.print_screen(partial(_one_screen, findings, scope), warnings)
     else:
-        emit(form, {"findings": data}, warnings, lambda: _in_full(findings, scope))
+        data = {"findings": findings_data(findings)}
+        emit(form, data, warnings, lambda: _in_full(findings, scope))
 
 
 def _in_full(findings: list[Finding], scope: str) -> Iterator[str]:
@@ -94,3 +95,27 @@ def summary(findings: list[Finding], scope: str) -> str:
     errors = counted(counts[Severity.ERROR], "error")
     warnings = counted(counts[Severity.WARNING], "warning")
     return f"{errors}, {warnings} and {counted(counts[Severity.INFO], 'note')} in {scope}."
+
+
+def print_lint(form: str, findings: list[Finding], scope: str, warnings: list[Reason]) -> None:
+    emit(form, {"findings": findings_data(findings)}, warnings, lambda: _lint(findings, scope))
+
+
+def with_locations(findings: list[Finding]) -> list[Finding]:
+    """Puts each location into its message, for a table that has no column for locations."""
+    return [
+        finding._replace(message=f"{finding.location}: {finding.message}")
+        if finding.location
+        else finding
+        for finding in findings
+    ]
+
+
+def _lint(findings: list[Finding], scope: str) -> Iterator[str]:
+    """Findings about manifests, one after another as a compiler prints them."""
+    for finding in sorted(findings, key=lambda finding: finding.location or ()):
+        where = f"{finding.location}: " if finding.location else ""
+        yield printable(f"{where}{finding.severity}: {finding.code}")
+        yield from screen.wrapped(f"{finding.workload}: {finding.message}", "  ", "  ")
+        yield ""
+    yield summary(findings, scope)

@@ -68,11 +68,9 @@ def consolidate(
             report.show_plan(output, batch.plan)
             if not evict.yes:
                 await evicting.confirm(report.question(batch.plan, delete_node))
-            moves = (move for removal in batch.plan.remove for move in removal.moves)
-            executor = live.executor(view, moves, deletes_nodes=delete_node)
+            executor = live.executor(view, batch.plan.moves, deletes_nodes=delete_node)
             try:
-                with evicting.saying_what_was_undone(executor.result):
-                    await executor.run(ConsolidationMethod(options, batch))
+                await evicting.carry_out(executor, ConsolidationMethod(options, batch))
             finally:
                 report.print_consolidation(output, batch.plan, executor.result, evict.dry_run)
         evicting.raise_if_undone(executor.result)

@@ -19,7 +19,11 @@ def show_plan(form: str, plan: Plan) -> None:
 
 def question(plan: Plan, deletes: bool) -> str:
     verb = "Drain and delete" if deletes else "Drain"
-    return f"{verb} {counted(len(plan.remove), 'node')}, evicting {_pods(plan)}?"
+    return f"{verb} {_work(plan)}?"
+
+
+def _work(plan: Plan) -> str:
+    return f"{counted(len(plan.remove), 'node')}, evicting {counted(len(plan.moves), 'pod')}"
 
 
 def print_consolidation(
@@ -47,15 +51,10 @@ def _more(plan: Plan) -> Iterator[str]:
         yield f"A further run may free more: {counted(len(later), 'node')} had to wait for these."
 
 
-def _pods(plan: Plan) -> str:
-    return counted(sum(len(removal.moves) for removal in plan.remove), "pod")
-
-
 def _not_done(plan: Plan) -> Iterator[str]:
     yield from plan_tables(plan)
     if plan.remove:
-        nodes = counted(len(plan.remove), "node")
-        yield f"It would drain {nodes}, evicting {_pods(plan)}. Nothing was changed."
+        yield f"It would drain {_work(plan)}. Nothing was changed."
     else:
         yield "No node can be drained. Nothing was evicted."
 

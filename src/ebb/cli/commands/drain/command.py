@@ -68,7 +68,7 @@ def drain(
     if source.files or source.now:
         cluster_input = read(source, namespace)
         cluster_input.require(pods=True)
-        run.foresee(cluster_input.view(loaded))
+        run.foresee(loaded.view(cluster_input.cluster, cluster_input.now))
     else:
         grace = None if grace_period < 0 else grace_period
         run_interruptibly(run.live(source.connection(), loaded, evict, grace))

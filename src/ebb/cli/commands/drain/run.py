@@ -52,8 +52,7 @@ class DrainRun:
             executor = live.executor(view, plan.moves, grace_seconds=grace)
             method = DrainMethod(self.request)
             try:
-                with evicting.saying_what_was_undone(executor.result, _LEFT):
-                    await executor.run(method)
+                await evicting.carry_out(executor, method, _LEFT)
             finally:
                 plan = plan._replace(stuck=method.stuck)
                 warnings = self.warnings + executor.result.warnings

@@ -1,7 +1,7 @@
 """What `ebb explain` and `ebb scale` print."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.console import RenderableType
@@ -28,8 +28,8 @@ def print_explanation(form: str, explanation: Explanation) -> None:
         "victims": _victims_data(explanation.victims),
         "stock": _victims_data(explanation.stock),
         "remaining": {
-            "zones": _remaining(explanation, "zone", _zone(explanation)),
-            "nodes": _remaining(explanation, "node", _node),
+            "zones": _remaining(explanation, "zone"),
+            "nodes": _remaining(explanation, "node"),
         },
     }
     emit(form, data, explanation.warnings, lambda: _for_people(explanation))
@@ -42,17 +42,12 @@ def _victims_data(victims: Sequence[Victim]) -> list[dict[str, Any]]:
     ]
 
 
-def _node(pod: Pod) -> str | None:
-    return pod.node_name or None
+def _remaining(explanation: Explanation, noun: str) -> list[dict[str, Any]]:
+    """The pods in each zone, or on each node."""
 
+    def place(pod: Pod) -> str | None:
+        return explanation.zone_of_node[pod.node_name] if noun == "zone" else pod.node_name or None
 
-def _zone(explanation: Explanation) -> Callable[[Pod], str | None]:
-    return lambda pod: explanation.zone_of_node[pod.node_name]
-
-
-def _remaining(
-    explanation: Explanation, noun: str, place: Callable[[Pod], str | None]
-) -> list[dict[str, Any]]:
     now = Counter(map(place, explanation.pods))
     ebb = now - Counter(place(victim.pod) for victim in explanation.victims)
     stock = now - Counter(place(victim.pod) for victim in explanation.stock)
@@ -63,25 +58,25 @@ def _remaining(
 
 
 def _for_people(explanation: Explanation) -> Iterator[RenderableType]:
-    pods, zone = counted(len(explanation.pods), "pod"), _zone(explanation)
+    pods, zones = counted(len(explanation.pods), "pod"), explanation.zone_of_node
     title = f"{workload_ref(explanation.replica_set)}: {pods} to {explanation.replicas}"
     yield Text(title, style="bold")
     if explanation.victims:
-        rows = [
-            (pod.name, pod.node_name or _NONE, zone(pod) or _NONE, message_lines(reasons))
-            for pod, reasons in explanation.victims
-        ]
+        rows = []
+        for pod, reasons in explanation.victims:
+            zone = zones[pod.node_name] or _NONE
+            rows.append((pod.name, pod.node_name or _NONE, zone, message_lines(reasons)))
         yield from ("", columns(("GOES", "NODE", "ZONE", "WHY"), rows))
-    if any(explanation.zone_of_node.values()):
-        yield from ("", _remaining_table("zone", _remaining(explanation, "zone", zone)))
+    if any(zones.values()):
+        yield from ("", _remaining_table(explanation, "zone"))
     if explanation.pods:
-        yield from ("", _remaining_table("node", _remaining(explanation, "node", _node)))
+        yield from ("", _remaining_table(explanation, "node"))
 
 
-def _remaining_table(noun: str, rows: list[dict[str, Any]]) -> Table:
+def _remaining_table(explanation: Explanation, noun: str) -> Table:
     counts = ("NOW", "LEFT BY EBB", "LEFT BY STOCK")
     result = table(noun.upper(), *counts, right=counts)
-    for row in rows:
+    for row in _remaining(explanation, noun):
         style = "red" if noun == "zone" else "dim"
         cells = (
             Text(str(row[side]), "" if row[side] else style) for side in ("now", "ebb", "stock")

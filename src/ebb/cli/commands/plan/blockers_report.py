@@ -75,7 +75,7 @@ class PlanReport(NamedTuple):
     def verdict(self) -> str:
         plan = self.plan
         asked = counted(len(plan.remove) + len(plan.keep), "node")
-        moves = counted(sum(len(removal.moves) for removal in plan.remove), "pod")
+        moves = counted(len(plan.moves), "pod")
         text = f"{len(plan.remove)} of {asked} {'could' if self._is_waived else 'can'} go"
         if plan.remove:
             text += f", moving {moves}. That saves {self.pricing.monthly(sum(plan.prices))}"

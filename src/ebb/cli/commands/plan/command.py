@@ -36,7 +36,7 @@ def plan(
     cluster_input = read(source, namespace)
     # Without its pods, every node would look free to go.
     cluster_input.require(pods=True)
-    view = cluster_input.view(loaded, types)
+    view = loaded.view(cluster_input.cluster, cluster_input.now, node_types=types)
     waived = None
     waivers = waive_flag.waivers(waive, view.cluster, namespace) if waive else []
     with progress_bar() as progress:
@@ -50,10 +50,8 @@ def plan(
         advice = advise(view, result, options, progress)
     report = PlanReport(result, ranking, view.catalog.pricing, waived)
     if html:
-        from ebb.cli.html.node_map import node_map
         from ebb.cli.html.page import write_page
 
-        zones = node_map(view, plan=result)
         warnings = result.warnings + advice.warnings
-        write_page(html, "plan", zones, warnings, report=report, advice=advice)
+        write_page(html, "plan", view, warnings, report=report, advice=advice)
     print_plan(output, report, advice)

@@ -1,13 +1,14 @@
 """What `ebb plan` prints."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from ebb.capacity.provisioning.advice import Advice
 from ebb.cli.commands.plan.blockers_report import PlanReport
 from ebb.cli.commands.plan.one_screen import move_lines, one_screen
 from ebb.cli.commands.plan.provisioning_report import advice_data, sections, summary
 from ebb.cli.output import screen
-from ebb.cli.output.columns import aligned, columns
+from ebb.cli.output.columns import aligned, at_most, columns
 from ebb.cli.output.console import emit, reasons_data
 from ebb.model.printable import printable
 from ebb.moves.commands import Move
@@ -19,8 +20,7 @@ _MAX_REASONS = 4
 def print_plan(form: str, report: PlanReport, advice: Advice) -> None:
     warnings = report.plan.warnings + advice.warnings
     if form == "table":
-        said = screen.brief_warnings(warnings)
-        screen.print_screen(one_screen(report, advice, screen.LINES - len(said)), said)
+        screen.print_screen(partial(one_screen, report, advice), warnings)
     else:
         data = plan_data(report.plan) | advice_data(advice) | report.data()
         emit(form, data, warnings, lambda: _in_full(report, advice))
@@ -82,6 +82,4 @@ def _in_full(report: PlanReport, advice: Advice) -> Iterator[str]:
 
 def _why(keep: Keep, most: int | None) -> str:
     lines = [reason.message for reason in keep.reasons]
-    if most and len(lines) > most + 1:
-        lines[most:] = [f"and {len(lines) - most} more, which -o yaml shows"]
-    return "\n".join(lines)
+    return "\n".join(at_most(lines, most, ", which -o yaml shows"))

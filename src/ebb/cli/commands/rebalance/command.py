@@ -28,6 +28,7 @@ def rebalance(
     from ebb.actions.disruption.rebalance import RebalanceMethod, plan_with_idle_pods
     from ebb.cli import evicting
     from ebb.cli.commands.rebalance import report
+    from ebb.cli.output.disruption import show_beforehand
     from ebb.cli.signals import run_interruptibly
     from ebb.errors import InputError
     from ebb.model.reasons import counted
@@ -49,14 +50,13 @@ def rebalance(
             if evict.dry_run or not plan.evictions:
                 show(plan, None)
                 return
-            report.show_plan(output, plan)
+            show_beforehand(output, report.plan_lines(plan))
             if not evict.yes:
                 await evicting.confirm(f"Evict {counted(len(plan.evictions), 'pod')}?")
             executor = live.executor(view, [repair.move for repair in plan.evictions])
             method = RebalanceMethod(preferences, max_evictions)
             try:
-                with evicting.saying_what_was_undone(executor.result):
-                    await executor.run(method)
+                await evicting.carry_out(executor, method)
                 plan = method.plan._replace(evictions=plan.evictions)
             finally:
                 show(plan, executor.result)

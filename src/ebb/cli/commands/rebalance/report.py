@@ -5,13 +5,9 @@ from collections.abc import Iterator
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.cli.output.columns import columns
 from ebb.cli.output.console import emit, message_lines, reasons_data
-from ebb.cli.output.disruption import outcome_data, show_beforehand
+from ebb.cli.output.disruption import outcome_data
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.moves.rebalance import RebalancePlan, Repair
-
-
-def show_plan(form: str, plan: RebalancePlan) -> None:
-    show_beforehand(form, _planned(plan))
 
 
 def print_rebalancing(
@@ -57,7 +53,7 @@ def _for_people(
     plan: RebalancePlan, result: DisruptionResult | None, namespace: str | None
 ) -> Iterator[str]:
     if result is None:
-        yield from _planned(plan)
+        yield from plan_lines(plan)
     if plan.left:
         rows = [
             (str(left.workload), message_lines([left.rule, *left.reasons])) for left in plan.left
@@ -73,25 +69,15 @@ def _for_people(
         yield f"{verdict} {where}."
 
 
-def _planned(plan: RebalancePlan) -> Iterator[str]:
+def plan_lines(plan: RebalancePlan) -> Iterator[str]:
     if plan.evictions:
-        rows = [
-            (
-                repair.move.pod.key,
-                repair.move.pod.node_name,
-                repair.move.to,
-                repair.move.how,
-                _why(repair),
-            )
-            for repair in plan.evictions
-        ]
+        rows = list(map(_row, plan.evictions))
         yield columns(("MOVE", "FROM", "LIKELY TO", "HOW", "FOR"), rows) + "\n"
 
 
-def _why(repair: Repair) -> str:
-    keep_off = (
-        f"\n(with a taint on {listed(list(repair.keep_off))} meanwhile)" if repair.keep_off else ""
-    )
-    return "\n".join(
-        [repair.rule.message + keep_off, *(why.message for why in repair.move.warnings)]
-    )
+def _row(repair: Repair) -> tuple[str, ...]:
+    move, why = repair.move, [repair.rule.message]
+    if repair.keep_off:
+        why.append(f"(with a taint on {listed(list(repair.keep_off))} meanwhile)")
+    why += (warning.message for warning in move.warnings)
+    return move.pod.key, move.pod.node_name, move.to, move.how, "\n".join(why)

@@ -140,13 +140,11 @@ def simulate(
     )
     warnings = [*start.warnings, *comparison.warnings()]
     if html:
-        from ebb.cli.html.node_map import node_map
         from ebb.cli.html.page import write_page
 
         cluster, moment = start.seen or start.subject.case(start.setup, seed)[:2]
-        with progress_bar() as progress:
-            zones = node_map(setup.view(cluster, moment), progress)
-        write_page(html, "simulate", zones, warnings, comparison=comparison, frontier=frontier)
+        view = setup.view(cluster, moment)
+        write_page(html, "simulate", view, warnings, comparison=comparison, frontier=frontier)
     if frontier:
         print_recommendation(output, frontier, comparison, warnings)
     else:

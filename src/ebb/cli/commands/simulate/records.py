@@ -1,16 +1,15 @@
 """What is known of a cluster's demand and prices, from the user's files or from Prometheus."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ebb.autoscalers.catalogue import Catalog, NodeType
+from ebb.autoscalers.catalogue import NodeType
 from ebb.cli.output.progress import progress_bar
 from ebb.cli.read_cluster import ClusterInput
 from ebb.inputs.prometheus.client import Prometheus
 from ebb.inputs.prometheus.node_prices import KARPENTER, OPENCOST, node_prices
 from ebb.inputs.prometheus.replica_counts import replica_counts
 from ebb.model.cluster import Cluster
-from ebb.model.objects import Node
 from ebb.model.policies import Hpa
 from ebb.model.reasons import Code, Reason, listed
 from ebb.simulation.history import Recording
@@ -25,11 +24,6 @@ class Records(NamedTuple):
     prices: Mapping[str, float] = {}
     """Each node's price for an hour."""
     warnings: Sequence[Reason] = ()
-
-    def catalog(self, offered: Iterable[Node], cluster: Cluster) -> tuple[Catalog, list[Reason]]:
-        reported = [(cluster.nodes[name], price) for name, price in sorted(self.prices.items())]
-        catalog = Catalog(offered, self.types, reported=reported)
-        return catalog, catalog.warnings(cluster)
 
 
 def with_prometheus(

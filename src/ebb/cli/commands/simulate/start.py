@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ebb.autoscalers import karpenter
+from ebb.autoscalers.catalogue import Catalog
 from ebb.autoscalers.registry import no_removal_warnings
 from ebb.autoscalers.rules import Consolidation
 from ebb.cli.commands.simulate.records import Records
@@ -61,7 +62,9 @@ def from_cluster(
     autoscalers = setup.view(cluster, cluster_input.now).autoscalers
     nodes = cluster_input.cluster.nodes
     launched = [node for node in nodes.values() if autoscalers.of(node) is not NodeAutoscaler.NONE]
-    catalog, unpriced = records.catalog(launched or nodes.values(), cluster_input.cluster)
+    reported = [(nodes[name], price) for name, price in sorted(records.prices.items())]
+    catalog = Catalog(launched or nodes.values(), records.types, reported=reported)
+    unpriced = catalog.warnings(cluster_input.cluster)
     warnings = [*missing_input_warnings(cluster_input.cluster), *records.warnings, *unpriced]
     as_read = setup.view(cluster_input.cluster, cluster_input.now).autoscalers
     warnings += no_removal_warnings(cluster_input.cluster, as_read)

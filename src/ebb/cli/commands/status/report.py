@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from ebb.cli.output.columns import at_most
 from ebb.cli.output.console import emit, reasons_data
 from ebb.controller.telemetry.record import Count, Record
 from ebb.model.printable import printable
@@ -82,12 +83,12 @@ def _for_people(status: Diagnosis, now: float) -> Iterator[str]:
     facts = setup.version, setup.mode and f"{setup.mode} mode", " ".join(setup.flags or ())
     sections = {
         "Runs as": [", ".join(filter(None, facts)) or "not known"],
-        "Replicas": _at_most([*map(_replica, status.replicas)]) or ["none"],
+        "Replicas": at_most([*map(_replica, status.replicas)], _MOST_ROWS) or ["none"],
         "Webhook": [_webhook(status.reach)],
         "Opted in": [_opted_in(status)],
         "May move": list(_movable(status)),
         "Done": list(_done(status.done, now)),
-        "Moves": _at_most([*map(_move, status.moves)]) or ["none in flight"],
+        "Moves": at_most([*map(_move, status.moves)], _MOST_ROWS) or ["none in flight"],
         "Drained": [f"{listed(status.drained)}: empty, and waiting for the node autoscaler"]
         if status.drained
         else [],
@@ -109,12 +110,6 @@ def _wrapped(text: str, first: str, later: str) -> str:
         break_on_hyphens=False,
         break_long_words=False,
     )
-
-
-def _at_most(lines: list[str], most: int = _MOST_ROWS) -> list[str]:
-    if len(lines) <= most + 1:
-        return lines
-    return [*lines[:most], f"and {len(lines) - most} more"]
 
 
 def _replica(replica: Replica) -> str:
@@ -193,7 +188,7 @@ def _ebbing(nodes: list[EbbingNode], now: float) -> Iterator[str]:
     for node in ordered[:_MOST_ROWS]:
         age = f", for {_age(node.since, now)}" if node.since else ""
         yield f"{node.name}: {counted(node.pods, 'pod')}{age}"
-        holds = _at_most([hold.message for hold in node.holds], _MOST_HOLDS)
+        holds = at_most([hold.message for hold in node.holds], _MOST_HOLDS)
         yield from (f"  {line}" for line in [*holds, node.loop] if line)
     if rest := ordered[_MOST_ROWS:]:
         empty = sum(not node.pods for node in rest)
