@@ -13,6 +13,7 @@ from ebb.model.policies import (
     MemberRules,
     RolloutStrategy,
 )
+from ebb.model.reasons import Code
 from ebb.model.refs import Owner, Ref, SupportingObject
 from ebb.model.spec.resources import HostPort, Resources, Sizing, Unmodelled, Volumes
 from ebb.model.spec.rules import PodTerm, SpreadConstraint, Taint, Toleration, WeightedTerm
@@ -50,6 +51,10 @@ class PodShape:
     named_ports: Mapping[str, int] = field(default_factory=dict)
     memo: dict[object, object] = field(default_factory=dict, init=False, repr=False)
     """See `shape_memo`."""
+
+    @property
+    def is_gated(self) -> bool:
+        return any(feature.code == Code.SCHEDULING_GATE for feature in self.unmodelled)
 
     @property
     def pod_terms(self) -> tuple[PodTerm, ...]:

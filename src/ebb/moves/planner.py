@@ -103,7 +103,8 @@ class Planner:
                     best, wished = found, wished & wish
             best = best or self._sure(moving, accepts, wished, how, nominates)
             if best is None and trusts_luck:
-                best = self._sure(moving, accepts, wished, how, nominates=True)
+                found = self._sure(moving, accepts, wished, how, nominates=True)
+                best = found and found._replace(is_nominated=False)
             if best:
                 return best
         return None

@@ -19,7 +19,6 @@ from ebb.model.node_kinds import is_starting, is_virtual
 from ebb.model.node_removal import is_ebbing, removal_evidence, was_emptied
 from ebb.model.node_usage import must_move
 from ebb.model.objects import Node, Pod
-from ebb.model.reasons import Code
 from ebb.model.settings import Settings
 from ebb.moves.eviction.checks import EvictionChecks
 from ebb.moves.run_state import RunState
@@ -117,7 +116,7 @@ class ClusterView:
         pending = [
             pod
             for _, pod in sorted(cluster.pods_by_node[""].items())
-            if pod.nominated_node not in cluster.nodes and not _is_gated(pod)
+            if pod.nominated_node not in cluster.nodes and not pod.shape.is_gated
         ]
         pending.sort(key=lambda pod: -pod.shape.priority)
         going = sorted(name for name, node in cluster.nodes.items() if self.is_going(node))
@@ -134,7 +133,3 @@ class ClusterView:
     def standings(self, nodes: Iterable[Node]) -> Numbers:
         """Whether a certain pod fits on a node is for the scheduler's filters to say."""
         return np.array([self.standing(node) for node in nodes], dtype=np.int64)
-
-
-def _is_gated(pod: Pod) -> bool:
-    return any(feature.code == Code.SCHEDULING_GATE for feature in pod.shape.unmodelled)

@@ -91,9 +91,8 @@ def as_if_stock(observed: Cluster, now: float) -> Cluster:
     cluster = observed.frozen()
     cluster.remove(EBBING_REF)
     for pod in list(cluster.pods.values()):
-        is_gated = any(feature.code == Code.SCHEDULING_GATE for feature in pod.shape.unmodelled)
         is_lost = pod.node_name not in cluster.nodes and (pod.node_name or pod.belongs_to_node)
-        if not pod.active or is_lost or (is_gated and not pod.node_name):
+        if not pod.active or is_lost or (pod.shape.is_gated and not pod.node_name):
             cluster.remove(pod.ref)
         elif pod.nominated_node or has_trace_of_ebb(pod) or SHELTERED_UNTIL in pod.annotations:
             cluster.put(replace(pod, nominated_node="", annotations=_without_marks(pod)))
