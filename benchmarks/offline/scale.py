@@ -15,6 +15,7 @@ from pathlib import Path
 
 from benchmarks.support.large_cluster import write_dump
 from benchmarks.support.timing import best_of, percentile
+from ebb.cli.options.flags import InputFlags
 from ebb.cli.read_cluster import read
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import make_plan
@@ -44,7 +45,7 @@ def json_load(path, collects):
 
 
 def load_and_fit(path, snapshot):
-    reading, loading = timed(lambda: read([str(path)], None, None, None))
+    reading, loading = timed(lambda: read(InputFlags(files=[str(path)])))
     cluster, loaded_mib = reading.cluster, peak_mib()
     layout, indexing = timed(lambda: Layout(cluster))
     pods = list(cluster.pods.values())[:: len(cluster.pods) // 149]
@@ -63,7 +64,7 @@ def load_and_fit(path, snapshot):
 
 def plan(snapshot):
     """From a snapshot, so that the dump's own size does not hide the plan's memory."""
-    reading = read([str(snapshot)], None, None, None)
+    reading = read(InputFlags(files=[str(snapshot)]))
     result, seconds = timed(
         lambda: make_plan(view(reading.cluster, now=reading.now), PlanOptions())
     )
