@@ -1,4 +1,4 @@
-"""The nodes that scale-downs spare, so that all others can be emptied."""
+"""The nodes that scale-downs leave alone, so that all others can be emptied."""
 
 import pytest
 
@@ -49,7 +49,7 @@ def test_all_other_nodes_ebb_and_another_strategy_has_no_anchors():
     assert (list(by_count.nodes), by_count.anchors) == (["n1", "n2"], {})
 
 
-def test_a_scale_down_spares_the_published_anchors():
+def test_a_scale_down_leaves_the_published_anchors():
     published = EbbingSet(anchors={"n1": 2, "n3": 1}, anchored=b.NOW)
     state = {**b.ebbing_state(), "data": {"ebbing": ebbing_text(published)}}
     assert b.cluster(state).ebbing == published

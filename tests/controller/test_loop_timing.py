@@ -8,7 +8,9 @@ from itertools import pairwise
 import pytest
 
 from ebb.actions.disruption.result import DisruptionResult
+from ebb.capacity.pacer import Pacer
 from ebb.controller.reconcilers.disruption import DisruptionLoops
+from ebb.controller.reconcilers.ebbing import EbbingReconciler
 from ebb.kube.tasks import in_background
 from ebb.model.reasons import Code, Reason
 from ebb.model.settings import LoopSettings, Settings
@@ -28,9 +30,11 @@ PAUSED = DisruptionResult(stopped=Reason(Code.PAUSED, "paused"))
 async def run_loops(client, seconds, loops=DisruptionLoops, flag="consolidates", **settings):
     settings = Settings(loops=LoopSettings(headroom=0, min_per_zone=0, **settings))
     options = {flag: True, "all_workloads": True, "dry_run": True}
+    pacer = Pacer(settings.loops)
     async with (
         controller_context(client, settings, **options) as context,
-        in_background(loops(context).run()),
+        in_background(EbbingReconciler(context, pacer).run()),
+        in_background(loops(context, pacer).run()),
     ):
         await asyncio.sleep(seconds)
 

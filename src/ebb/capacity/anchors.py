@@ -1,38 +1,51 @@
 """Anchors: few nodes that between them hold what is left once every HPA is at its minimum.
 
-If scale-downs spare these, each workload can leave all other nodes. If nodes are only ranked one
-by one, each workload's last pods end up in other places, and keep many nodes nearly empty.
+If scale-downs leave these alone, each workload can leave all other nodes. If nodes are only
+ranked one by one, each workload's last pods end up in other places, and keep many nodes nearly
+empty.
 """
 
 from collections import Counter
+from collections.abc import Container
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
+from ebb.capacity.forecast.departures import is_spread_by_zone
+from ebb.capacity.forecast.outlook import outlook_of
 from ebb.model.cluster import Cluster
-from ebb.model.markers import LEGACY_ZONE, ZONE
 from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.ownership import workload_of
 from ebb.model.progress import Progress, no_progress
 from ebb.model.refs import Owner, Ref
 
-# So that the choice does not change for a trifle, and seldom undoes what scale-downs have done.
+# A node with a pod that the loop may not move is likely to stay, so it should be chosen early.
+_IF_UNMOVABLE = 100
+# These keep the choice steady, so that it seldom undoes what scale-downs have done.
 _IF_ANCHOR, _IF_EBBING = 1.1, 0.5
 # A large cluster has many nodes that are nearly as good, and finding the very best is quadratic.
 _NEARLY_BEST = 0.97
 
 
 def choose_anchors(
-    cluster: Cluster, pinned: list[Node], others: list[Node], progress: Progress = no_progress
+    cluster: Cluster,
+    pinned: list[Node],
+    others: list[Node],
+    unmovable: Container[str],
+    progress: Progress = no_progress,
 ) -> list[str]:
-    """Of the `others`, the most needed first: a greedy cover. The `pinned` stay anyway."""
+    """A greedy cover by the `others`, with the most needed first. The `pinned` stay anyway."""
     cover, current = _Cover(cluster, pinned + others, progress), cluster.ebbing
     for node in pinned:
         cover.take(node.name)
 
     def worth(name: str) -> float:
         progress("Choosing anchors", 0, 0)
-        bias = _IF_EBBING if name in current.nodes else _IF_ANCHOR if name in current.anchors else 1
-        return bias * cover.gain(name)
+        gain = cover.gain(name)
+        if name in unmovable:
+            gain *= _IF_UNMOVABLE
+        if name in current.nodes:
+            return gain * _IF_EBBING
+        return gain * _IF_ANCHOR if name in current.anchors else gain
 
     queue = [(-worth(node.name), node.name) for node in others]
     heapify(queue)
@@ -53,7 +66,7 @@ def choose_anchors(
 class _Kind(NamedTuple):
     workload: Ref
     minimum: int | None
-    """None if it is static."""
+    """It is None if the workload does not shrink."""
     is_zonal: bool
 
 
@@ -65,7 +78,7 @@ class _Share:
     def __init__(self) -> None:
         self.need = 0.0
         self.supply = 0
-        """On the nodes that have not been taken."""
+        """Its pods on the nodes that have not been taken."""
 
 
 class _Cover:
@@ -117,9 +130,4 @@ class _Cover:
 
 def _kind(cluster: Cluster, pod: Pod) -> _Kind:
     ref = workload_of(cluster, pod)
-    minimums = [hpa.min_replicas for hpa in cluster.hpas_by_target[ref].values()]
-    return _Kind(
-        ref,
-        max(minimums, default=0 if ref.traits.is_batch else None),
-        any(constraint.topology_key in (ZONE, LEGACY_ZONE) for constraint in pod.shape.spread),
-    )
+    return _Kind(ref, outlook_of(cluster, ref).minimum, is_spread_by_zone(pod))

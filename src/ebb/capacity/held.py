@@ -8,7 +8,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 class HeldFor(Generic[K]):
-    """What has been so, without a break, for long enough."""
+    """Says which keys have been present for long enough, without a break."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds

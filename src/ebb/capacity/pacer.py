@@ -1,14 +1,22 @@
 """The consolidation loop's decisions, without the I/O."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from ebb.capacity.demand import Capacity
-from ebb.capacity.forecast import Forecast
+import numpy as np
+
+from ebb.capacity.forecast.demand import DemandForecast
+from ebb.capacity.forecast.departures import Departures
+from ebb.capacity.forecast.scale_downs import ScaleDowns
+from ebb.capacity.forecast.stalls import Stalls
 from ebb.capacity.held import HeldFor
-from ebb.capacity.payback import paybacks
+from ebb.capacity.loop_limits import LoopLimits
+from ebb.capacity.payback import price_of_a_move, weigh_drain
 from ebb.capacity.ranking import Ranking
+from ebb.capacity.room import Amounts, Capacity
+from ebb.model.node_usage import must_move
+from ebb.model.objects import Node
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason
 from ebb.model.settings import LoopSettings
@@ -17,8 +25,8 @@ from ebb.moves.consolidation.first_drainable import first_drainable
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.view import ClusterView
 
-# In passes. A node that cannot be drained must not stand in the way of the next, and doubling the
-# wait lets the loop get past any number of them.
+# The loop waits this many passes after a failed plan. A node that cannot be drained must not stand
+# in the way of the next, and doubling the wait lets the loop get past any number of such nodes.
 _FIRST_WAIT, _LONGEST_WAIT = 4, 32
 
 
@@ -38,33 +46,76 @@ class Pacer:
             min_per_pool=loops.min_per_pool,
             min_per_zone=loops.min_per_zone,
         )
-        self._forecast = Forecast(loops.cycle_seconds)
+        self._demand = DemandForecast(loops.cycle_seconds)
+        self._scale_downs = ScaleDowns(loops.cycle_seconds)
+        self._stalls = Stalls()
         self._paying: HeldFor[str] = HeldFor(loops.removable_seconds)
         self._refused: dict[str, _Refusal] = {}
-        self._spared: frozenset[str] = frozenset()
+        self._kept_clear: frozenset[str] = frozenset()
+        """The nodes that are about to go, which a drain must not move pods to."""
         self.next_due = math.inf
         self.reasons: dict[str, Reason] = {}
         """For each node that the cluster could spare: why it is to be drained, or is left."""
 
+    def limits(self, view: ClusterView) -> LoopLimits:
+        refused = {name: was.reason for name, was in self._refused.items() if was.until > view.now}
+        return LoopLimits(view, refused)
+
     def due(self, view: ClusterView) -> list[str]:
-        """The nodes whose drain has paid for long enough, the best first."""
-        cluster, now, ranking = view.cluster, view.now, Ranking(view)
-        capacity = Capacity(view, lambda node: ranking.node_load(node, ()))
-        self._forecast.observe(cluster, now, capacity.demand)
-        pods = {each.node.name: each.pods for each in capacity.occupied}
-        self._forecast.stalls.advance(now, pods)
+        """The ebbing nodes whose drain has paid for long enough, in the order of their rank."""
+        cluster, now = view.cluster, view.now
         self._refused = {name: was for name, was in self._refused.items() if name in cluster.nodes}
-        skipped = {name: was.reason for name, was in self._refused.items() if was.until > now}
-        found = list(
-            paybacks(cluster, now, capacity, self._forecast, ranking, self._loops, skipped)
-        )
-        self.reasons = skipped | {payback.node: payback.reason for payback in found}
-        going = {payback.node: pods[payback.node] for payback in found if not payback.is_blocked}
-        self._forecast.stalls.note_spare(going)
-        self._spared = frozenset([*capacity.empty, *going])
-        held = self._paying.due((payback.node for payback in found if payback.pays), now)
+        loop = self.limits(view)
+        ranking, capacity = Ranking(view, loop=loop), Capacity(view)
+        pods = {name: int(load[2]) for name, load in capacity.loads.items()}
+        demand = {key: pool.requested for key, pool in capacity.pools.items()}
+        self._demand.observe(cluster.nodes, now, demand)
+        self._scale_downs.observe(cluster, now)
+        self._stalls.advance(now, pods)
+
+        # The autoscaler is about to remove the empty nodes, so their room does not count.
+        empty = {
+            name
+            for name in capacity.keys
+            if not pods[name] and ranking.node_load(cluster.nodes[name], ())
+        }
+        for name in empty & capacity.offers.keys():
+            capacity.set_aside(name)
+        occupied = [cluster.nodes[name] for name in capacity.offers if name not in empty]
+        drainable = capacity.offers.keys() - empty - cluster.ebbing.anchors.keys()
+        ebbing = [
+            node for node in ranking.ebbing() if node.name in drainable and not loop.leaves(node)
+        ]
+        blocked = _blocked_spare_nodes(view, capacity, ranking, loop, ebbing)
+        weighed = self._weigh(view, capacity, occupied, ebbing)
+
+        self.reasons = loop.refused | blocked | weighed
+        self._stalls.note_spare({name: pods[name] for name in weighed})
+        self._kept_clear = frozenset([*empty, *weighed])
+        paying = [name for name, reason in weighed.items() if reason.code == Code.DRAIN_PAYS]
+        held = self._paying.due(paying, now)
         self.next_due = self._paying.next_due(now)
-        return [payback.node for payback in found if payback.node in held]
+        return [name for name in paying if name in held]
+
+    def _weigh(
+        self, view: ClusterView, capacity: Capacity, occupied: list[Node], ebbing: list[Node]
+    ) -> dict[str, Reason]:
+        """Whether each drain pays, if the nodes before it go too."""
+        zones = len({node.zone for node in occupied})
+        departures = Departures(view, self._scale_downs, self._stalls, zones)
+        move_price = price_of_a_move(view, capacity, occupied)
+        reasons = {}
+        for node in ebbing:
+            name = node.name
+            if not capacity.pool_of(name).holds(self._loops.headroom, capacity.offers[name]):
+                continue
+            capacity.set_aside(name)
+            free = capacity.pool_of(name).free(self._loops.headroom)
+            pods = list(filter(must_move, view.cluster.pods_by_node[name].values()))
+            unneeded = self._demand.seconds_unneeded(capacity.keys[name].pool, free, name)
+            per_move = move_price / (view.catalog.price_of(node) or 1)
+            reasons[name] = weigh_drain(departures.of(pods, node), unneeded, per_move)
+        return reasons
 
     def pause(self) -> None:
         self._paying.clear()
@@ -79,14 +130,39 @@ class Pacer:
         cluster, most, busy = view.cluster, self._loops.max_nodes, view.run.busy
         idle_first = sorted(due, key=lambda name: any(map(busy.get, cluster.pods_by_node[name])))
         batch = first_drainable(
-            view, self.options, idle_first, self._spared, most, keeps_preferences, progress
+            view, self.options, idle_first, self._kept_clear, most, keeps_preferences, progress
         )
-        for name, _, reasons, *_ in batch.plan.keep:
+        for kept in batch.plan.keep:
+            name, reasons = kept.node, kept.reasons
             lasting = [reason for reason in reasons if reason.code != Code.COOLING_DOWN]
             self.reasons[name] = (lasting or reasons)[0]
             if lasting:
                 before = self._refused.get(name)
                 passes = min(2 * before.passes, _LONGEST_WAIT) if before else _FIRST_WAIT
                 until = view.now + passes * self._loops.interval_seconds
-                self._refused[name] = _Refusal(until, passes, lasting[0])
+                # Another thread may be reading the old mapping.
+                self._refused = self._refused | {name: _Refusal(until, passes, lasting[0])}
         return batch
+
+
+def _blocked_spare_nodes(
+    view: ClusterView, capacity: Capacity, ranking: Ranking, loop: LoopLimits, ebbing: list[Node]
+) -> dict[str, Reason]:
+    """What blocks each node that could be spared after the ebbing nodes that have fewer pods."""
+    ebbing_names = {node.name for node in ebbing}
+    taken: dict[Hashable, Amounts] = {}
+    reasons = {}
+    for name in sorted(capacity.keys, key=lambda name: capacity.loads[name][2]):
+        node, pool = view.cluster.nodes[name], capacity.keys[name].pool
+        without = taken.get(pool, 0) + capacity.offers.get(name, np.zeros(3))
+        if name in ebbing_names:
+            taken[pool] = without
+        elif (
+            capacity.loads[name][2]
+            and capacity.pools[pool].free(view.settings.loops.headroom, without).min() >= 0
+            and (node.cordoned or name in capacity.offers)
+            and loop.selects(node)
+            and (blocker := ranking.pod_blocker(node))
+        ):
+            reasons[name] = blocker
+    return reasons

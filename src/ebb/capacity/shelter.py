@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from ebb.capacity.forecast.outlook import outlook_of
 from ebb.model.cluster import Cluster
 from ebb.model.markers import SHELTERED_UNTIL
 from ebb.model.objects import Node, Pod, Workload, size_of
@@ -15,7 +16,7 @@ from ebb.model.ownership import workload_ref
 from ebb.model.times import parse_time
 from ebb.moves.view import ClusterView
 
-# To one pod in one turn. If they are all undone, ebb yields.
+# ebb writes to one pod this often in one turn. If someone undoes every write, ebb gives up.
 _MAX_WRITES = 3
 
 ShelterChange = tuple[Pod, float | None]
@@ -70,7 +71,7 @@ class Shelters:
         return [*new, *((pod, None) for pod in present if pod.key not in kept)]
 
     def _carrier(self, view: ClusterView, node: Node) -> Pod | None:
-        """None if the node is spoken for, or scale-downs cannot make it worth the wait."""
+        """None if the node is blocked or going, or if scale-downs cannot empty it far enough."""
         if not node.ready or node.cordoned or any(view.checks.node_blockers(node)):
             return None
         leaving: list[Pod] = []
@@ -94,10 +95,7 @@ class Shelters:
         owner = cluster.owner_of(pod)
         if owner is None or not owner.ref.traits.honours_deletion_costs:
             return False
-        ref = workload_ref(owner)
-        replicas = cluster.workloads.get(ref, owner).replicas
-        hpas = cluster.hpas_by_target[ref].values()
-        return any(replicas > hpa.min_replicas for hpa in hpas) and self._is_steered(owner)
+        return outlook_of(cluster, workload_ref(owner)).surplus > 0 and self._is_steered(owner)
 
 
 def _share(node: Node, requests: Sequence[int]) -> float:

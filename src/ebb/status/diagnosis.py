@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ebb.capacity.loop_limits import LoopLimits
+from ebb.capacity.ranking import Ranking
 from ebb.controller.telemetry.record import Count, Record
 from ebb.model.cluster import Cluster
 from ebb.model.markers import DRAINING_TAINT, ENABLED, NOMINATION, PAUSED
@@ -92,6 +94,7 @@ class Status:
     stateful: list[Ref] = field(default_factory=list)
     """Those that they leave: stateful, with neither a budget nor an opt-in of their own."""
     ebbing: list[EbbingNode] = field(default_factory=list)
+    """In the order of their rank, but with the empty ones last."""
     drained: list[str] = field(default_factory=list)
     """The nodes that a drain has emptied, and that their autoscaler has yet to remove."""
     moves: list[MoveInFlight] = field(default_factory=list)
@@ -123,7 +126,7 @@ def diagnose(install: Install, now: float, settings: Settings) -> Status:
             {workload_ref(each) for each in replica_sets if scope.steers(cluster, each)}
         ),
         workloads=len(set(map(workload_ref, replica_sets))),
-        ebbing=list(_ebbing(install, view, setup)),
+        ebbing=sorted(_ebbing(install, view, setup), key=lambda node: not node.pods),
         drained=sorted(name for name, node in cluster.nodes.items() if was_emptied(cluster, node)),
         moves=sorted(_moves(cluster, now)),
         done=done,
@@ -132,7 +135,8 @@ def diagnose(install: Install, now: float, settings: Settings) -> Status:
         status.movable, status.stateful = _movable_and_stateful(view)
     status.problems = list(_problems(install, now, status, setup, is_running))
     is_shown = is_running and status.opted_in and (not status.reach or status.reach.is_reached)
-    status.is_steering = False if status.problems else True if is_shown else None
+    if not status.problems:
+        status.is_steering = True if is_shown else None
     status.warnings = [
         *(_own_warnings(install, now, status, setup) if is_running else ()),
         *_overdue_warnings(status.moves),
@@ -258,11 +262,14 @@ def _ebbing(install: Install, view: ClusterView, setup: Setup) -> Iterator[Ebbin
         for event in events or ()
         if event.reason in ("NotDrained", "DrainStopped", "Emptied")
     }
-    for name, node in sorted(cluster.nodes.items()):
-        if is_ebbing(cluster, node):
-            pods = sum(map(must_move, cluster.pods_by_node[name].values()))
-            since = cluster.ebbing.nodes.get(name) or None
-            yield EbbingNode(name, since, pods, holds_on(view, node), said.get(name))
+    loop = LoopLimits(view, refused={}) if setup.has("--consolidate") else None
+    ebbing = {name: node for name, node in cluster.nodes.items() if is_ebbing(cluster, node)}
+    ranked = [node.name for node in Ranking(view, loop=loop).in_order(ebbing.values())]
+    # A node that has just become blocked has no rank.
+    for name in [*ranked, *sorted(ebbing.keys() - ranked)]:
+        pods = sum(map(must_move, cluster.pods_by_node[name].values()))
+        since = cluster.ebbing.nodes.get(name) or None
+        yield EbbingNode(name, since, pods, holds_on(view, ebbing[name]), said.get(name))
 
 
 def _moves(cluster: Cluster, now: float) -> Iterator[MoveInFlight]:

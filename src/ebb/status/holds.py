@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ebb.capacity.forecast.outlook import outlook_of
 from ebb.model.node_usage import must_move
 from ebb.model.objects import Node, Pod
 from ebb.model.ownership import workload_of
@@ -9,7 +10,7 @@ from ebb.model.reasons import Code, Reason, counted
 from ebb.model.refs import Ref
 from ebb.moves.view import ClusterView
 
-# What blocks the node outright comes before all of these.
+# A reason that blocks the node outright comes before all of these.
 _LASTING_FIRST = (
     Code.NOT_STEERED,
     Code.NOT_OPTED_IN,
@@ -48,16 +49,15 @@ def _holds_of(view: ClusterView, ref: Ref, pods: list[Pod]) -> Iterator[Reason]:
 
 def _outlook(view: ClusterView, ref: Ref, pod: Pod) -> tuple[Code, str]:
     cluster = view.cluster
-    owner, workload = cluster.owner_of(pod), cluster.workloads.get(ref)
-    if ref.traits.is_batch:
+    owner, outlook = cluster.owner_of(pod), outlook_of(cluster, ref)
+    if outlook.finishes:
         return Code.JOB_RUNNING, "until it finishes"
     if owner is None or not owner.ref.traits.honours_deletion_costs:
         return Code.NOT_STEERED, "a kind that is not steered"
     if not view.run.scope.steers(cluster, owner):
         return Code.NOT_OPTED_IN, "which has not opted in"
-    minimums = [hpa.min_replicas for hpa in cluster.hpas_by_target[ref].values()]
-    if not minimums:
+    if outlook.minimum is None:
         return Code.NO_HPA, "which has no HPA"
-    if (spare := (workload or owner).replicas - max(minimums)) > 0:
-        return Code.AWAITS_SCALE_DOWN, f"which is {spare} above its HPA's minimum"
+    if outlook.surplus:
+        return Code.AWAITS_SCALE_DOWN, f"which is {outlook.surplus} above its HPA's minimum"
     return Code.AT_MINIMUM, "which is at its HPA's minimum"

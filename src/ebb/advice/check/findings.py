@@ -8,13 +8,13 @@ import numpy as np
 
 from ebb.advice.blockers.grouping import Blocker, Key, grouped
 from ebb.advice.check.ineffective_rules import ineffective_rules
+from ebb.capacity.forecast.outlook import outlook_of
 from ebb.model.cluster import Cluster
 from ebb.model.load_source import parse_load_source
 from ebb.model.location import Location
 from ebb.model.markers import LOAD
 from ebb.model.objects import Pod, PodShape
 from ebb.model.ownership import opt_in, workload_of
-from ebb.model.policies import Hpa
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.refs import Ref
@@ -82,12 +82,11 @@ def check(
         pod = cluster.pods[key]
         if pod.active and namespace in (None, pod.namespace):
             pods_of.setdefault(workload_of(cluster, pod), {}).setdefault(pod.shape, []).append(pod)
-    minimums = {hpa.target: hpa.min_replicas for hpa in cluster.every(Hpa)}
     findings: list[Finding] = []
     for done, (ref, pods) in enumerate(pods_of.items()):
         progress("Checking workloads", done, len(pods_of))
         findings += _broken_now(layout, ref, pods)
-        findings += _at_risk(cluster, view.now, choosers, ref, minimums.get(ref))
+        findings += _at_risk(cluster, view.now, choosers, ref, outlook_of(cluster, ref).minimum)
         findings += _ineffective(layout, ref, pods)
     for ref, workload in cluster.workloads.items():
         if (

@@ -45,12 +45,12 @@ def is_paused(context: ControllerContext) -> bool:
 class DisruptionLoops:
     """Runs consolidation and rebalancing at an interval, with back-off after a failure."""
 
-    def __init__(self, context: ControllerContext) -> None:
+    def __init__(self, context: ControllerContext, pacer: Pacer) -> None:
         self._context = context
         self._cluster = context.cache.cluster
         self._settings = settings = context.options.config.settings
         self._lease = Lease(context.client, DRAIN_LEASE, settings.lease_seconds)
-        self._pacer = Pacer(settings.loops)
+        self._pacer = pacer
         self._reasons = DrainReasons(context.cache, context.events, context.metrics)
         self._broken: HeldFor[Ref] = HeldFor(settings.loops.broken_seconds)
         self._evicted: dict[Ref, float] = {}
@@ -61,7 +61,7 @@ class DisruptionLoops:
         try:
             await self._run_passes()
         finally:
-            # Only the leader's are current.
+            # This replica no longer leads, so its reasons would go stale.
             self._reasons.report({})
 
     async def _run_passes(self) -> None:
@@ -110,7 +110,7 @@ class DisruptionLoops:
             self._reasons.report(pacer.reasons)
             return None
         view = view.with_run(replace(view.run, busy=await self._busy().on(due)))
-        # What the other loop would evict for, this one must not undo.
+        # A drain must not give up a preference that rebalancing would then restore.
         is_strict = context.options.rebalances and self._settings.loops.preferences
         with collecting_once():
             batch = await in_worker(partial(pacer.batch, view, due, is_strict, yield_to_event_loop))
@@ -189,7 +189,7 @@ class DisruptionLoops:
         return {ref: when for ref, when in self._evicted.items() if when > since}
 
     async def _start_cool_down(self, pod: Pod) -> None:
-        """Before the eviction, so that no crash can lose it."""
+        """It is stored before the eviction, so that no crash can lose it."""
         self._evicted = self._cooling() | {
             workload_of(self._cluster, pod): self._context.clock.now()
         }

@@ -6,7 +6,8 @@ from functools import partial
 
 from ebb.actions.writers.nodes import change_node
 from ebb.actions.writers.state import publish
-from ebb.capacity.ebbing import next_ebbing
+from ebb.capacity.ebbing import choose_ebbing
+from ebb.capacity.pacer import Pacer
 from ebb.controller.runtime.context import ControllerContext
 from ebb.errors import EbbError
 from ebb.inputs.decoding.node_state import EBBING_KEY, ebbing_text
@@ -15,11 +16,12 @@ from ebb.kube.worker_threads import in_worker, yield_to_event_loop
 from ebb.model.markers import EBBING_TAINT, RemovalState
 from ebb.model.node_removal import removal_evidence
 from ebb.model.node_state import EbbingSet
+from ebb.moves.run_state import RunState
 
 log = logging.getLogger(__name__)
 
 _SHORTEST_REST_SECONDS = 0.1
-# So it takes at most a twentieth of a core, however large and busy the cluster.
+# It rests so long that it takes at most a twentieth of a core, however large and busy the cluster.
 _REST_PER_WORK = 19
 _LONGEST_REST_SECONDS = 60
 _RETRY_SECONDS, _FORBIDDEN_SECONDS = 2, 300
@@ -29,10 +31,11 @@ _PODS_FOR_A_WORKER = 5000
 class EbbingReconciler:
     """Keeps the ebbing set, its ConfigMap and its taints up to date."""
 
-    def __init__(self, context: ControllerContext) -> None:
+    def __init__(self, context: ControllerContext, pacer: Pacer) -> None:
         self._context = context
+        self._pacer = pacer
         self._cluster = context.cache.cluster
-        self._settings = context.options.config.settings.nodes
+        self._settings = context.options.config.settings
         self._published = self._cluster.ebbing
         self._retry_at: dict[str, float] = {}
 
@@ -43,16 +46,20 @@ class EbbingReconciler:
             if is_current := cache.current:
                 spent = await self._update()
             await asyncio.sleep(max(_SHORTEST_REST_SECONDS, spent * _REST_PER_WORK))
-            hold = (
-                cluster.ebbing.given_back
-                + self._settings.hold_seconds
-                + 1
-                - self._context.clock.now()
-            )
-            waits = [at - self._context.clock.monotonic() for at in self._retry_at.values()]
-            waits += [_LONGEST_REST_SECONDS if is_current else _RETRY_SECONDS]
-            waits += [hold] if hold > 0 else []
-            await cache.within(min(waits), partial(self._has_changed_since, version))
+            wait = self._longest_wait() if is_current else _RETRY_SECONDS
+            await cache.within(wait, partial(self._has_changed_since, version))
+
+    def _longest_wait(self) -> float:
+        """The seconds until there may be work to do, even if the cluster does not change."""
+        clock = self._context.clock
+        waits = [_LONGEST_REST_SECONDS, *(at - clock.monotonic() for at in self._retry_at.values())]
+        hold_ends = self._cluster.ebbing.given_back + self._settings.nodes.hold_seconds + 1
+        if hold_ends > clock.now():
+            waits.append(hold_ends - clock.now())
+        if self._context.options.consolidates:
+            # Any pass of the loop may find that it cannot drain a node.
+            waits.append(self._settings.loops.interval_seconds)
+        return min(waits)
 
     def _has_changed_since(self, version: int) -> bool:
         return self._cluster.version != version
@@ -61,32 +68,30 @@ class EbbingReconciler:
         """Returns the seconds that deciding took."""
         cluster, started = self._cluster, self._context.clock.monotonic()
         before, now = cluster.ebbing, int(self._context.clock.now())
-        drains, config = self._context.options.consolidates, self._context.options.config
-        if len(cluster.pods) < _PODS_FOR_A_WORKER:
-            after = next_ebbing(config.view(cluster, now), consolidates=drains)
-        else:
-            after = await in_worker(
-                partial(
-                    next_ebbing, config.view(cluster.frozen(), now), yield_to_event_loop, drains
-                )
+        is_large = len(cluster.pods) >= _PODS_FOR_A_WORKER
+        options, run = self._context.options, RunState.of_loops(self._context.scope)
+        view = options.config.view(cluster.frozen() if is_large else cluster, now, run)
+        loop = self._pacer.limits(view) if options.consolidates else None
+        if is_large:
+            after, tainted = await in_worker(
+                partial(choose_ebbing, view, loop, yield_to_event_loop)
             )
+        else:
+            after, tainted = choose_ebbing(view, loop)
         spent = self._context.clock.monotonic() - started
         if after != before:
-            # At once, and also where the ConfigMap may not be written.
+            # This replica uses the new set at once, even if it may not write the ConfigMap.
             self._context.cache.apply(after.ref, after)
             self._announce(before, after)
         for what, write in (
-            ("taint ebbing nodes", self._taint),
-            ("publish the ebbing set", self._publish),
+            ("taint ebbing nodes", partial(self._taint, tainted)),
+            ("publish the ebbing set", partial(self._publish, after)),
         ):
-            if (
-                self._context.options.dry_run
-                or self._context.clock.monotonic() < self._retry_at.get(what, 0)
-            ):
+            if options.dry_run or self._context.clock.monotonic() < self._retry_at.get(what, 0):
                 continue
             self._retry_at.pop(what, None)
             try:
-                await write(after)
+                await write()
             except EbbError as error:
                 log.warning("cannot %s", what, extra={"cause": str(error)})
                 is_forbidden = isinstance(error, ApiError) and error.status == 403
@@ -99,8 +104,8 @@ class EbbingReconciler:
             await publish(self._context.client, EBBING_KEY, ebbing_text(ebbing))
             self._published = ebbing
 
-    async def _taint(self, ebbing: EbbingSet) -> None:
-        wanted = ebbing.nodes if self._context.options.taints_ebbing else {}
+    async def _taint(self, names: set[str]) -> None:
+        wanted = names if self._context.options.taints_ebbing else set()
         nodes = self._cluster.nodes.values()
         wrong = [node for node in nodes if (node.name in wanted) != bool(node.taint(EBBING_TAINT))]
         for node in sorted(wrong, key=lambda node: node.name in wanted):
@@ -120,5 +125,5 @@ class EbbingReconciler:
             going = removal_evidence(
                 RemovalState.GOING, self._cluster, node, self._context.clock.now()
             )
-            why = going or "is needed again, or can no longer be emptied"
+            why = going or "is needed again, or is no longer among the best to empty"
             events.emit(node, "NoLongerEbbing", f"This node {why}.")

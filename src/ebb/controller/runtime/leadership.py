@@ -3,6 +3,7 @@
 import asyncio
 import logging
 
+from ebb.capacity.pacer import Pacer
 from ebb.controller.reconcilers.disruption import DisruptionLoops, is_paused
 from ebb.controller.reconcilers.ebbing import EbbingReconciler
 from ebb.controller.reconcilers.expiry import expire_marks
@@ -65,7 +66,8 @@ class Leadership:
 
     async def _lead(self) -> None:
         context = self._context
-        duties = [EbbingReconciler(context).run(), keep_shelters(context)]
+        pacer = Pacer(context.options.config.settings.loops)
+        duties = [EbbingReconciler(context, pacer).run(), keep_shelters(context)]
         if not context.options.dry_run:
             duties += [
                 expire_marks(context.cache, context.writer, context.metrics),
@@ -80,5 +82,5 @@ class Leadership:
         if self._standing:
             duties.append(self._standing.run())
         if context.options.evicts:
-            duties.append(DisruptionLoops(context).run())
+            duties.append(DisruptionLoops(context, pacer).run())
         await all_of(duties)

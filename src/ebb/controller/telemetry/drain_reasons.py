@@ -12,7 +12,7 @@ from ebb.model.reasons import Code, Reason
 
 log = logging.getLogger(__name__)
 
-# As long as the API server keeps an Event.
+# The API server keeps an Event for this long.
 _REPEAT_SECONDS = 3600
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ebb.capacity.loop_limits import LoopLimits
 from ebb.capacity.pacer import Pacer
 from ebb.model.markers import DRAINING_TAINT
 from ebb.model.moves import MoveKind
@@ -31,8 +32,6 @@ from ebb.simulation.setup import Setup
 class Consolidating(Admission):
     """ebb in admission mode, with the soft taint and the consolidation loop."""
 
-    consolidates = True
-
     def __init__(self, simulated: SimulatedCluster, setup: Setup) -> None:
         super().__init__(simulated, setup, taints=True)
         self._pacer = Pacer(setup.loops)
@@ -56,6 +55,9 @@ class Consolidating(Admission):
                 self.next_event = self._next_pass
         self.next_event = min(self.next_event, max(self._pacer.next_due, self._next_pass))
 
+    def loop_limits(self, view: ClusterView) -> LoopLimits:
+        return self._pacer.limits(view)
+
     def _view(self) -> ClusterView:
         cluster, now = self.simulated.cluster, self.simulated.now
         since = now - self.setup.loops.cool_down_seconds
@@ -71,7 +73,7 @@ class Consolidating(Admission):
             closed = [*remaining, *command.keep_off]
             self.writes += 2 * len(command.keep_off)
             if not all(self._move(move, closed) for move in command.moves):
-                # As the controller does after each move; here only if it did not go as planned.
+                # The controller plans again after each move. Here it is needed only after a miss.
                 view = self.setup.view(simulated.cluster, simulated.now, run)
                 rest = replan_drain(view, self._pacer.options, batch, remaining, commands)
                 remaining = [name for name in remaining if name not in rest.given_up]
@@ -88,7 +90,7 @@ class Consolidating(Admission):
         """The simulated scheduler places the replacement. Returns whether that is as planned."""
         simulated, surges = self.simulated, move.how is MoveKind.REPLACE_FIRST
         self._evicted[workload_of(simulated.cluster, move.pod)] = simulated.now
-        self.writes += 2 + 2 * surges
+        self.writes += 4 if surges else 2
         new = simulated.replacement_for(move.pod)
         if not surges:
             simulated.delete(move.pod)
@@ -101,7 +103,7 @@ class Consolidating(Admission):
         return (node or "") == move.to
 
     def _lift_taints(self) -> None:
-        """At their deadline, or for a Pending pod."""
+        """A taint is lifted at its deadline, or when a Pending pod needs the node."""
         simulated = self.simulated
         cluster = simulated.cluster
         self._drained = [name for name in self._drained if name in cluster.nodes]

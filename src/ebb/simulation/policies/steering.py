@@ -2,14 +2,17 @@
 
 from msgspec.structs import replace
 
-from ebb.capacity.ebbing import next_ebbing
+from ebb.capacity.ebbing import choose_ebbing
+from ebb.capacity.loop_limits import LoopLimits
 from ebb.capacity.shelter import Shelters
 from ebb.model.deletion_cost import effective_cost, has_foreign_cost
 from ebb.model.markers import EBBING_TAINT
 from ebb.model.objects import Pod, Workload
 from ebb.model.refs import Ref
 from ebb.model.spec.rules import Taint
+from ebb.moves.run_state import RunState
 from ebb.moves.scope import Scope
+from ebb.moves.view import ClusterView
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.policies.stock import Stock
 from ebb.simulation.setup import Setup
@@ -23,11 +26,10 @@ _SOFT_TAINT = Taint(EBBING_TAINT, "", "PreferNoSchedule")
 class Admission(Stock):
     """ebb in admission mode."""
 
-    consolidates = False
-
     def __init__(self, simulated: SimulatedCluster, setup: Setup, taints: bool) -> None:
         super().__init__(simulated, setup)
         self._taints = taints
+        self._tainted = set(simulated.cluster.ebbing.nodes)
 
     def victims(self, replica_set: Workload, replicas: int) -> list[Pod]:
         if not replicas or not self.steers(replica_set):
@@ -39,21 +41,24 @@ class Admission(Stock):
     def react(self, arrivals: list[Pod]) -> None:
         simulated = self.simulated
         cluster = simulated.cluster
-        before = cluster.ebbing
-        ebbing = next_ebbing(
-            self.setup.view(cluster, simulated.now), consolidates=self.consolidates
-        )
-        if ebbing == before:
+        view = self.setup.view(cluster, simulated.now, RunState.of_loops(SCOPE))
+        ebbing, tainted = choose_ebbing(view, self.loop_limits(view))
+        if ebbing != cluster.ebbing:
+            cluster.put(ebbing)
+            self.writes += 1
+        if not self._taints:
             return
-        cluster.put(ebbing)
-        self.writes += 1
-        for name in sorted(before.nodes.keys() ^ ebbing.nodes.keys()) if self._taints else ():
+        changed, self._tainted = self._tainted ^ tainted, tainted
+        for name in sorted(changed):
             if node := cluster.nodes.get(name):
-                others = tuple(taint for taint in node.taints if taint.key != EBBING_TAINT)
-                simulated.put_node(
-                    replace(node, taints=others + (_SOFT_TAINT,) * (name in ebbing.nodes))
-                )
+                taints = [taint for taint in node.taints if taint.key != EBBING_TAINT]
+                if name in tainted:
+                    taints.append(_SOFT_TAINT)
+                simulated.put_node(replace(node, taints=tuple(taints)))
                 self.writes += 1
+
+    def loop_limits(self, view: ClusterView) -> LoopLimits | None:
+        return None
 
     def steers(self, replica_set: Workload) -> bool:
         return SCOPE.steers(self.simulated.cluster, replica_set)

@@ -191,14 +191,12 @@ def _move(move: MoveInFlight) -> str:
 def _ebbing(nodes: list[EbbingNode], now: float) -> Iterator[str]:
     if not nodes:
         yield "no node. `ebb plan` says why each stays"
-    # Those that have waited longest, and the empty ones last.
-    ordered = sorted(nodes, key=lambda node: (not node.pods, node.since or now))
-    for node in ordered[:_MOST_ROWS]:
+    for node in nodes[:_MOST_ROWS]:
         age = f", for {_age(node.since, now)}" if node.since else ""
         yield f"{node.name}: {counted(node.pods, 'pod')}{age}"
         holds = _at_most([hold.message for hold in node.holds], _MOST_HOLDS)
         yield from (f"  {line}" for line in [*holds, node.loop] if line)
-    if rest := ordered[_MOST_ROWS:]:
+    if rest := nodes[_MOST_ROWS:]:
         empty = sum(not node.pods for node in rest)
         yield f"and {len(rest)} more, {empty} of them empty. -o json lists all"
 

@@ -1,4 +1,4 @@
-"""How long each spare node has failed to get emptier. It corrects a forecast that was hopeful."""
+"""How long each spare node has failed to get emptier. This corrects a hopeful forecast."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
