@@ -12,7 +12,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from ebb.actions.disruption.busy_pods import BusyPods
-from ebb.actions.disruption.executor import Executor, Hooks, Method, cannot_surge_warning
+from ebb.actions.disruption.executor import (
+    Executor,
+    Hooks,
+    Method,
+    cannot_surge_warning,
+    view_to_act_on,
+)
 from ebb.actions.disruption.recovery import acquire_lease, clear_up
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.actions.gathering import Gatherer
@@ -101,7 +107,8 @@ class LiveRun:
         elif await self._may(("get", "update"), MUTATING_WEBHOOKS):
             has_webhook = await registration.find(client, MUTATING_WEBHOOKS) is not None
             run = dataclasses.replace(run, nominates=has_webhook)
-        return self._config.view(self.cluster.frozen(), client.clock.now(), run, node_types)
+        view = self._config.view(self.cluster.frozen(), client.clock.now(), run, node_types)
+        return view_to_act_on(view)
 
     def executor(self, view: ClusterView, shown: Iterable[Move], **options: Any) -> Executor:
         """It may take down only the workloads for which the plan that was `shown` says so."""

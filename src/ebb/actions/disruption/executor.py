@@ -21,7 +21,6 @@ from ebb.inputs.files.config import Config
 from ebb.kube.cache import Cache
 from ebb.kube.client import ApiError, Client, is_outage, on_outage
 from ebb.kube.tasks import all_of, in_background
-from ebb.model.cluster import Cluster
 from ebb.model.markers import DRAINING_TAINT, KEEP_OFF_TAINT
 from ebb.model.moves import MoveKind
 from ebb.model.node_removal import is_empty, was_emptied
@@ -80,12 +79,17 @@ class Hooks(NamedTuple):
     why_stop: Callable[[], Reason | None] = lambda: None
 
 
-def hide_lapsing_taints(cluster: Cluster, now: float, pending_seconds: float) -> None:
-    """The controller may lift an emptied node's taint before a replacement has found its node."""
-    soon = now + pending_seconds + _DECIDING_SECONDS
+def view_to_act_on(view: ClusterView) -> ClusterView:
+    """Takes the taints that are about to lapse off the view's cluster, which must be a copy.
+
+    The controller may lift an emptied node's taint before a replacement has found its node.
+    """
+    cluster = view.cluster
+    soon = view.now + view.settings.evictions.pending_seconds + _DECIDING_SECONDS
     for node in [node for node in cluster.nodes.values() if was_emptied(cluster, node)]:
         if DRAINING_TAINT in overdue_taints(node, soon):
             cluster.put(without_taints(node, DRAINING_TAINT))
+    return view
 
 
 @dataclasses.dataclass
@@ -175,10 +179,10 @@ class Executor:
         """
         cluster, now = self.cluster.frozen(), self.clock.now()
         self.taints.hide_in(cluster)
-        hide_lapsing_taints(cluster, now, self.settings.pending_seconds)
         for pod in (*self.terminating(nodes), *self.surges.pods()):
             cluster.remove(pod.ref)
-        return self._config.view(cluster, now, dataclasses.replace(self.state, busy=busy))
+        run = dataclasses.replace(self.state, busy=busy)
+        return view_to_act_on(self._config.view(cluster, now, run))
 
     async def busy_on(self, nodes: Iterable[str]) -> Mapping[str, int]:
         return await self.busy.on(nodes) if self.busy else {}

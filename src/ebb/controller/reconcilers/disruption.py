@@ -8,7 +8,7 @@ from functools import partial
 
 from ebb.actions.disruption.busy_pods import BusyPods
 from ebb.actions.disruption.consolidation import ConsolidationMethod
-from ebb.actions.disruption.executor import Executor, Hooks, Method, hide_lapsing_taints
+from ebb.actions.disruption.executor import Executor, Hooks, Method, view_to_act_on
 from ebb.actions.disruption.rebalance import RebalanceMethod
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.actions.writers import state
@@ -45,12 +45,12 @@ def is_paused(context: ControllerContext) -> bool:
 class DisruptionLoops:
     """Runs consolidation and rebalancing at an interval, with back-off after a failure."""
 
-    def __init__(self, context: ControllerContext) -> None:
+    def __init__(self, context: ControllerContext, pacer: Pacer) -> None:
         self._context = context
         self._cluster = context.cache.cluster
         self._settings = settings = context.options.config.settings
         self._lease = Lease(context.client, DRAIN_LEASE, settings.lease_seconds)
-        self._pacer = Pacer(settings.loops)
+        self._pacer = pacer
         self._reasons = DrainReasons(context.cache, context.events, context.metrics)
         self._broken: HeldFor[Ref] = HeldFor(settings.loops.broken_seconds)
         self._evicted: dict[Ref, float] = {}
@@ -61,7 +61,7 @@ class DisruptionLoops:
         try:
             await self._run_passes()
         finally:
-            # Only the leader's are current.
+            # This replica no longer leads, so its reasons would go stale.
             self._reasons.report({})
 
     async def _run_passes(self) -> None:
@@ -109,16 +109,12 @@ class DisruptionLoops:
         if not due:
             self._reasons.report(pacer.reasons)
             return None
-        run = replace(view.run, busy=await self._busy().on(due))
-        # The executor would give up a drain that counts on such a taint.
-        cluster = view.cluster.frozen()
-        hide_lapsing_taints(cluster, view.now, self._settings.evictions.pending_seconds)
-        view = context.options.config.view(cluster, view.now, run)
-        # What the other loop would evict for, this one must not undo.
+        view = view.with_run(replace(view.run, busy=await self._busy().on(due)))
+        # A drain must not give up a preference that rebalancing would then restore.
         is_strict = context.options.rebalances and self._settings.loops.preferences
         with collecting_once():
             batch = await in_worker(partial(pacer.batch, view, due, is_strict, yield_to_event_loop))
-        del view, cluster
+        del view
         self._reasons.report(pacer.reasons)
         if not (nodes := [removal.node for removal in batch.plan.remove if removal.moves]):
             return None
@@ -175,7 +171,7 @@ class DisruptionLoops:
 
     def _view(self) -> ClusterView:
         config, now = self._context.options.config, self._context.clock.now()
-        return config.view(self._cluster.frozen(), now, self._run_state())
+        return view_to_act_on(config.view(self._cluster.frozen(), now, self._run_state()))
 
     def _run_state(self) -> RunState:
         context, now = self._context, self._context.clock.monotonic()
@@ -193,7 +189,7 @@ class DisruptionLoops:
         return {ref: when for ref, when in self._evicted.items() if when > since}
 
     async def _start_cool_down(self, pod: Pod) -> None:
-        """Before the eviction, so that no crash can lose it."""
+        """It is stored before the eviction, so that no crash can lose it."""
         self._evicted = self._cooling() | {
             workload_of(self._cluster, pod): self._context.clock.now()
         }
