@@ -16,6 +16,7 @@ from ebb.autoscalers.rules import (
     with_switches,
 )
 from ebb.model.cluster import Cluster
+from ebb.model.markers import NODE_POOL
 from ebb.model.node_state import AutoscalerStatus
 from ebb.model.objects import Node, Pod
 from ebb.model.reasons import Code, Reason, counted
@@ -59,6 +60,7 @@ class NodeAutoscalers:
         given = settings, self._would_see_status
         self._rules: dict[str, PodRules] = cluster.memo_on_nodes((PodRules, given), dict)
         self._never_removed: dict[str, Reason | None] = cluster.memo_on_nodes((Reason, given), dict)
+        self._freezes: dict[tuple[str | None, str], Reason | None] = {}
         self._budget_caps: dict[str, Cap] = {}
 
     def of(self, node: Node) -> NodeAutoscaler:
@@ -172,8 +174,11 @@ class NodeAutoscalers:
 
     def freeze(self, node: Node, reason: str) -> Reason | None:
         """The reason is one of those that a NodePool's budgets name."""
-        pool = karpenter.pool_of(self._cluster, node) if karpenter.manages(node) else None
-        return karpenter.freeze(pool, reason, self._now) if pool else None
+        key = node.labels.get(NODE_POOL), reason
+        if key not in self._freezes:
+            pool = karpenter.pool_of(self._cluster, node)
+            self._freezes[key] = karpenter.freeze(pool, reason, self._now) if pool else None
+        return self._freezes[key]
 
     def minimum_cap(self, node: Node) -> Cap | None:
         group = self._groups.get(node.name)

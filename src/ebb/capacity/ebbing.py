@@ -89,8 +89,11 @@ class _Members:
         loop_headroom = self._view.settings.loops.headroom
         return self._loop is not None and self._capacity.pool_of(name).holds(loop_headroom)
 
-    def _can_spare(self, node: Node, headroom: float) -> bool:
-        """Whether the cluster can do without this node as well as the members."""
+    def _can_spare(self, node: Node, headroom: float, reads_pods: bool = True) -> bool:
+        """Whether the cluster can do without this node as well as the members.
+
+        Unless it `reads_pods`, which is slow, it assumes that the loop may move them.
+        """
         capacity, loops = self._capacity, self._view.settings.loops
         pool, offer = capacity.pool_of(node.name), capacity.offers[node.name]
         if capacity.group_of(node.name).holds(headroom, offer):
@@ -100,7 +103,7 @@ class _Members:
             self._loop is not None
             and pool.holds(loops.headroom, offer)
             and capacity.staying_in_zone[node.zone] > loops.min_per_zone
-            and not self._loop.leaves(node)
+            and not (reads_pods and self._loop.leaves(node))
         )
 
     def give_back_needed(self) -> bool:
@@ -122,11 +125,13 @@ class _Members:
         scarcest = int(np.argmax(other.requested / other.offered.clip(1)))
         return bool((group.free() + half_a_node < other.free())[scarcest])
 
-    def candidates(self) -> Iterator[Node]:
+    def candidates(self, reads_pods: bool = True) -> Iterator[Node]:
         """The nodes that could join, each of them alone."""
         for group in self._capacity.groups.values():
             for node in group.nodes:
-                if node.name not in self.names and self._can_spare(node, self._headroom):
+                if node.name not in self.names and self._can_spare(
+                    node, self._headroom, reads_pods
+                ):
                     yield node
 
     def fill(self, ranking: Ranking, contested: set[str]) -> None:
@@ -141,7 +146,7 @@ class _Members:
             headroom = self._headroom / 2 if node.name in contested else self._headroom
             return self._can_spare(node, headroom) and not (cap and taken[cap] >= cap.allowed)
 
-        names = contested | {node.name for node in self.candidates()}
+        names = contested | {node.name for node in self.candidates(reads_pods=False)}
         for node in ranking.in_order((nodes[name] for name in names), may_join):
             taken[minimum_cap(node)] += 1
             self._add(node.name)

@@ -61,8 +61,11 @@ class Pacer:
         refused = {name: was.reason for name, was in self._refused.items() if was.until > view.now}
         return LoopLimits(view, refused)
 
-    def due(self, view: ClusterView) -> list[str]:
-        """The ebbing nodes whose drain has paid for long enough, in the order of their rank."""
+    def due(self, view: ClusterView, names_blockers: bool = True) -> list[str]:
+        """The ebbing nodes whose drain has paid for long enough, in the order of their rank.
+
+        Only the `reasons` depend on `names_blockers`, which takes a third of the time.
+        """
         cluster, now = view.cluster, view.now
         self._refused = {name: was for name, was in self._refused.items() if name in cluster.nodes}
         loop = self.limits(view)
@@ -86,7 +89,9 @@ class Pacer:
         ebbing = [
             node for node in ranking.ebbing() if node.name in drainable and not loop.leaves(node)
         ]
-        blocked = _blocked_spare_nodes(view, capacity, ranking, loop, ebbing)
+        blocked = {}
+        if names_blockers:
+            blocked = _blocked_spare_nodes(view, capacity, ranking, loop, ebbing)
         weighed = self._weigh(view, capacity, occupied, ebbing)
 
         self.reasons = loop.refused | blocked | weighed

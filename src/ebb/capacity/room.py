@@ -19,7 +19,7 @@ from ebb.model.node_usage import SIZED, must_move
 from ebb.model.objects import Node, Pod, PodShape, size_of
 from ebb.model.progress import Progress, no_progress
 from ebb.model.spec.rules import untolerated
-from ebb.moves.view import ClusterView, NodeStanding
+from ebb.moves.view import ClusterView
 
 Amounts = NDArray[np.float64]
 """Cpu, memory and pods."""
@@ -63,18 +63,19 @@ class Capacity:
         self.pools: dict[Hashable, Room] = defaultdict(Room)
         self.groups: dict[_GroupKey, Room] = defaultdict(Room)
         self.staying_in_zone: Counter[str | None] = Counter()
-        self.offers: dict[str, Amounts] = {}
-        """For each node that takes pods, the room that its DaemonSets leave."""
-        self.loads: dict[str, Amounts] = {}
-        """For each node, what would have to move."""
-        for node, load, offer in _loads_and_offers(cluster, self.keys):
-            progress("Reading the nodes", 0, 0)
-            self.loads[node.name] = load
-            if view.standing(node) <= NodeStanding.SHORT_LIVED:
-                self.offers[node.name] = offer
-                self.group_of(node.name).nodes.append(node)
-                self._share_out(load, [self.keys[node.name]])
-                self.put_back(node.name)
+        # The ebbing set and the loop both ask, one after the other.
+        self.loads, self.offers = cluster.memo_at(
+            view.now, Capacity, lambda: _loads_and_offers(view, self.keys, progress)
+        )
+        for name in self.offers:
+            self.group_of(name).nodes.append(cluster.nodes[name])
+        for key, group in self.groups.items():
+            offered = sum(self.offers[node.name] for node in group.nodes)
+            self._share_out(np.sum([self.loads[node.name] for node in group.nodes], axis=0), [key])
+            self.staying_in_zone[key.zone] += len(group.nodes)
+            for room in (group, self.pools[key.pool]):
+                room.offered += offered
+                room.staying += len(group.nodes)
         for name in self.loads:
             if name not in self.offers:
                 takers = [key for key in self.groups if key.pool == self.keys[name].pool]
@@ -127,9 +128,13 @@ def _group_keys(cluster: Cluster) -> dict[str, _GroupKey]:
 
 
 def _loads_and_offers(
-    cluster: Cluster, names: Collection[str]
-) -> Iterator[tuple[Node, Amounts, Amounts]]:
-    """The cluster keeps each node's total, so it is quickest to subtract what need not move."""
+    view: ClusterView, names: Collection[str], progress: Progress
+) -> tuple[dict[str, Amounts], dict[str, Amounts]]:
+    """What would have to move off each node, and the room that each node that takes pods offers.
+
+    The cluster keeps each node's total, so it is quickest to subtract what need not move.
+    """
+    cluster = view.cluster
     terminating: dict[str, list[Pod]] = defaultdict(list)
     for pod in cluster.terminating.values():
         if not pod.belongs_to_node:
@@ -139,7 +144,12 @@ def _loads_and_offers(
     totals = [(*cluster.requested.get(n, (0, 0)), len(cluster.pods_by_node[n])) for n in names]
     daemons = np.array([size_of(cluster.daemons_by_node[name].values()) for name in names], float)
     loads = np.array(totals) - daemons - [size_of(terminating[name]) for name in names]
-    return zip(nodes, loads, (np.array(sizes) - daemons).clip(0), strict=True)
+    offers = {}
+    for node, offer in zip(nodes, (np.array(sizes) - daemons).clip(0), strict=True):
+        progress("Reading the nodes", 0, 0)
+        if view.takes_moved_pods(node):
+            offers[node.name] = offer
+    return dict(zip(names, loads, strict=True)), offers
 
 
 def _coming(cluster: Cluster) -> Iterator[tuple[PodShape, int]]:

@@ -39,29 +39,33 @@ class Scope:
         return self._includes(workload.ref.namespace, opt_in(cluster, workload))
 
     def why_not_moved(self, cluster: Cluster, pod: Pod, pdbs: Pdbs) -> Reason | None:
-        about, workload = (str(pod.ref),), workload_of(cluster, pod)
-        if self.workloads is not None and workload not in self.workloads:
-            return Reason(Code.NOT_ASKED, f"{workload} was not asked about", about)
+        found = self._objection(cluster, pod, pdbs)
+        return found and found._replace(objects=(str(pod.ref),))
+
+    def _objection(self, cluster: Cluster, pod: Pod, pdbs: Pdbs) -> Reason | None:
+        if self.workloads is not None and workload_of(cluster, pod) not in self.workloads:
+            return Reason(Code.NOT_ASKED, f"{workload_of(cluster, pod)} was not asked about")
         if self.namespace not in (None, pod.namespace):
-            return Reason(Code.OTHER_NAMESPACE, f"{pod.key} is in another namespace. Use -A", about)
+            return Reason(Code.OTHER_NAMESPACE, f"{pod.key} is in another namespace. Use -A")
         has_opted_in = pod_opt_in(cluster, pod)
         if has_opted_in is False:
-            return Reason(Code.OPTED_OUT, f'{pod.key} has opted out with {ENABLED}: "false"', about)
+            return Reason(Code.OPTED_OUT, f'{pod.key} has opted out with {ENABLED}: "false"')
         if not self._includes(pod.namespace, has_opted_in):
             said = f"has not opted in with {ENABLED}"
             if pod.namespace in self.left_out:
                 said = f"is in {pod.namespace}, which the controller leaves alone"
-            return Reason(Code.NOT_OPTED_IN, f"{pod.key} {said}", about)
+            return Reason(Code.NOT_OPTED_IN, f"{pod.key} {said}")
         if not self.is_unattended or not _is_stateful(cluster, pod):
             return None
         if pdbs.covering(pod.shape) or has_opted_in_itself(cluster, pod):
             return None
+        workload = workload_of(cluster, pod)
         labelled = workload if workload in cluster.workloads else "its pods"
         message = (
             f"{pod.key} is stateful, and has no disruption budget. Give it one, or label "
             f"{labelled} {ENABLED}=true"
         )
-        return Reason(Code.STATEFUL, message, about)
+        return Reason(Code.STATEFUL, message)
 
     def _includes(self, namespace: str, has_opted_in: bool | None) -> bool:
         if namespace in self.left_out:

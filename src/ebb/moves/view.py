@@ -93,22 +93,23 @@ class ClusterView:
     def is_going(self, node: Node) -> bool:
         return removal_evidence(RemovalState.GOING, self.cluster, node, self.now) is not None
 
+    def takes_moved_pods(self, node: Node) -> bool:
+        """Whether its `standing` is SHORT_LIVED or better. This is quicker to say."""
+        if not node.ready or node.cordoned or is_virtual(node):
+            return False
+        return not (self.is_going(node) or is_starting(self.cluster, node, self.now))
+
     def standing(self, node: Node) -> NodeStanding:
         cluster, now = self.cluster, self.now
-        if node.cordoned or self.is_going(node):
-            return NodeStanding.CLOSED
-        if is_starting(cluster, node, now):
-            return NodeStanding.FOR_PENDING_PODS
-        if not node.ready:
-            return NodeStanding.CLOSED
-        if is_virtual(node):
-            return NodeStanding.FOR_PENDING_PODS
+        if not self.takes_moved_pods(node):
+            will_be_ready = node.ready or is_starting(cluster, node, now)
+            is_open = will_be_ready and not (node.cordoned or self.is_going(node))
+            return NodeStanding.FOR_PENDING_PODS if is_open else NodeStanding.CLOSED
         if self.why_short_lived(node):
             return NodeStanding.SHORT_LIVED
-        is_unwanted = any(removal_evidence(state, cluster, node, now) for state in RemovalState)
-        return (
-            NodeStanding.EBBING if is_unwanted or is_ebbing(cluster, node) else NodeStanding.STAYING
-        )
+        if is_ebbing(cluster, node) or removal_evidence(RemovalState.UNWANTED, cluster, node, now):
+            return NodeStanding.EBBING
+        return NodeStanding.STAYING
 
     def waiting_pods(self) -> list[Pod]:
         """Those that need a place already: Pending in queue order, then on nodes that are going."""

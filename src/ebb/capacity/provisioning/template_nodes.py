@@ -9,7 +9,7 @@ import numpy as np
 from ebb.autoscalers.catalogue import Catalog, Offering
 from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.model.objects import Node, Pod
-from ebb.moves.view import ClusterView, NodeStanding
+from ebb.moves.view import ClusterView
 from ebb.scheduling.layout import NodeState
 from ebb.scheduling.moving_pods import MovingPod, MovingPods
 from ebb.scheduling.placer import Placer
@@ -60,7 +60,7 @@ class TemplateNodes:
         """`coming` nodes have been launched, and are not in the cluster yet."""
         self.supply = supply
         nodes = [node for _, node in sorted(view.cluster.nodes.items())]
-        standings = view.standings(nodes)
+        targets = [view.takes_moved_pods(node) for node in nodes]
         going = [position for position, node in enumerate(nodes) if view.is_going(node)]
         self._coming = range(len(nodes), len(nodes) + len(coming))
         nodes += coming
@@ -72,7 +72,7 @@ class TemplateNodes:
             nodes += [offering.node(f"(new node {slot})") for slot in slots]
         self.layout = layout = view.layout(nodes)
         self.placer = Placer(layout)
-        self.placer.targets[: len(standings)] = standings <= NodeStanding.SHORT_LIVED
+        self.placer.targets[: len(targets)] = targets
         self.placer.targets &= np.fromiter(map(takes_pods, nodes), bool)
         self._maker = MovingPods(layout, view.schedulers)
         self._moving: dict[str, MovingPod] = {}

@@ -191,9 +191,10 @@ class EvictionChecks:
     def drain_blockers(self, node: Node) -> list[Reason]:
         """What keeps this run from draining a node that a plan may count as removable."""
         blockers = [_CORDONED] if node.cordoned else []
-        for pod in filter(must_move, self._cluster.pods_by_node[node.name].values()):
+        for pod in self._cluster.pods_by_node[node.name].values():
             # One yes serves for all the pods that are alike.
-            if (alike := (pod.owner or pod.key, pod.shape)) not in self._in_scope:
+            alike = pod.owner or pod.key, pod.shape
+            if alike not in self._in_scope and must_move(pod):
                 if objection := self._run.objection(self._cluster, pod, self.pdbs):
                     blockers.append(objection)
                 else:

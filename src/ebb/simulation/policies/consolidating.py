@@ -47,7 +47,7 @@ class Consolidating(Admission):
             return
         self._next_pass, self.next_event = simulated.now + loops.interval_seconds, math.inf
         view = self._view()
-        if due := self._pacer.due(view):
+        if due := self._pacer.due(view, names_blockers=False):
             batch = self._pacer.batch(view, due)
             if batch.plan.remove:
                 self._drain(view.run, batch)
