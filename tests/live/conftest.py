@@ -1,6 +1,7 @@
 import pytest
 
 from harness.sandbox import live
+from harness.sandbox.gateway import Gateway
 
 
 @pytest.fixture(scope="session")
@@ -14,3 +15,9 @@ def api(control_plane):
     """An empty cluster."""
     yield control_plane
     control_plane.wipe()
+
+
+@pytest.fixture
+def gateway(api, tmp_path):
+    with Gateway(api, tmp_path) as running:
+        yield running

@@ -11,7 +11,6 @@ from harness import builders as b
 from harness.cases.drains import BLOCKED, KEEP, PREFERS_APART, never_ready, one_each
 from harness.cases.random_plan import DRAIN
 from harness.commands import run_ebb
-from harness.sandbox.gateway import Gateway
 from harness.sandbox.live import Controller, act, eventually, started_ebb
 from harness.sandbox.moves import detached
 
@@ -26,12 +25,6 @@ def two_pods(move=None, **template):
         owner["spec"]["template"]["metadata"] |= template
     nodes = [b.node("n1", taints=[FOREIGN]), b.node("n2", annotations=KEEP)]
     return [nodes, top, replica_set, pods]
-
-
-@pytest.fixture
-def gateway(api, tmp_path):
-    with Gateway(api, tmp_path) as running:
-        yield running
 
 
 @pytest.mark.parametrize(("parts", "code"), BLOCKED.values(), ids=BLOCKED)
@@ -176,7 +169,7 @@ def test_an_emptied_node_gives_way_to_a_pending_pod_while_another_run_works(api)
 
 
 def load_with_a_lapsing_taint(api):
-    """n3 was emptied, and is the scheduler's choice once its taint is gone, so it is fenced."""
+    """n3 was emptied, and is the scheduler's choice once its taint is gone, so it is tainted."""
     lapsing = DRAIN | {"value": str(int(time.time()) + 55)}
     api.load(two_pods(), b.workload("y", "n2 n2", cpu="1"))
     api.create(b.node("n3", taints=[lapsing], annotations={"kube-ebb.io/emptied": b.OLD}))
@@ -191,7 +184,7 @@ def test_a_taint_that_lapses_in_mid_drain_lets_no_pod_onto_an_emptied_node(api, 
             time.sleep(0.2)
 
     gateway.before = lift
-    status, result = act(gateway, "consolidate", "--taint-for=1s")
+    status, result = act(gateway, "consolidate", "--node=n1", "--taint-for=1s")
     assert (status, api.places("x")) == (0, "n2 n2"), result
 
 
@@ -212,7 +205,7 @@ def test_a_taint_that_another_writer_puts_back_is_removed_again(api, gateway):
         return None
 
     gateway.before = undo_one_removal
-    status, result = act(gateway, "consolidate", "--timeout=60s")
+    status, result = act(gateway, "consolidate", "--node=n1", "--timeout=60s")
     assert (status, len(put_back), api.places("x")) == (0, 1, "n2 n2"), result
     assert api.taints() == {"n1": "draining", "n3": "draining"}
 
@@ -270,3 +263,11 @@ def test_after_a_kill_no_taint_outlasts_its_deadline(api, gateway, writes, then)
             eventually(lambda: not api.taints())
     assert api.get("Node", "n1")["spec"]["taints"] == [FOREIGN]
     api.wait_for("x", 2)
+
+
+def test_a_plan_does_not_count_on_a_taint_that_is_about_to_lapse(api, tmp_path):
+    load_with_a_lapsing_taint(api)
+    config = tmp_path / "config.yaml"
+    config.write_text("evictions: {maxFencedNodes: 0}")
+    status, result = act(api, "consolidate", "--node=n1", "--config", config)
+    assert (status, result["remove"], api.places("x")) == (0, [], "n1 n1")

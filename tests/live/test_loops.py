@@ -4,12 +4,9 @@ import json
 import time
 from collections import Counter
 
-import pytest
-
 from harness import builders as b
 from harness.cases.drains import BLOCKED, KEEP, PREFERS_APART, never_ready, one_each, skewed
 from harness.commands import run_ebb
-from harness.sandbox.gateway import Gateway
 from harness.sandbox.live import Controller, annotations, eventually, per_zone
 
 FOREIGN = b.taint("example.com/theirs", "PreferNoSchedule", "1")
@@ -28,12 +25,6 @@ def loops(api, *flags, evictions=(), **settings):
     """`api` is anything with a kubeconfig."""
     config = {"loops": EAGER | settings, "evictions": dict(evictions)}
     return Controller(api.kubeconfig, "admission", *(flags or BOTH), config=config)
-
-
-@pytest.fixture
-def gateway(api, tmp_path):
-    with Gateway(api, tmp_path) as gateway:
-        yield gateway
 
 
 def wait_for_passes(gateway, count=10):

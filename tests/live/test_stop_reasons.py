@@ -8,15 +8,8 @@ from aiohttp import web
 from harness import builders as b
 from harness.cases.drains import never_ready, skewed
 from harness.commands import codes_in, run_ebb
-from harness.sandbox.gateway import Gateway
 from harness.sandbox.live import act, eventually, marked, per_zone, started_ebb
 from harness.sandbox.moves import detached
-
-
-@pytest.fixture
-def gateway(api, tmp_path):
-    with Gateway(api, tmp_path) as gateway:
-        yield gateway
 
 
 def forbidding(path_end):
