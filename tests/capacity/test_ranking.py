@@ -4,6 +4,7 @@ import pytest
 
 from ebb.capacity.ebbing import next_ebbing
 from ebb.capacity.ranking import Ranking
+from ebb.capacity.room import Capacity
 from ebb.errors import InputError
 from ebb.model.policies import Hpa
 from ebb.model.refs import Ref
@@ -234,3 +235,14 @@ def test_a_ranking_follows_a_change_to_an_hpa():
         cluster.put(*b.cluster(b.autoscaler("web", least)).every(Hpa))
         firsts.append(next(Ranking(view(cluster, node_settings=SETTINGS)).in_order()).name)
     assert firsts == ["n2", "n1", "n2"]
+
+
+def test_a_surge_is_no_rise_in_demand():
+    def requested(parts):
+        [pool] = Capacity(view(b.nodes("n1 n2"), parts)).pools.values()
+        return pool.requested.tolist()
+
+    surging = b.lend(b.workload("x", "n1 n2"), "x-r1-0")
+    for workload in surging[:2]:
+        workload["spec"]["replicas"] = 1
+    assert requested(surging) == requested(b.workload("x", "n1"))

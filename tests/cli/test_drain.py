@@ -70,3 +70,9 @@ def test_a_dry_run_takes_each_grace_period_that_kubectl_takes(seconds):
 def test_a_malformed_value_is_refused_with_the_name_of_its_flag(flag, value):
     done = run_ebb("drain", "n1", "--dry-run", "-f", "-", flag, value)
     assert (done.returncode, flag in done.stderr, done.stdout) == (2, True, "")
+
+
+@pytest.mark.parametrize("blank", ["", " ", "\t"])
+def test_a_blank_selector_does_not_drain_every_node(blank):
+    done = run_ebb("drain", "-l", blank, "--yes")
+    assert (done.returncode, "name the nodes to drain" in done.stderr) == (2, True)

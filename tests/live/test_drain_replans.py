@@ -40,3 +40,15 @@ def test_a_consolidation_of_more_pods_than_it_plays_through_each_time_ends(api):
     api.load(b.node("n1"), b.node("n2", annotations=KEEP), pods)
     status, result = act(api, "consolidate")
     assert (status, result["emptied"], len(result["evicted"])) == (0, ["n1"], 22)
+
+
+def test_a_large_consolidation_stops_as_soon_as_its_pods_no_longer_fit(api, gateway, tmp_path):
+    pods = [b.workload(f"w{index}", "n1 n1") for index in range(15)]
+    api.load(b.node("n1"), b.node("n2", annotations=KEEP), pods)
+    intruder = b.pod("intruder", "n2", spec=b.pod_spec(cpu="1500m"))
+    on_first_eviction(gateway, lambda: api.create(intruder))
+    config = tmp_path / "config.yaml"
+    config.write_text("evictions: {atOnce: 1}")
+    status, result = act(gateway, "consolidate", "--config", config)
+    assert (status, [each["node"] for each in result["givenUp"]]) == (1, ["n1"])
+    assert len(result["evicted"]) <= 2

@@ -98,3 +98,8 @@ def test_by_default_the_chart_suits_gke(values, port, namespaces):
     [pod] = [item["spec"]["template"]["spec"] for item in items if item["kind"] == "Deployment"]
     assert {"name": "webhook", "containerPort": port} in pod["containers"][0]["ports"]
     assert f"--webhook-listen=:{port}" in pod["containers"][0]["args"]
+
+
+def test_a_value_that_is_no_namespace_is_refused(api):
+    done = run_ebb("drain", "n1", KUBECONFIG=api.kubeconfig, EBB_STATE_NAMESPACE="Bad/x")
+    assert (done.returncode, "must be the name of a namespace" in done.stderr) == (2, True)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ebb.model.cluster import Cluster
 from ebb.model.markers import KEEP_OFF_TAINT, OWN_TAINTS, POOL_LABELS, REMOVAL_TAINTS
+from ebb.model.moves import detached_pods
 from ebb.model.node_kinds import is_virtual, lasting_taints
 from ebb.model.node_usage import SIZED, must_move
 from ebb.model.objects import Node, Pod, PodShape, size_of
@@ -135,15 +136,16 @@ def _loads_and_offers(
     The cluster keeps each node's total, so it is quickest to subtract what need not move.
     """
     cluster = view.cluster
-    terminating: dict[str, list[Pod]] = defaultdict(list)
-    for pod in cluster.terminating.values():
+    leaving: dict[str, list[Pod]] = defaultdict(list)
+    # A detached pod's replacement counts in its place, or each surge would look like a rise.
+    for pod in (*cluster.terminating.values(), *detached_pods(cluster)):
         if not pod.belongs_to_node:
-            terminating[pod.node_name].append(pod)
+            leaving[pod.node_name].append(pod)
     nodes = [cluster.nodes[name] for name in names]
     sizes = [[node.allocatable.get(resource, 0) for resource in SIZED] for node in nodes]
     totals = [(*cluster.requested.get(n, (0, 0)), len(cluster.pods_by_node[n])) for n in names]
     daemons = np.array([size_of(cluster.daemons_by_node[name].values()) for name in names], float)
-    loads = np.array(totals) - daemons - [size_of(terminating[name]) for name in names]
+    loads = np.array(totals) - daemons - [size_of(leaving[name]) for name in names]
     offers = {}
     for node, offer in zip(nodes, (np.array(sizes) - daemons).clip(0), strict=True):
         progress("Reading the nodes", 0, 0)

@@ -1,12 +1,13 @@
 """Which namespace holds ebb's state. The controller and every CLI must reach the same answer."""
 
 import os
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
-from ebb.errors import ClusterError
+from ebb.errors import ClusterError, InputError
 from ebb.inputs.decoding.resources import DEPLOYMENT
 from ebb.kube.client import Client
 from ebb.kube.kubeconfig import Connection
@@ -49,6 +50,8 @@ def release_namespace() -> str:
 
 async def _state_namespace(client: Client) -> str:
     if own := _named_in(os.environ):
+        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", own):
+            raise InputError(f"${_STATED} must be the name of a namespace, not {own!r}")
         return own
     installs = await find_controllers(client)
     answers = {_named_in(variables_of(deployment)) for deployment in installs} - {""}

@@ -1,6 +1,7 @@
 """Consolidation: taint a batch of nodes, and move their pods off one at a time."""
 
 import asyncio
+import math
 from collections.abc import AsyncGenerator
 from functools import partial
 
@@ -39,7 +40,7 @@ class ConsolidationMethod:
         self._batch = batch
         self._remaining = [removal.node for removal in batch.plan.remove]
         self._commands: list[Command] = []
-        self._looked_ahead_at = 0
+        self._looked_ahead_at = math.inf
         """How many commands were left when the rest was last played through."""
 
     async def commands(self, executor: Executor) -> AsyncGenerator[Command, None]:
@@ -162,7 +163,10 @@ class ConsolidationMethod:
         looks_ahead = len(earlier) <= max(_FEW_COMMANDS, _LOOK_AHEAD_SHARE * self._looked_ahead_at)
         plan_rest = partial(replan_drain, view, self._options, self._batch, remaining, earlier)
         rest = await in_worker(partial(plan_rest, yield_to_event_loop, looks_ahead))
-        if looks_ahead:
+        if rest.given_up:
+            # The second look, before a node is given up, must be as thorough as this one.
+            self._looked_ahead_at = math.inf
+        elif looks_ahead:
             self._looked_ahead_at = len(rest.commands)
         return rest
 

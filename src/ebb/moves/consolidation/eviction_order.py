@@ -92,10 +92,12 @@ class EvictionOrderSearch:
     def first_move(
         self, nodes: Sequence[int], deletable: Collection[int], key: str
     ) -> Command | None:
-        """That pod's move, if it can be made now. It does not look ahead to the others."""
+        """That pod's move, if all the pods still have a packing. It plays no other move through."""
         waiting = [moving for node in nodes for moving in self._simulator.moving_pods[node]]
         moving = next((moving for moving in waiting if moving.pod.key == key), None)
-        if moving is None or self._simulator.taint(nodes):
+        if moving is None or not self._simulator.attempt(nodes, deletable).works:
+            return None
+        if self._simulator.taint(nodes):
             return None
         return self._evict(moving, waiting, moving.source in deletable)
 

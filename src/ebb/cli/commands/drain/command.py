@@ -48,7 +48,9 @@ def drain(
     from ebb.errors import InputError
     from ebb.moves.drain import DrainRequest
 
-    if bool(nodes) == bool(selector):
+    labels = plan_flags.parse_labels(selector, "--selector")
+    # A blank selector would match every node.
+    if bool(nodes) == bool(labels.requirements):
         raise InputError("name the nodes to drain, or select them with -l, but not both")
     if (source.files or source.now) and not evict.dry_run:
         raise InputError("ebb drain acts on a live cluster. With -f or --now, pass --dry-run.")
@@ -64,7 +66,7 @@ def drain(
         force,
         delete_emptydir_data,
     )
-    run = DrainRun(request, plan_flags.parse_labels(selector, "--selector"), output)
+    run = DrainRun(request, labels, output)
     if source.files or source.now:
         cluster_input = read(source, namespace)
         cluster_input.require(pods=True)
