@@ -49,6 +49,9 @@ class BusyPods:
         await all_of(
             self._ask(*item) for item in due.items() if item[0].traits.honours_deletion_costs
         )
+        # A pod that has nothing to say is not asked again before each move either.
+        idle = self._clock.monotonic(), 0
+        self._known = {pod.key: idle for pods in due.values() for pod in pods} | self._known
         return {key: busyness for key, (_, busyness) in self._known.items() if busyness}
 
     async def _ask(self, ref: Ref, pods: list[Pod]) -> None:
