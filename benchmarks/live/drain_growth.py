@@ -1,4 +1,4 @@
-"""How the cpu time of `ebb drain` grows with its work. Start-up is measured, and taken off.
+"""How the cpu time of `ebb drain` grows with its work. Each time is the better of two.
 
 Usage: python -m benchmarks.live.drain_growth [dry] [live]
 """
@@ -73,7 +73,8 @@ def main(*asked):
         report("A dry run on 100 and 1,000 nodes", start_up, small, large, 10)
     if not asked or "live" in asked:
         with live.sandbox() as api:
-            start_up, small, large = (live_drain(api, pods) for pods in (0, 40, 320))
+            rounds = [[live_drain(api, pods) for pods in (0, 40, 320)] for _ in range(2)]
+        start_up, small, large = map(min, *rounds)
         report("A live drain of 40 and 320 pods", start_up, small, large, 8)
 
 
