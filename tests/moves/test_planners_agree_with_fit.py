@@ -12,8 +12,9 @@ from ebb.capacity.provisioning.template_nodes import NodeSupply
 from ebb.model.moves import MoveKind
 from ebb.moves.commands import Command
 from ebb.moves.consolidation.batch import choose_batch, replan_drain
+from ebb.moves.consolidation.candidates import Candidates
 from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.consolidation.plan import make_plan
+from ebb.moves.consolidation.plan import make_plan, plan_for
 from ebb.moves.drain import DrainRequest, place_for_second_copy, plan_drain
 from ebb.moves.rebalance import plan_rebalance
 from ebb.moves.run_state import RunState
@@ -90,7 +91,7 @@ def evacuation(cluster):
 
 
 def consolidation(cluster):
-    batch = choose_batch(view(cluster), PlanOptions())
+    batch = choose_batch(view(cluster), PlanOptions(max_nodes=2))
     nodes = [removal.node for removal in batch.plan.remove]
     if not nodes:
         return 0
@@ -111,7 +112,7 @@ def unbound(cluster, pods):
 
 def plan(cluster):
     """A plan proves that places exist once all its nodes are empty."""
-    removals = make_plan(view(cluster), PlanOptions()).remove
+    removals = plan_for(Candidates(view(cluster), PlanOptions()), effort=0).remove
     moves = sorted((move for each in removals for move in each.moves), key=lambda move: move.step)
     close(cluster, [removal.node for removal in removals])
     unbound(cluster, [move.pod for move in moves])
