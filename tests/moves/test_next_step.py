@@ -136,6 +136,7 @@ def test_a_move_that_must_end_keeps_an_available_replacement(is_ready, action, v
         pytest.param(2.9, 1, "x-r1-1", id="and its answers were slow"),
         pytest.param(3, 1, None, id="a pod from before the loan"),
         pytest.param(1, 2, None, id="the last move's, while this one's is not made yet"),
+        pytest.param(0, 2, None, id="the last move's, made in the same second"),
     ],
 )
 def test_a_replacement_may_look_older_than_its_surge(ahead, replicas, found):

@@ -96,19 +96,21 @@ def replacement_of(cluster: Cluster, pod: Pod) -> Pod | None:
         for other in detached_pods(cluster)
         if (theirs := surge_of(other)) and theirs.uid == surge.uid
     )
-    # A pod's creation time has whole seconds.
-    since = int(parse_time(surges[0][0] if surges else surge.since) or 0)
     owner = true_owner(pod, surge)
     siblings = [other for other in cluster.pods_by_owner[owner].values() if other.active]
     replica_set = cluster.workloads.get(owner)
-    if replica_set and len(siblings) >= replica_set.replicas:
-        # Each surge has its replacement by now, even if that looks older than the surge.
-        since -= _CLOCK_ERROR_SECONDS
+    # A pod that the ReplicaSet still lacks is a replacement that it has yet to make.
+    missing = max(0, replica_set.replicas - len(siblings)) if replica_set else 0
+    made = len(surges) - missing
+    if made <= 0:
+        return None
+    # A pod's creation time has whole seconds.
+    since = int(parse_time(surges[0][0]) or 0) - _CLOCK_ERROR_SECONDS
     fresh = [other for other in siblings if (other.created or 0) >= since]
     fresh.sort(
         key=lambda other: (not other.ready, other.ready_since or 0, other.created, other.key)
     )
-    return dict(zip((key for _, key in surges), fresh[-len(surges) :], strict=False)).get(pod.key)
+    return dict(zip((key for _, key in surges), fresh[-made:], strict=False)).get(pod.key)
 
 
 def stale_nominees(cluster: Cluster) -> list[Pod]:
