@@ -427,12 +427,12 @@ def job(places, name="batch", status=(), annotations=(), **spec):
     return [owner, *pods]
 
 
-def lend(parts, name, since=OLD, until="2100-01-01T00:00:00Z", **loan):
+def detach(parts, name, since=OLD, until="2100-01-01T00:00:00Z", **surge):
     """Hands a pod of a `workload` to its Deployment, as a move does."""
     top, replica_set, *pods = parts
     [detached] = [pod for pod in pods if pod["metadata"]["name"] == name]
     stated = {"replicaSet": replica_set["metadata"]["name"], "uid": replica_set["metadata"]["uid"]}
-    stated |= {"since": since, "until": until, "available": top["spec"]["replicas"], **loan}
+    stated |= {"since": since, "until": until, "available": top["spec"]["replicas"], **surge}
     detached["metadata"] |= {
         "ownerReferences": owned_by(top),
         "annotations": {SURGE: json.dumps(stated)},

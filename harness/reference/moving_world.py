@@ -93,7 +93,7 @@ class World:
         self.cluster.put(replace(replica_set, replicas=replicas))
 
     def _roll(self):
-        """As the Deployment controller, which does not see lent pods."""
+        """As the Deployment controller, which does not see detached pods."""
         sets = self.cluster.replica_sets_of(DEPLOYMENT)
         new = self.cluster.workloads[self.current.ref]
         total = sum(each.replicas for each in sets)

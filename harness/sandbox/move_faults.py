@@ -104,13 +104,13 @@ def _pod_policy(api, name, operation, check, dry_run):
         api.call("DELETE", f"{_POLICIES}/{name}")
 
 
-def loans_refused(api, apps=None, reason="Invalid"):
+def surges_refused(api, apps=None, reason="Invalid"):
     """For these workloads, or for all."""
-    is_loan = f"'{b.SURGE}' in object.metadata.?annotations.orValue({{}})"
-    was_lent = is_loan.replace("object", "oldObject")
+    is_surge = f"'{b.SURGE}' in object.metadata.?annotations.orValue({{}})"
+    was_detached = is_surge.replace("object", "oldObject")
     is_meant = f"object.metadata.labels.app in {list(apps)}" if apps else "true"
     check = {
-        "expression": f"!({is_loan}) || {was_lent} || !({is_meant})",
+        "expression": f"!({is_surge}) || {was_detached} || !({is_meant})",
         "reason": reason,
         "message": "no pod may change its owner",
     }
@@ -118,7 +118,7 @@ def loans_refused(api, apps=None, reason="Invalid"):
     change = {"metadata": {"annotations": {b.SURGE: "{}"}}}
     path = f"{path_of('Pod', probe)}?dryRun=All"
     dry_run = "PATCH", path, change, "application/merge-patch+json"
-    return _pod_policy(api, "no-loans", "UPDATE", check, dry_run)
+    return _pod_policy(api, "no-surges", "UPDATE", check, dry_run)
 
 
 @contextlib.contextmanager

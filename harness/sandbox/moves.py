@@ -30,7 +30,7 @@ def detached(api, app=None):
 
 
 def settled(api, seconds=30):
-    """Waits until each Deployment has exactly its replicas, all Ready, and none lent or gated."""
+    """Waits until each Deployment has just its replicas, all Ready, none detached or gated."""
 
     def faults():
         pods, tops = api.pods(), api.items("Deployment")

@@ -242,7 +242,7 @@ def test_a_surge_is_no_rise_in_demand():
         [pool] = Capacity(view(b.nodes("n1 n2"), parts)).pools.values()
         return pool.requested.tolist()
 
-    surging = b.lend(b.workload("x", "n1 n2"), "x-r1-0")
+    surging = b.detach(b.workload("x", "n1 n2"), "x-r1-0")
     for workload in surging[:2]:
         workload["spec"]["replicas"] = 1
     assert requested(surging) == requested(b.workload("x", "n1"))

@@ -188,17 +188,17 @@ def refusal(account, *request):
     return str(refused.value)
 
 
-def owned_by(owner, loan):
-    """A patch that gives a pod this controller, and this loan or none."""
+def owned_by(owner, surge):
+    """A patch that gives a pod this controller, and this surge or none."""
     named = {key: owner["metadata"][key] for key in ("name", "uid")}
     reference = {"apiVersion": "apps/v1", "kind": owner["kind"], "controller": True, **named}
-    return {"metadata": {"ownerReferences": [reference], "annotations": {SURGE: loan}}}
+    return {"metadata": {"ownerReferences": [reference], "annotations": {SURGE: surge}}}
 
 
-def loan_for(api, pod, until=FAR_OFF):
+def surge_for(api, pod, until=FAR_OFF):
     [owner] = pod["metadata"]["ownerReferences"]
-    loan = Surge(until, owner["name"], owner["uid"], b.OLD, 1).text
-    return owned_by(api.get("Deployment", pod["metadata"]["labels"]["app"]), loan)
+    surge = Surge(until, owner["name"], owner["uid"], b.OLD, 1).text
+    return owned_by(api.get("Deployment", pod["metadata"]["labels"]["app"]), surge)
 
 
 def eviction_of(pod):
@@ -252,11 +252,11 @@ def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_
             assert words in refusal(account, "PATCH", pod, change, MERGE_PATCH)
         own = api.pods("web")[0]
         path = path_of("Pod", own["metadata"]["name"])
-        said = refusal(account, "PATCH", path, loan_for(api, own), MERGE_PATCH)
+        said = refusal(account, "PATCH", path, surge_for(api, own), MERGE_PATCH)
         assert "only to roll back a surge" in said
         assert refusal(account, "PATCH", f"{path}/status", {}, MERGE_PATCH).startswith("403")
         # As a killed `ebb drain` leaves it.
-        api.call("PATCH", path, loan_for(api, own, until=b.OLD), MERGE_PATCH)
+        api.call("PATCH", path, surge_for(api, own, until=b.OLD), MERGE_PATCH)
         eventually(lambda: not any(SURGE in annotations(pod) for pod in api.pods("web")))
         eventually(lambda: len(api.pods("web")) == 3)
         hook, _ = api.call("GET", f"{WEBHOOKS}/kube-ebb")["webhooks"]
@@ -288,7 +288,7 @@ def test_a_default_install_stops_a_leader_in_kube_system_and_ends_its_move(api, 
     api.call("PUT", leader, {"metadata": {"name": "kube-ebb-leader", "labels": MANAGED_BY}})
     [pod] = api.pods("web")
     api.call(
-        "PATCH", path_of("Pod", pod["metadata"]["name"]), loan_for(api, pod, b.OLD), MERGE_PATCH
+        "PATCH", path_of("Pod", pod["metadata"]["name"]), surge_for(api, pod, b.OLD), MERGE_PATCH
     )
     api.annotate("Namespace", "kube-system", {"kube-ebb.io/paused": "true"})
     with installed(api, tmp_path, ["rolled back a surge"], consolidate=True) as ebb:
@@ -369,12 +369,12 @@ def test_an_evacuation_lands_under_the_policies_and_uninstalling_undoes_moves(ap
         [started] = ebb.log_records("evacuating")
         assert api.places("one") == started["to"]
         assert ebb.metric("ebb_landings_total", result="nominated") == 1
-        assert_only_loans_change_owners(api, ebb.account)
+        assert_only_surges_change_owners(api, ebb.account)
         assert_landing_is_confined(api, ebb.account)
         ebb.process.terminate()
         ebb.process.wait()
         [pod] = api.pods("x")
-        api.patch("Pod", pod["metadata"]["name"], loan_for(api, pod))
+        api.patch("Pod", pod["metadata"]["name"], surge_for(api, pod))
         eventually(lambda: len(api.pods("x")) == 2)
         mark = {NOMINATION: Nomination(FAR_OFF, "a2", "old").text}
         api.create(gated_pod("left", GATE, notes=mark))
@@ -383,13 +383,16 @@ def test_an_evacuation_lands_under_the_policies_and_uninstalling_undoes_moves(ap
     assert api.pods("x")[0]["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet"
 
 
-def assert_only_loans_change_owners(api, account):
+def assert_only_surges_change_owners(api, account):
     def refused(change):
         return refusal(account, "PATCH", path, change, MERGE_PATCH)
 
     [pod], [other] = api.pods("x"), api.pods("one")
-    path, loan = path_of("Pod", pod["metadata"]["name"]), loan_for(api, pod, until=b.OLD)
-    text, [lender] = loan["metadata"]["annotations"][SURGE], loan["metadata"]["ownerReferences"]
+    path, surge = path_of("Pod", pod["metadata"]["name"]), surge_for(api, pod, until=b.OLD)
+    text, [deployment] = (
+        surge["metadata"]["annotations"][SURGE],
+        surge["metadata"]["ownerReferences"],
+    )
     own, theirs = (
         api.get("ReplicaSet", each["metadata"]["ownerReferences"][0]["name"])
         for each in (pod, other)
@@ -397,7 +400,7 @@ def assert_only_loans_change_owners(api, account):
     further = {**other["metadata"]["ownerReferences"][0], "controller": False}
     for change in (
         {"metadata": {"ownerReferences": None}},
-        {"metadata": {**loan["metadata"], "ownerReferences": [lender, further]}},
+        {"metadata": {**surge["metadata"], "ownerReferences": [deployment, further]}},
         owned_by(api.get("Deployment", "one"), text),
         owned_by(api.get("Deployment", "x"), None),
         owned_by(api.get("Deployment", "x"), text.replace(own["metadata"]["uid"], "0")),
@@ -405,11 +408,11 @@ def assert_only_loans_change_owners(api, account):
     ):
         assert "an owner only" in refused(change)
 
-    # The marks for an autoscaler come and go with the loan, and only in the form that expires.
+    # The marks for an autoscaler come and go with the surge, and only in the form that expires.
     def marked(value):
-        own_loan = {**json.loads(text), "marks": {DO_NOT_DISRUPT: value}}
-        notes = {SURGE: json.dumps(own_loan, separators=(",", ":")), DO_NOT_DISRUPT: value}
-        return {"metadata": {**loan["metadata"], "annotations": notes}}
+        own_surge = {**json.loads(text), "marks": {DO_NOT_DISRUPT: value}}
+        notes = {SURGE: json.dumps(own_surge, separators=(",", ":")), DO_NOT_DISRUPT: value}
+        return {"metadata": {**surge["metadata"], "annotations": notes}}
 
     assert "for the time of its surge" in refused(marked("true"))
     account.call("PATCH", path, marked("60s"), MERGE_PATCH)

@@ -127,7 +127,7 @@ def test_ctrl_c_removes_the_taints_and_a_second_run_does_not_interfere(api):
     assert "removed its taints" in ebb.said
 
 
-@pytest.mark.parametrize("path", ["/nodes/", "/pods/"], ids=["the taint", "the loan"])
+@pytest.mark.parametrize("path", ["/nodes/", "/pods/"], ids=["the taint", "the surge"])
 def test_ctrl_c_undoes_a_write_that_is_still_on_its_way(api, gateway, path):
     api.load(two_pods(annotations=UNREADY))
     with started_ebb(gateway, "consolidate", "--yes") as ebb:

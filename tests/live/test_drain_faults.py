@@ -17,10 +17,10 @@ from harness.sandbox.live import Controller, act, eventually, names, started_ebb
 from harness.sandbox.move_faults import (
     READY,
     cut_off,
-    loans_refused,
     new_pods_fail,
     roll_out,
     slow_to_stop,
+    surges_refused,
 )
 from harness.sandbox.moves import Recording, detached, is_ready, settled
 from harness.sandbox.proxy import Relay
@@ -63,10 +63,10 @@ def test_a_refused_surge_takes_nothing_down_and_holds_up_no_other_workload(api, 
     api.load(TWO_NODES, only, b.workload("other", "a1", starts_in=1))
 
     def deny(call):
-        is_loan = call.method == "PATCH" and call.path.endswith("/only-r1-0")
-        return web.Response(status=400, text="denied") if is_loan else None
+        is_surge = call.method == "PATCH" and call.path.endswith("/only-r1-0")
+        return web.Response(status=400, text="denied") if is_surge else None
 
-    with Gateway(api, tmp_path) as gateway, loans_refused(api, ["only"]), Recording(api) as seen:
+    with Gateway(api, tmp_path) as gateway, surges_refused(api, ["only"]), Recording(api) as seen:
         if refuser != "a policy":
             gateway.before = deny
         with started_ebb(gateway, "drain", "a1") as drain:
@@ -158,7 +158,7 @@ def test_every_command_names_a_pod_that_a_killed_drain_has_left_detached(api):
     ):
         said = run_ebb(*command.split(), KUBECONFIG=api.kubeconfig).stderr
         assert "ebb has detached default/web-r1-0" in said, command
-    # Any controller ends the loan at a rollout, without waiting for the dead run's Lease.
+    # Any controller ends the surge at a rollout, without waiting for the dead run's Lease.
     with Controller(api.kubeconfig, "standing"):
         roll_out(api, "web")
         eventually(lambda: not detached(api), 10)
@@ -169,10 +169,10 @@ def test_a_fast_clock_does_not_skip_min_ready_seconds(api):
     api.load(TWO_NODES, b.workload("web", "a1", min_ready=5))
     with started_ebb(api, "drain", "a1", "--yes", command=FAST_EBB) as drain:
         eventually(lambda: detached(api))
-        lent_at = time.monotonic()
+        detached_at = time.monotonic()
         eventually(lambda: api.places() == "a2")
         # The times of pods, and those of the API server's answers, have whole seconds.
-        assert time.monotonic() - lent_at > 2.5
+        assert time.monotonic() - detached_at > 2.5
         assert drain.finish()[0] == 0
 
 

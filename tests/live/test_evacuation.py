@@ -118,7 +118,7 @@ def test_a_detached_pod_follows_its_workload_and_steering_does_not_count_it(api)
         api.set_replicas("zero", 0)
         api.call("DELETE", path_of("Deployment", "deleted"))
         eventually(lambda: sum(map(is_ready, api.pods("shrunk"))) == 7)
-        # With the lent pods, zone a would seem the fuller.
+        # With the detached pods, zone a would seem the fuller.
         assert per_zone(api.pods("shrunk"), "ab") == [4, 3]
         api.set_replicas("shrunk", 4)
         api.wait_for("shrunk", 6)

@@ -12,7 +12,7 @@ from harness.cases.drains import never_ready
 from harness.commands import run_ebb
 from harness.sandbox.gateway import Gateway
 from harness.sandbox.live import Controller, annotations, eventually, names
-from harness.sandbox.move_faults import cut_off, loans_refused
+from harness.sandbox.move_faults import cut_off, surges_refused
 from harness.sandbox.moves import Recording, detached, evict, is_ready, keep_evicting, settled
 from harness.sandbox.proxy import Relay
 
@@ -109,7 +109,7 @@ def test_what_keeps_karpenter_from_counting_a_detached_pod_goes_with_the_surge(a
 def test_a_refused_surge_is_tried_again_while_the_eviction_is_held(api):
     api.load(NODES, b.workload("web", "a1", starts_in=1))
     with Controller(api.kubeconfig, "admission", *ALL), Recording(api) as seen:
-        with loans_refused(api):
+        with surges_refused(api):
             assert evict(api, "web-r1-0") == 429
             [event] = eventually(lambda: api.events("EvacuationFailed"))
             assert ("no pod may change its owner" in event["note"], evict(api, "web-r1-0")) == (

@@ -51,7 +51,7 @@ def config(folder, **settings):
     return "--config", folder / "config"
 
 
-def is_loan(call):
+def is_surge(call):
     return call.method == "PATCH" and "/pods/" in call.path
 
 
@@ -110,7 +110,7 @@ def test_the_next_leader_finishes_a_dead_one_s_move(api, tmp_path):
     with Recording(api) as seen, gateway, running as (_, replicas):
         leader = leader_of(replicas)
         [other] = set(replicas) - {leader}
-        gateway.after = lambda call: is_loan(call) and leader.process.kill()
+        gateway.after = lambda call: is_surge(call) and leader.process.kill()
         api.annotate("Namespace", "kube-system", {"kube-ebb.io/paused": None})
         assert (leader.process.wait(60), len(detached(api))) == (-signal.SIGKILL, 1)
         api.shorten_leases()
@@ -120,7 +120,7 @@ def test_the_next_leader_finishes_a_dead_one_s_move(api, tmp_path):
 
 
 def kill_in_mid_drain(api, folder):
-    """One replacement is Ready, one is placed, and the last pod has only just been lent."""
+    """One replacement is Ready, one is placed, and the last pod has only just been detached."""
     with (
         Gateway(api, folder) as ours,
         Gateway(api, folder) as theirs,
@@ -203,12 +203,12 @@ def test_a_workload_may_change_in_mid_move(api, tmp_path, command):
     }
     api.load(TWO_NODES, [b.workload(name, "a1 a2") for name in changes])
 
-    def change_the_lent(call):
-        if is_loan(call):
+    def change_the_detached(call):
+        if is_surge(call):
             changes.pop(call.path.rpartition("/")[2].removesuffix("-r1-0"), lambda: None)()
 
     with Recording(api) as seen, Gateway(api, tmp_path) as gateway:
-        gateway.after = change_the_lent
+        gateway.after = change_the_detached
         status, result = act(gateway, *command)
         assert (status, result["emptied"], changes) == (0, ["a1"], {})
         settled(api)
@@ -229,22 +229,22 @@ def test_a_replacement_that_a_scale_down_makes_needless_is_not_called_ready(api)
 @pytest.mark.parametrize("sign", ["a victim's mark", "fewer replicas"])
 def test_a_pod_that_a_scale_down_may_delete_is_not_detached(api, tmp_path, sign):
     api.load(TWO_NODES, b.workload("web", "a1 a2"))
-    loans = []
+    surges = []
 
     def start_a_scale_down(call):
-        if call.method == "PATCH" and "/nodes/" in call.path and not loans:
-            loans.append("none yet")
+        if call.method == "PATCH" and "/nodes/" in call.path and not surges:
+            surges.append("none yet")
             if sign == "fewer replicas":
                 api.freeze("kube-controller-manager", seconds=3)
                 api.set_replicas("web", 1)
             else:
                 api.annotate("Pod", "web-r1-0", {b.UNTIL: "2999-01-01T00:00:00Z"})
-        loans.extend([call.path] * is_loan(call))
+        surges.extend([call.path] * is_surge(call))
 
     with Gateway(api, tmp_path) as gateway:
         gateway.before = start_a_scale_down
         act(gateway, "drain", "a1", "--timeout=2s")
-    assert loans == ["none yet"]
+    assert surges == ["none yet"]
 
 
 def test_a_detached_pod_that_is_deleted_goes_back_so_that_its_replica_set_sees_it_go(api):
@@ -265,7 +265,7 @@ def test_a_replacement_that_finds_no_node_is_taken_back(api, tmp_path):
     budgets_counted(api)
 
     def take_the_room(call):
-        if is_loan(call) and "hog" not in names(api.pods()):
+        if is_surge(call) and "hog" not in names(api.pods()):
             api.create(b.pod("hog", "a2", spec=b.pod_spec(cpu="4")))
 
     with Gateway(api, tmp_path) as gateway:
@@ -350,7 +350,7 @@ def test_without_the_right_to_patch_pods_it_says_so_and_keeps_the_floor(api, tmp
     user = {"token": api.account("cannot-lend", rules)} if refuser == "rbac" else None
 
     def deny(call):
-        return web.Response(status=422, text="denied by a policy") if is_loan(call) else None
+        return web.Response(status=422, text="denied by a policy") if is_surge(call) else None
 
     with Gateway(api, tmp_path, user) as gateway, Recording(api) as seen:
         if refuser == "policy":

@@ -141,7 +141,7 @@ class Story:
     def take(self, pod, step):
         world = self.world
         self.seen[step.verdict or step.action] += 1
-        before, was_lent = world.available(), surge_of(pod)
+        before, was_detached = world.available(), surge_of(pod)
         if step.action is Action.FINISH or step.verdict is EvictionAnswer.REPLACED:
             others = sum(other.ready for other in world.pods() if other.key != pod.key)
             assert others >= max(self.floor, 1), "rules 1 and 6"
@@ -160,11 +160,11 @@ class Story:
             assert pod.key in self.given_up or not world.surge, "rule 6"
             assert world.available() >= world.desired - 1, "rule 1"
         elif step.action in (Action.FINISH, Action.ADMIT) and world.available() < before:
-            # A workload that was short before the loan is left no shorter.
-            floor = min(self.floor, was_lent.available) if was_lent else self.floor
+            # A workload that was short before the surge is left no shorter.
+            floor = min(self.floor, was_detached.available) if was_detached else self.floor
             assert world.available() >= floor, "rule 1"
-            assert not was_lent or was_lent.available >= self.floor, "rule 1"
-        if step.action in (Action.FINISH, Action.ADMIT) and was_lent:
+            assert not was_detached or was_detached.available >= self.floor, "rule 1"
+        if step.action in (Action.FINISH, Action.ADMIT) and was_detached:
             self.last_progress = world.now
         if step.verdict is EvictionAnswer.DEADLINE:
             self.last_progress = world.now

@@ -32,12 +32,12 @@ def with_replicas(parts, replicas):
     return parts
 
 
-def moving(is_ready=False, others=(), replicas=None, min_ready=0, notes=(), rules=(), **loan):
-    """x-r1-0 was lent a minute ago, and x-r1-1 is its replacement."""
+def moving(is_ready=False, others=(), replicas=None, min_ready=0, notes=(), rules=(), **surge):
+    """x-r1-0 was detached a minute ago, and x-r1-1 is its replacement."""
     new = b.at("n2", ready=is_ready, since=ago(30))
     parts = b.workload("x", ["n1", new, *others], min_ready=min_ready, **dict(rules))
     with_replicas(parts, 1 + len(others) if replicas is None else replicas)
-    b.lend(parts, "x-r1-0", **{"since": ago(60), "available": 1 + len(others), **loan})
+    b.detach(parts, "x-r1-0", **{"since": ago(60), "available": 1 + len(others), **surge})
     parts[2]["metadata"]["annotations"] |= dict(notes)
     return parts
 
@@ -99,12 +99,12 @@ GOING_ON = {
     ),
     "its workload has opted out": (moving(True, rules=OPTED_OUT), "UNDO"),
     "it has, and the evictor may ask again": (evacuating(True, rules=OPTED_OUT), "WAIT"),
-    "the protection is the loan's own": (
+    "the protection is the surge's own": (
         evacuating(True, notes=OWN_MARK, marks=OWN_MARK),
         "FINISH",
     ),
-    "no pod was available when it was lent": (moving(available=0), "WAIT"),
-    "the loan cannot be read": (moving(notes={b.SURGE: "{"}), "UNDO"),
+    "no pod was available when it was detached": (moving(available=0), "WAIT"),
+    "the surge cannot be read": (moving(notes={b.SURGE: "{"}), "UNDO"),
 }
 
 
@@ -116,7 +116,7 @@ def test_a_detached_pod(parts, action):
 def test_one_replacement_does_not_free_two_detached_pods():
     new = [b.at("n2", since=ago(30)), b.at("n2", ready=False, since=ago(40))]
     parts = with_replicas(b.workload("x", ["n1", "n1", *new], **LOOSE), 2)
-    b.lend(b.lend(parts, "x-r1-0", since=ago(50)), "x-r1-1", since=ago(60))
+    b.detach(b.detach(parts, "x-r1-0", since=ago(50)), "x-r1-1", since=ago(60))
     assert [step(parts, index).action for index in (0, 1)] == [Action.WAIT, Action.FINISH]
 
 
@@ -132,9 +132,9 @@ def test_a_move_that_must_end_keeps_an_available_replacement(is_ready, action, v
     ("ahead", "replicas", "found"),
     [
         pytest.param(0.9, 1, "x-r1-1", id="in the same second"),
-        pytest.param(1, 1, "x-r1-1", id="the loan's clock was ahead"),
+        pytest.param(1, 1, "x-r1-1", id="the surge's clock was ahead"),
         pytest.param(2.9, 1, "x-r1-1", id="and its answers were slow"),
-        pytest.param(3, 1, None, id="a pod from before the loan"),
+        pytest.param(3, 1, None, id="a pod from before the surge"),
         pytest.param(1, 2, None, id="the last move's, while this one's is not made yet"),
         pytest.param(0, 2, None, id="the last move's, made in the same second"),
     ],
@@ -273,9 +273,9 @@ ANSWERS = {
         "held",
     ),
     "it had to wait for its turn first": (evacuating(notes=held(due_in=-1)), "held"),
-    "its loan is refused until the deadline": (asked_for(held(400, due_in=-1)), "deadline"),
+    "its surge is refused until the deadline": (asked_for(held(400, due_in=-1)), "deadline"),
     "an old deadline is no reason not to start": (asked_for(held(900, 800, -500)), "started"),
-    "a loan from before there were holds": (evacuating(until=ago(1)), "held"),
+    "a surge from before there were holds": (evacuating(until=ago(1)), "held"),
 }
 
 
@@ -378,7 +378,7 @@ def test_the_autoscaler_is_kept_from_counting_a_detached_pod(node, marks):
 @pytest.mark.parametrize(("hard", "verdict"), [(True, "held"), (False, "started")])
 def test_a_move_waits_while_a_detached_pod_counts_in_its_hard_spread(hard, verdict):
     rules = {"spreads": [b.spread("x", b.HOST, hard=hard)], "strategy": b.rolling(2, 0)}
-    parts = b.lend(with_replicas(b.workload("x", "n1 n1 n2 n2", **rules), 3), "x-r1-1")
+    parts = b.detach(with_replicas(b.workload("x", "n1 n1 n2 n2", **rules), 3), "x-r1-1")
     assert step(parts, **EVICTOR).verdict == verdict
 
 
@@ -393,4 +393,4 @@ def test_a_move_waits_while_a_detached_pod_counts_in_its_hard_spread(hard, verdi
 )
 def test_a_nomination_that_came_to_nothing(status, is_stale):
     parts = with_replicas(b.workload("x", ["n1", b.at(None, status=status)]), 1)
-    assert bool(stale_nominees(b.cluster(b.lend(parts, "x-r1-0", to="n2")))) == is_stale
+    assert bool(stale_nominees(b.cluster(b.detach(parts, "x-r1-0", to="n2")))) == is_stale

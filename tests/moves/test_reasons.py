@@ -22,7 +22,7 @@ def kept(result):
 
 STAYS = {
     "its pod is detached for a move": (
-        b.lend(b.workload("web", "n1 n2"), "web-r1-0"),
+        b.detach(b.workload("web", "n1 n2"), "web-r1-0"),
         "being-moved",
     ),
     "a second copy is shut out of the only zone": (

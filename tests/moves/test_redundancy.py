@@ -181,7 +181,7 @@ def test_someone_elses_eviction_keeps_it_only_if_it_can(names, want):
     [("a1", False, True), ("c2", False, False), ("a1", True, False)],
 )
 def test_a_replacement_is_judged_where_it_lands(landed, must_go, is_misplaced):
-    parts = b.lend(web(f"c1 a1 b1 {landed}"), "web-r1-0")
+    parts = b.detach(web(f"c1 a1 b1 {landed}"), "web-r1-0")
     cluster = b.cluster(b.nodes("a1 b1 c1 c2"), parts)
     old, new = (cluster.pods[f"default/web-r1-{index}"] for index in (0, 3))
     assert bool(why_misplaced(cluster, old, new, True, not must_go)) == is_misplaced

@@ -107,7 +107,7 @@ def test_what_holds_an_ebbing_node_and_what_is_moving():
     keep = {"karpenter.sh/do-not-disrupt": "true"}
     parts = [
         b.ebbing_state("a1", "c1"),
-        b.lend(b.copied(WEB), "web-r1-2", until=b.OLD),
+        b.detach(b.copied(WEB), "web-r1-2", until=b.OLD),
         b.autoscaler("web", 1),
         b.workload("least", "a1", annotations=b.ENABLED),
         b.autoscaler("least", 1),

@@ -79,7 +79,7 @@ def test_what_holds_an_ebbing_node(parts, code):
     ],
 )
 def test_a_detached_pod_is_named_if_nobody_will_end_its_move(leader, has_annotation, warns):
-    top, replica_set, detached = b.lend(b.workload("api", "a1"), "api-r1-0")
+    top, replica_set, detached = b.detach(b.workload("api", "a1"), "api-r1-0")
     if not has_annotation:
         del detached["metadata"]["annotations"]
     warnings = status([top, replica_set, detached], leader=leader).warnings

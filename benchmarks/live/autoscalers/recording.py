@@ -19,7 +19,7 @@ class PodState(NamedTuple):
     node: str
     is_active: bool
     is_moved: bool
-    """Evicted by anyone, lent by ebb, or lost with its node."""
+    """Evicted by anyone, detached by ebb, or lost with its node."""
 
 
 class NodeState(NamedTuple):

@@ -14,7 +14,7 @@ from benchmarks.live.faulty_drains.lane import Lane
 COUNTED = (
     "fewer Ready than a rollout",
     "Ready replacements deleted",
-    "pods lent, gated or Pending",
+    "pods detached, gated or Pending",
     "nodes tainted",
     "tracebacks",
     "evictions that failed open",

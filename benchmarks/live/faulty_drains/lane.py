@@ -18,7 +18,7 @@ from harness.sandbox.moves import budgets_counted, is_detached, is_gated, is_rea
 from harness.sandbox.proxy import Relay, Service
 
 NODES, DRAINED = ["a1", "a2", "b1", "b2"], "a1"
-OF_PODS = ("none", "pods fail", "pods hang", "loans refused", "rollout")
+OF_PODS = ("none", "pods fail", "pods hang", "surges refused", "rollout")
 OF_EBB = ("none", "server frozen", "server restarted", "cut off", "killed", "stopped")
 _STRATEGIES = (None, None, b.rolling(1, 0), b.rolling(2, 1), b.rolling(0, 1))
 _POD_FAULT_SECONDS, _OUTAGE_SECONDS, _DRAIN_SECONDS, _SETTLE_SECONDS = 15, 30, 90, 60
@@ -115,7 +115,7 @@ class Lane:
         def has_begun():
             return not drain.is_alive() or live.names(self._drained_pods()) != at_first
 
-        # With loans refused, nothing may move at all.
+        # With surges refused, nothing may move at all.
         with contextlib.suppress(AssertionError):
             live.eventually(has_begun, 15, 0.2)
 
@@ -137,7 +137,7 @@ class Lane:
             "Ready replacements deleted": sum(
                 ledger.wasted(app) for app in apps if app not in rolled_out
             ),
-            "pods lent, gated or Pending": len(left),
+            "pods detached, gated or Pending": len(left),
             "nodes tainted": len(self.api.taints()),
             "tracebacks": self._said.count("Traceback"),
             "emptied": not self._pods_to_go(),
@@ -147,7 +147,7 @@ class Lane:
         faults = {
             "pods fail": move_faults.new_pods_fail,
             "pods hang": move_faults.new_pods_hang,
-            "loans refused": move_faults.loans_refused,
+            "surges refused": move_faults.surges_refused,
         }
         if fault in faults:
             stack.enter_context(faults[fault](self.api))

@@ -48,7 +48,7 @@ class EbbingNode(NamedTuple):
 
 
 class MoveInFlight(NamedTuple):
-    """A pod that is lent, gated, or on a node that ebb is draining."""
+    """A pod that is detached, gated, or on a node that ebb is draining."""
 
     pod: str
     state: str

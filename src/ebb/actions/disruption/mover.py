@@ -43,7 +43,7 @@ class Mover:
         self._cluster = cache.cluster
         self._grace_seconds = grace_seconds
         self._placements: dict[str, tuple[str, str | None]] = {}
-        """By the lent pod's UID: its replacement's, and what is wrong with where that landed."""
+        """By the detached pod's UID: its replacement's, and what is wrong with that one's node."""
 
     def live(self, pod: Pod) -> Pod | None:
         live = self._cluster.pods.get(pod.key)

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_BACK_OFF_SECONDS = 86400
 _MAX_FORESEEN_EVICTIONS = 200
-# The policy that refused a workload's loan may have changed since.
+# The policy that refused a workload's surge may have changed since.
 _SURGE_AGAIN_SECONDS = 3600
 
 

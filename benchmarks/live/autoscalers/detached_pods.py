@@ -1,6 +1,6 @@
 """Whether an autoscaler buys a node too many while `--evacuate` holds its eviction.
 
-Usage: python -m benchmarks.live.autoscalers.lent_pods PROGRAMS [ROUNDS]
+Usage: python -m benchmarks.live.autoscalers.detached_pods PROGRAMS [ROUNDS]
 
 A pod that takes 20 s to start is drained by each autoscaler, with ebb and without.
 """
