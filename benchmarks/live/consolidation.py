@@ -55,7 +55,7 @@ def one_case(api, seed):
     )
     watcher = PodWatcher(api)
     watcher.start()
-    status, result = live.act(api, "consolidate")
+    status, result = live.act(api, "consolidate", "--minimize", "nodes")
     time.sleep(0.5)
     watcher.is_wanted = False
     pods, nodes = api.pods(), api.items("Node")

@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.support.exact_plan import max_nodes
-from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.consolidation.options import Objective, PlanOptions
 from ebb.moves.consolidation.plan import make_plan
 from harness.cases.random_plan import assert_sound, random_plan_case
 from harness.views import view
@@ -16,7 +16,7 @@ def main():
     for seed in SEEDS:
         manifests = random_plan_case(seed)
         started = time.perf_counter()
-        plan = make_plan(view(manifests), PlanOptions())
+        plan = make_plan(view(manifests), PlanOptions(objective=Objective.NODES))
         slowest = max(slowest, time.perf_counter() - started)
         assert_sound(manifests, plan)
         best, limit = max_nodes(manifests)

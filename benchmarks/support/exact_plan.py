@@ -9,6 +9,7 @@ from collections import Counter
 
 from ortools.sat.python import cp_model
 
+from harness.builders import ZONE
 from harness.reference import matching as m
 from harness.reference.slow_fit import amount, host_ports, request
 
@@ -40,6 +41,8 @@ class Model:
             self.add_affinities(app, pod)
             for rule in m.spread_rules(pod):
                 self.add_spread(app, rule)
+                if rule["topologyKey"] == ZONE:
+                    self.keep_zones(app)
         for budget in (
             manifest for manifest in manifests if manifest["kind"] == "PodDisruptionBudget"
         ):
@@ -91,6 +94,12 @@ class Model:
             lower = self.model.add(count >= least)
             if rule.get("nodeTaintsPolicy") == "Honor":
                 lower.only_enforce_if(self.flag(sum(1 - self.gone[name] for name in names)))
+
+    def keep_zones(self, app):
+        """A workload with a zone spread stays in as many zones, as ebb promises."""
+        zones = self.domains(ZONE)
+        before = sum(any(self.before[app, name] for name in names) for names in zones)
+        self.model.add(sum(self.flag(self.within(app, names)) for names in zones) >= before)
 
     def add_budget(self, app, allowed):
         hosts = {name: self.before[app, name] for name in self.nodes if self.before[app, name]}
