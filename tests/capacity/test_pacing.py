@@ -1,7 +1,9 @@
 """Which drains the loop makes, which it leaves, and why."""
 
+import gc
 import math
 import random
+import weakref
 
 import pytest
 from msgspec.structs import replace
@@ -333,3 +335,17 @@ def test_a_deleted_workload_is_forgotten():
     cluster.put(replace(cluster.workloads[ref], replicas=1))
     verdicts(paced, cluster, 60)
     assert verdicts(paced, two_nodes(4, 8), 120)["n1"] == "drain-pays"
+
+
+def test_a_pass_frees_its_copy_of_the_cluster_without_the_garbage_collector():
+    """Full collections are rare in the controller, so copies in a cycle would pile up."""
+    paced = pacer()
+    cluster = two_nodes(2, 8, b.budget("web", "web", minAvailable=1), b.quota({"pods": "50"}))
+    copy = weakref.ref(cluster)
+    gc.disable()
+    try:
+        assert paced.due(paced.view(cluster)) == ["n1"]
+        del cluster
+        assert copy() is None
+    finally:
+        gc.enable()

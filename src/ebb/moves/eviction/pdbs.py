@@ -1,7 +1,6 @@
 """PodDisruptionBudgets, as the Eviction API applies them."""
 
 from collections.abc import Iterable
-from functools import cache
 
 from ebb.model.cluster import Cluster
 from ebb.model.objects import Pod, PodShape
@@ -25,8 +24,9 @@ class Pdbs:
         self._cluster = cluster
         self._by_ref = {pdb.ref: pdb for pdb in cluster.every(Pdb, namespace)}
         self._index = SelectorIndex((pdb.selector, pdb) for pdb in self._by_ref.values())
-        self.covering = cache(self._covering)
-        self.status = cache(self._status)
+        # A cached method would be a reference cycle, which keeps the cluster's copy in memory.
+        self._covering: dict[PodShape, list[Pdb]] = {}
+        self._statuses: dict[Ref, PdbStatus] = {}
 
     def consulted(self, pod: Pod) -> list[Pdb]:
         """None for a pod that is still Pending, which may always be evicted."""
@@ -44,12 +44,17 @@ class Pdbs:
                 return None
         return pdb.ref
 
-    def _covering(self, shape: PodShape) -> list[Pdb]:
-        found = self._index.selecting(shape.labels)
-        return sorted(
-            (pdb for pdb in found if pdb.ref.namespace == shape.namespace),
-            key=lambda pdb: pdb.ref,
-        )
+    def covering(self, shape: PodShape) -> list[Pdb]:
+        if shape not in self._covering:
+            found = self._index.selecting(shape.labels)
+            own = (pdb for pdb in found if pdb.ref.namespace == shape.namespace)
+            self._covering[shape] = sorted(own, key=lambda pdb: pdb.ref)
+        return self._covering[shape]
+
+    def status(self, ref: Ref) -> PdbStatus:
+        if ref not in self._statuses:
+            self._statuses[ref] = self._status(ref)
+        return self._statuses[ref]
 
     def _status(self, ref: Ref) -> PdbStatus:
         """Where a file states none, it is worked out as the disruption controller would."""

@@ -1,7 +1,6 @@
 """Whether a namespace's ResourceQuotas would admit a pod."""
 
 from collections import Counter
-from functools import cache
 
 from ebb.model.cluster import Cluster
 from ebb.model.objects import Pod, PodShape
@@ -26,7 +25,7 @@ class Quotas:
         self._by_namespace: dict[str, list[Quota]] = {}
         for quota in cluster.every(Quota, namespace):
             self._by_namespace.setdefault(quota.ref.namespace, []).append(quota)
-        self._used = cache(self._count)
+        self._counted: dict[Ref, Resources] = {}
 
     def refusal(self, pod: Pod, beside_it: bool = False) -> Reason | None:
         """Of the pod's replacement: once the pod is gone, or while it still runs."""
@@ -35,7 +34,7 @@ class Quotas:
                 continue
             asked = _usage(incoming_pod_for(self._cluster, pod).shape)
             freed = {} if beside_it else _usage(pod.shape)
-            used = self._used(quota.ref) if quota.used is None else quota.used
+            used = self._used(quota) if quota.used is None else quota.used
             for name, hard in quota.hard.items():
                 is_missing = name in _MUST_BE_STATED and name not in asked
                 if is_missing and not self._is_defaulted(pod, name):
@@ -61,14 +60,16 @@ class Quotas:
         ranges = self._cluster.every(DefaultRequests, pod.namespace)
         return name in _usage(pod.shape) or bool(ranges)
 
-    def _count(self, ref: Ref) -> Resources:
+    def _used(self, quota: Quota) -> Resources:
         """For a quota from a file that states no status."""
-        [quota] = (quota for quota in self._by_namespace[ref.namespace] if quota.ref == ref)
-        used: Counter[str] = Counter()
-        for pod in self._cluster.pods.values():
-            if pod.namespace == ref.namespace and not pod.finished and _is_in_scope(quota, pod):
-                used.update(_usage(pod.shape))
-        return used
+        ref = quota.ref
+        if ref not in self._counted:
+            used: Counter[str] = Counter()
+            for pod in self._cluster.pods.values():
+                if pod.namespace == ref.namespace and not pod.finished and _is_in_scope(quota, pod):
+                    used.update(_usage(pod.shape))
+            self._counted[ref] = used
+        return self._counted[ref]
 
 
 @per_shape
