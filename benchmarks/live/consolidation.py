@@ -66,9 +66,11 @@ def one_case(api, seed):
         for manifest in manifests
         if manifest["kind"] == "PodDisruptionBudget"
     }
+    # The autoscaler deletes the emptied nodes, so they are no longer domains of a spread.
+    left = [node for node in nodes if node["metadata"]["name"] not in emptied]
     before, after = (
         Objective(manifests).without(()),
-        Objective(typed(nodes, "Node") + typed(pods)).without(()),
+        Objective(typed(left, "Node") + typed(pods)).without(()),
     )
     sources = set(watcher.evicted.values())
     return Counter(

@@ -246,3 +246,14 @@ def zones_of_web(places):
 def has_majority(places):
     counts = Counter(node for key, node in places.items() if "/db-" in key)
     return 2 * max(counts.values()) > counts.total()
+
+
+@pytest.mark.parametrize(("follower_on", "is_misplaced"), [("a1", False), ("a2", True)])
+def test_a_replacement_may_leave_behind_only_a_follower_that_is_leaving_too(
+    follower_on, is_misplaced
+):
+    cache = b.workload("cache", follower_on, near=[b.term("web", b.ZONE)])
+    nodes = [b.node("a1", unschedulable=True), b.nodes("a2 b1")]
+    cluster = b.cluster(nodes, b.detach(web("a1 b1"), "web-r1-0"), cache)
+    old, new = (cluster.pods[f"default/web-r1-{index}"] for index in (0, 1))
+    assert bool(why_misplaced(cluster, old, new, may_skew=True)) == is_misplaced

@@ -4,7 +4,7 @@ from ebb.model.cluster import Cluster
 from ebb.model.moves import detached_pods
 from ebb.model.node_removal import is_being_emptied
 from ebb.model.objects import Pod
-from ebb.scheduling.layout import Layout
+from ebb.scheduling.layout import Layout, NodeState
 from ebb.scheduling.rules.effects import MoveEffects, lasting_rules
 from ebb.scheduling.rules.redundancy import REDUNDANCY_CODES
 from ebb.scheduling.rules.violations import Violations
@@ -28,6 +28,10 @@ def why_misplaced(
         if pod.key != old.key:
             layout.remove_pod(pod)
     layout.remove_pod(new)
+    # As in the plan, a pod that is about to follow the old one does not hold it back.
+    for index, each in enumerate(layout.table.nodes):
+        if is_being_emptied(each):
+            layout.set_state(index, NodeState.DRAINED)
     rules = list(Violations(layout, [old]).touching(old.shape))
     if may_skew and not is_voluntary:
         rules = [rule for rule in rules if rule.reason.code not in REDUNDANCY_CODES]
