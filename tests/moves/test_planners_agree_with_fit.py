@@ -12,9 +12,8 @@ from ebb.capacity.provisioning.template_nodes import NodeSupply
 from ebb.model.moves import MoveKind
 from ebb.moves.commands import Command
 from ebb.moves.consolidation.batch import choose_batch, replan_drain
-from ebb.moves.consolidation.candidates import Candidates
 from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.consolidation.plan import make_plan, plan_for
+from ebb.moves.consolidation.plan import make_plan
 from ebb.moves.drain import DrainRequest, place_for_second_copy, plan_drain
 from ebb.moves.rebalance import plan_rebalance
 from ebb.moves.run_state import RunState
@@ -28,7 +27,7 @@ from harness import builders as b
 from harness.cases.random_plan import random_plan_case
 from harness.views import view
 
-SEEDS = range(10)
+SEEDS = range(14)
 
 
 def nominee(name, node, cpu="1", priority=1000, labels=None):
@@ -91,7 +90,7 @@ def evacuation(cluster):
 
 
 def consolidation(cluster):
-    batch = choose_batch(view(cluster), PlanOptions(max_nodes=2))
+    batch = choose_batch(view(cluster), PlanOptions())
     nodes = [removal.node for removal in batch.plan.remove]
     if not nodes:
         return 0
@@ -112,7 +111,7 @@ def unbound(cluster, pods):
 
 def plan(cluster):
     """A plan proves that places exist once all its nodes are empty."""
-    removals = plan_for(Candidates(view(cluster), PlanOptions()), effort=0).remove
+    removals = make_plan(view(cluster), PlanOptions()).remove
     moves = sorted((move for each in removals for move in each.moves), key=lambda move: move.step)
     close(cluster, [removal.node for removal in removals])
     unbound(cluster, [move.pod for move in moves])
@@ -192,4 +191,4 @@ def test_the_rules_read_for_one_pod_are_all_that_touch_it():
             )
             assert some == want
             compared += len(want)
-    assert compared > 10
+    assert compared > 20
