@@ -7,7 +7,6 @@ from aiohttp import web
 
 from harness import builders as b
 from harness.cases.drains import KEEP
-from harness.sandbox.gateway import Gateway
 from harness.sandbox.live import act, path_of
 
 TERMINATING = {
@@ -20,10 +19,9 @@ TERMINATING = {
 
 
 @pytest.fixture
-def gateway(api, tmp_path):
+def gateway(api, gateway):
     api.load(b.node("a1"), b.node("a2", annotations=KEEP), b.workload("x", "a1 a2"))
-    with Gateway(api, tmp_path) as gateway:
-        yield gateway
+    return gateway
 
 
 def evictions(gateway):
