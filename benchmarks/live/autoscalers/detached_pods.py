@@ -12,10 +12,9 @@ import time
 from pathlib import Path
 
 from benchmarks.live.autoscalers.arms import Arm
+from benchmarks.live.autoscalers.demand import SCENARIO
 from benchmarks.live.autoscalers.providers import autoscaler
 from benchmarks.live.autoscalers.recording import Recording
-from benchmarks.live.autoscalers.timing import COMPRESSION
-from ebb.autoscalers.rules import Consolidation
 from ebb.model.settings import NodeAutoscaler
 from harness import builders as b
 from harness.sandbox import live, moves
@@ -23,8 +22,8 @@ from harness.sandbox import live, moves
 _IN_ZONE_A = {"nodeSelector": {b.ZONE: "a"}}
 _START_SECONDS = 20
 _ARMS = (
-    Arm(NodeAutoscaler.KARPENTER, Consolidation.WHEN_EMPTY, 600 * COMPRESSION),
-    Arm(NodeAutoscaler.CLUSTER_AUTOSCALER, Consolidation.WHEN_UNDERUSED, 5 * COMPRESSION),
+    Arm(NodeAutoscaler.KARPENTER, "WhenEmpty", delay=600),
+    Arm(NodeAutoscaler.CLUSTER_AUTOSCALER, delay=5),
 )
 
 
@@ -53,7 +52,7 @@ def one_drain(arm, programs, evacuates):
         nodes = Recording(api)
         stack.callback(setattr, nodes, "is_stopped", True)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        stack.enter_context(autoscaler(api, arm, programs, folder))
+        stack.enter_context(autoscaler(api, arm, SCENARIO.types, programs, folder))
         drain = _set_up(api, arm.program)
         if evacuates:
             flags = "--evacuate", "--all-workloads"

@@ -6,26 +6,28 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks.live.autoscalers.arms import POOL, SCENARIO
-from benchmarks.live.autoscalers.timing import TICK, real
-from ebb.autoscalers.catalogue import CAPACITY_TYPE
+from benchmarks.live.autoscalers.demand import POOL
+from benchmarks.support.instance_types import quantities
+from ebb.autoscalers.catalogue import CAPACITY_TYPE, INSTANCE_TYPE
 from ebb.model.markers import ZONE
 from ebb.model.settings import NodeAutoscaler
 from ebb.sandbox.processes import Processes, free_ports
 from harness import builders as b
 from harness.sandbox import live
 
-[NODE_TYPE] = SCENARIO.types
+# Karpenter's provider keeps this back of each node.
+_RESERVED = {"cpu": 100, "memory": 10 * 2**20, "pods": 0}
 _GROUP = "cluster-autoscaler.kwok.nodegroup"
+_GROUP_LABEL = "example.com/group"
 
 
 @contextlib.contextmanager
-def autoscaler(api, arm, programs, folder):
+def autoscaler(api, arm, types, programs, folder):
     """Yields its process. Its log is in `folder`."""
     if arm.program is NodeAutoscaler.KARPENTER:
-        flags = _karpenter(api, arm, programs / "crds", folder)
+        flags = _karpenter(api, arm, types, programs / "crds", folder)
     else:
-        flags = _cluster_autoscaler(api, arm)
+        flags = _cluster_autoscaler(api, arm, types)
     variables = {
         "KUBECONFIG": str(api.kubeconfig),
         "POD_NAMESPACE": "kube-system",
@@ -40,11 +42,6 @@ def autoscaler(api, arm, programs, folder):
         processes.stop()
 
 
-def _size(reserved_cpu=0):
-    room = NODE_TYPE.allocatable
-    return {"cpu": f"{room['cpu'] + reserved_cpu}m", "memory": str(room["memory"]), "pods": "110"}
-
-
 def _once_served(api, path, manifest):
     def is_served():
         with contextlib.suppress(live.Refused):
@@ -54,60 +51,64 @@ def _once_served(api, path, manifest):
     api.call("POST", path, manifest)
 
 
-def _karpenter(api, arm, definitions, folder):
+def _karpenter(api, arm, types, definitions, folder):
     for definition in definitions.iterdir():
         api.call("POST", live.DEFINITIONS, yaml.safe_load(definition.read_text()))
     group, kind = "karpenter.kwok.sh", "KWOKNodeClass"
     node_class = b.thing(f"{group}/v1alpha1", kind, POOL, spec={})
     _once_served(api, f"/apis/{group}/v1alpha1/kwoknodeclasses", node_class)
-    assert real(arm.delay).is_integer(), "consolidateAfter takes whole seconds"
-    pool = b.node_pool(
-        POOL, consolidationPolicy=arm.pool_policy, consolidateAfter=f"{real(arm.delay):.0f}s"
-    )
+    on_demand = {"key": CAPACITY_TYPE, "operator": "In", "values": ["on-demand"]}
+    disruption = {"consolidationPolicy": arm.pool_policy, "consolidateAfter": f"{arm.delay}s"}
+    pool = b.node_pool(POOL, requirements=[on_demand], **disruption)
     pool["spec"]["template"]["spec"]["nodeClassRef"] = {"group": group, "kind": kind, "name": POOL}
     _once_served(api, "/apis/karpenter.sh/v1/nodepools", pool)
-
-    def offering(zone):
-        labels = {CAPACITY_TYPE: "on-demand", ZONE: zone}
-        wanted = [{"key": key, "operator": "In", "values": [labels[key]]} for key in labels]
-        return {"Price": NODE_TYPE.price, "Available": True, "Requirements": wanted}
-
-    instance_type = {
-        "name": NODE_TYPE.name,
-        "architecture": "amd64",
-        "operatingSystems": ["linux"],
-        "resources": _size(reserved_cpu=100),  # as the provider reserves
-        "offerings": list(map(offering, NODE_TYPE.zones)),
-    }
-    types = Path(folder, "instance-types.json").absolute()
-    types.write_text(json.dumps([instance_type]))
+    listed = Path(folder, "instance-types.json").absolute()
+    listed.write_text(json.dumps(list(map(_instance_type, types))))
     metrics, health = free_ports(2)
     return [
         "--disable-leader-election",
         f"--metrics-port={metrics}",
         f"--health-probe-port={health}",
-        f"--batch-max-duration={TICK}s",
-        f"--batch-idle-duration={TICK / 2}s",
-        f"--instance-types-file-path={types}",
+        f"--instance-types-file-path={listed}",
     ]
 
 
-def _cluster_autoscaler(api, arm):
-    def template(zone):
-        name = f"{POOL}-{zone}"
+def _instance_type(node_type):
+    def offering(zone):
+        labels = {CAPACITY_TYPE: "on-demand", ZONE: zone}
+        wanted = [{"key": key, "operator": "In", "values": [labels[key]]} for key in labels]
+        return {"Price": node_type.price, "Available": True, "Requirements": wanted}
+
+    room = {name: node_type.allocatable[name] + kept for name, kept in _RESERVED.items()}
+    return {
+        "name": node_type.name,
+        "architecture": "amd64",
+        "operatingSystems": ["linux"],
+        "resources": quantities(room),
+        "offerings": list(map(offering, node_type.zones)),
+    }
+
+
+def _cluster_autoscaler(api, arm, types):
+    """It has a node group for each type and zone."""
+
+    def template(node_type, zone):
+        name = f"{node_type.name.replace('.', '-')}-{zone}"
         marks = {f"{_GROUP}/name": name, f"{_GROUP}/min-count": "0", "kwok.x-k8s.io/node": "fake"}
-        node = b.node(name, zone, labels={"group": name}, annotations=marks)
-        node["status"] |= {"capacity": _size(), "allocatable": _size()}
+        labels = {_GROUP_LABEL: name, INSTANCE_TYPE: node_type.name}
+        node = b.node(name, zone, labels=labels, annotations=marks)
+        room = quantities(node_type.allocatable)
+        node["status"] |= {"capacity": room, "allocatable": room}
         return node
 
     config = {
         "apiVersion": "v1alpha1",
         "readNodesFrom": "configmap",
-        "nodegroups": {"fromNodeLabelKey": "group"},
+        "nodegroups": {"fromNodeLabelKey": _GROUP_LABEL},
         "nodes": {"skipTaint": True},
         "configmap": {"name": "kwok-provider-templates"},
     }
-    templates = b.as_list(list(map(template, NODE_TYPE.zones)))
+    templates = b.as_list([template(each, zone) for each in types for zone in each.zones])
     for key, content in (("config", config), ("templates", templates)):
         data = {key: json.dumps(content)}
         api.create(b.thing("v1", "ConfigMap", f"kwok-provider-{key}", "kube-system", data=data))
@@ -116,13 +117,10 @@ def _cluster_autoscaler(api, arm):
         f"--kubeconfig={api.kubeconfig}",
         f"--address=127.0.0.1:{free_ports(1)[0]}",
         "--leader-elect=false",
-        "--kube-client-qps=1000",
-        "--kube-client-burst=1000",
-        f"--scan-interval={TICK}s",
-        f"--node-delete-delay-after-taint={TICK / 2}s",
+        "--expander=least-waste",
         f"--scale-down-utilization-threshold={arm.threshold}",
-        f"--scale-down-unneeded-time={real(arm.delay)}s",
-        f"--scale-down-delay-after-add={real(arm.delay)}s",
-        f"--scale-down-delay-after-failure={real(180)}s",
-        f"--unremovable-node-recheck-timeout={real(300)}s",
+        f"--scale-down-unneeded-time={arm.delay}s",
+        f"--scale-down-delay-after-add={arm.delay}s",
+        f"--unremovable-node-recheck-timeout={arm.delay}s",
+        "--ignore-daemonsets-utilization",
     ]

@@ -7,6 +7,8 @@ import threading
 import time
 from typing import NamedTuple
 
+from ebb.autoscalers.catalogue import INSTANCE_TYPE
+from ebb.inputs.decoding.resources import BY_KIND
 from ebb.kube.client import MERGE_PATCH
 from ebb.model.markers import HOSTNAME, SURGE, ZONE
 from harness.sandbox import live
@@ -20,6 +22,8 @@ class PodState(NamedTuple):
     is_active: bool
     is_moved: bool
     """Evicted by anyone, detached by ebb, or lost with its node."""
+    is_replaced_first: bool = False
+    is_ready: bool = False
 
 
 class NodeState(NamedTuple):
@@ -27,6 +31,7 @@ class NodeState(NamedTuple):
 
     zone: str
     taints: list[str]
+    instance_type: str = ""
 
 
 class Recording:
@@ -61,7 +66,7 @@ class Recording:
     def _events(self, kind, version):
         api = self._api
         connection = http.client.HTTPSConnection(*api.address.netloc.split(":"), context=api.tls)
-        path = f"{live.path_of(kind)}?watch=true&resourceVersion={version}"
+        path = f"{BY_KIND[kind].path()}?watch=true&resourceVersion={version}"
         with contextlib.closing(connection):
             connection.request("GET", path, headers={"Authorization": f"Bearer {api.token}"})
             with contextlib.suppress(OSError, http.client.HTTPException):
@@ -74,6 +79,8 @@ class Recording:
 
     def _pod_changed(self, pod, change):
         metadata, node = pod["metadata"], pod["spec"].get("nodeName", "")
+        if metadata["namespace"] != "default":
+            return  # DaemonSets and placeholders
         name, before = metadata["name"], self.pods.get(metadata["name"])
         is_active = change != "DELETED" and "deletionTimestamp" not in metadata
         is_evicted = any(
@@ -83,7 +90,11 @@ class Recording:
         is_detached = SURGE in metadata.get("annotations", {}) | metadata.get("labels", {})
         is_lost = is_active and self.nodes.get(node, True) is None
         is_moved = bool(is_evicted or is_detached or is_lost or (before and before.is_moved))
-        state = PodState(metadata["labels"]["app"], node, is_active, is_moved)
+        is_ready = any(
+            (condition["type"], condition["status"]) == ("Ready", "True")
+            for condition in pod["status"].get("conditions", ())
+        )
+        state = PodState(metadata["labels"]["app"], node, is_active, is_moved, is_detached, is_ready)
         self._note("pod", self.pods, name, state)
         if is_lost:
             self._collect(name)
@@ -98,13 +109,14 @@ class Recording:
                     self._collect(pod)
             return
         taints = sorted(taint["key"] for taint in node["spec"].get("taints", ()))
-        self._note("node", self.nodes, name, NodeState(node["metadata"]["labels"][ZONE], taints))
+        labels = node["metadata"]["labels"]
+        self._note("node", self.nodes, name, NodeState(labels[ZONE], taints, labels[INSTANCE_TYPE]))
         if change == "ADDED":
             ready = {"type": "Ready", "status": "True"}
             patch = {"metadata": {"labels": {HOSTNAME: name}}, "status": {"conditions": [ready]}}
             self._api.raw("PATCH", f"{live.path_of('Node', name)}/status", patch, MERGE_PATCH)
 
     def _collect(self, pod):
-        """The pod garbage collector would take a minute, which is most of a day here."""
+        """The pod garbage collector would take a minute."""
         with contextlib.suppress(live.Refused):
             self._api.raw("DELETE", live.path_of("Pod", pod), {"gracePeriodSeconds": 0})

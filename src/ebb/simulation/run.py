@@ -83,7 +83,7 @@ class Simulation:
         self._autoscaler = SimulatedAutoscaler(simulated, self._supply, setup)
         self._deployments = {ref: Deployment(simulated, ref) for ref in scalable(simulated.cluster)}
         self._policy = POLICIES[policy].start(simulated, setup)
-        self._recorder = Meter(simulated, case.catalog)
+        self.meter = Meter(simulated, case.catalog)
         self._changes = deque(case.changes)
         self._busy: dict[Ref, None] = dict.fromkeys(self._deployments)
         self._next_rollout_step = math.inf
@@ -129,10 +129,10 @@ class Simulation:
         self._react()
         self._schedule()
         autoscaler.provision()
-        self._recorder.read(launch.node for launch in autoscaler.launches)
+        self.meter.read(launch.node for launch in autoscaler.launches)
         spread = [each.shape for each in shrunk if each.shape.spread and each.replicas]
         self._scale_downs += len(spread)
-        self._over_skew += sum(map(self._recorder.is_over_skew, spread))
+        self._over_skew += sum(map(self.meter.is_over_skew, spread))
 
     def _apply(self, change: Change) -> list[Deployment]:
         """Returns those that shrink."""
@@ -185,7 +185,7 @@ class Simulation:
         )
 
     def _outcome(self, at_start: _Counts) -> RunResult:
-        setup, start, recorder = self._setup, self._case.now, self._recorder
+        setup, start, recorder = self._setup, self._case.now, self.meter
         counts = _Counts(*(now - then for now, then in zip(self._counts(), at_start, strict=True)))
         bound = lower_bound(self._case, self._supply, setup)
         totals = recorder.totals(start + setup.warm_up, start + setup.end)
