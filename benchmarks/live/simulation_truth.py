@@ -21,7 +21,7 @@ from statistics import fmean
 from ebb.autoscalers.catalogue import Catalog
 from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.capacity.provisioning.new_nodes import provision
-from ebb.capacity.provisioning.template_nodes import NodeSupply
+from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.inputs.decoding.resources import BY_KIND
 from ebb.inputs.files.scenario import load_scenario
 from ebb.kube.client import STRATEGIC_PATCH

@@ -7,7 +7,7 @@ usd_hour.
 import csv
 import json
 
-from ebb.autoscalers.catalogue import NodeType
+from ebb.autoscalers.node_types import NodeType
 from ebb.inputs.files.versioned import amount
 
 _TYPICAL = {f"{category}{kind}" for category in "cmr" for kind in ("6a", "6i", "7i")}

@@ -2,7 +2,8 @@
 
 import pytest
 
-from ebb.autoscalers.catalogue import INSTANCE_TYPE, NodeType
+from ebb.model.markers import INSTANCE_TYPE
+from ebb.autoscalers.node_types import NodeType
 from ebb.capacity.provisioning.advice import advise
 from ebb.model.spec.rules import Taint
 from ebb.moves.consolidation.options import PlanOptions

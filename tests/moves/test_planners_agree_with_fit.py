@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ebb.autoscalers.catalogue import Catalog
 from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.capacity.provisioning.new_nodes import provision
-from ebb.capacity.provisioning.template_nodes import NodeSupply
+from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.model.moves import MoveKind
 from ebb.moves.commands import Command
 from ebb.moves.consolidation.batch import choose_batch, replan_drain

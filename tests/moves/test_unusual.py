@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from ebb.autoscalers.catalogue import NodeType
+from ebb.autoscalers.node_types import NodeType
 from ebb.capacity.ebbing import next_ebbing
 from ebb.capacity.provisioning.advice import advise
 from ebb.moves.consolidation.options import Objective, PlanOptions

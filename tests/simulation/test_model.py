@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from ebb.autoscalers.catalogue import NodeType
+from ebb.autoscalers.node_types import NodeType
 from ebb.autoscalers.rules import Consolidation
 from ebb.scheduling.profile import SchedulerProfile
 from ebb.simulation.setup import HOUR

@@ -7,7 +7,7 @@ import threading
 import time
 from typing import NamedTuple
 
-from ebb.autoscalers.catalogue import INSTANCE_TYPE
+from ebb.model.markers import INSTANCE_TYPE
 from ebb.inputs.decoding.resources import BY_KIND
 from ebb.kube.client import MERGE_PATCH
 from ebb.model.markers import HOSTNAME, SURGE, ZONE

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ebb.advice.check.findings import Finding, Severity
-from ebb.autoscalers.catalogue import Catalog, may_add_nodes
+from ebb.autoscalers.catalogue import Catalog
+from ebb.autoscalers.catalogue import may_add_nodes
 from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.capacity.provisioning.advice import Advice
 from ebb.capacity.provisioning.new_nodes import provision

@@ -1,83 +1,23 @@
 """The nodes that could be provisioned, and what nodes cost."""
 
 import copy
-import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from statistics import fmean, median
 
-from msgspec.structs import replace
-
 from ebb.autoscalers import cluster_autoscaler
-from ebb.model import markers
+from ebb.autoscalers.estimate import discount, is_reserved, price_by_size, usual_sizes
+from ebb.autoscalers.node_types import NodeType, Offering, size_name
+from ebb.autoscalers.offerings import Zones, like, listed_types
+from ebb.autoscalers.pool_templates import PoolTemplate, pool_templates
 from ebb.model.cluster import Cluster
+from ebb.model.markers import CAPACITY_TYPE, INSTANCE_TYPE, OS, POOL_LABELS
 from ebb.model.money import PriceSource, Pricing
-from ebb.model.node_kinds import is_control_plane, is_spot, is_virtual, lasting_taints, pool_name
+from ebb.model.node_kinds import is_control_plane, is_spot, is_virtual, pool_name
+from ebb.model.node_state import NodePool, ReportedPrices
 from ebb.model.objects import Node
 from ebb.model.reasons import Code, Reason, counted, listed
-from ebb.model.spec.quantity import format_amount
-from ebb.model.spec.resources import Resources
-from ebb.model.spec.rules import Taint
-from ebb.model.spec.selectors import Labels
-
-INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-CAPACITY_TYPE = "karpenter.sh/capacity-type"
-
-# Near the large clouds' hourly list prices in dollars. Only their ratios decide anything.
-_PER_CPU, _PER_GIB, _PER_GPU = 0.032, 0.004, 0.8
-# A usual discount.
-_SPOT_SHARE = 0.3
-_ACCELERATOR = re.compile(r"/(gpu|tpu|neuron|gaudi)$")
-_ALIKE_BY = (
-    INSTANCE_TYPE,
-    *markers.POOL_LABELS,
-    "kubernetes.io/os",
-    "kubernetes.io/arch",
-    CAPACITY_TYPE,
-)
-_CLUSTER_WIDE = ("kubernetes.io/os", "kubernetes.io/arch", "topology.kubernetes.io/region")
-_FROM_FILE = Pricing(PriceSource.FILE)
-_NODE_STATES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
-_PASSING_TAINTS = (*markers.REMOVAL_TAINTS, *markers.OWN_TAINTS, *_NODE_STATES)
-
-
-@dataclass(frozen=True)
-class NodeType:
-    """A kind of node that can be bought, and its price."""
-
-    name: str
-    price: float
-    """For an hour."""
-    allocatable: Resources
-    zones: tuple[str, ...] = ()
-    """None stated: every zone of the cluster."""
-    labels: Labels = field(default_factory=dict)
-    taints: tuple[Taint, ...] = ()
-    pricing: Pricing = _FROM_FILE
-
-
-@dataclass(frozen=True, eq=False)
-class Offering:
-    """A type in one zone, with all the labels that such a node would have."""
-
-    type: NodeType
-    zone: str | None
-    labels: Labels
-
-    def node(self, name: str) -> Node:
-        return Node(
-            name=name,
-            uid=name,
-            labels={**self.labels, markers.HOSTNAME: name},
-            annotations={},
-            taints=self.type.taints,
-            cordoned=False,
-            deleting=False,
-            ready=True,
-            allocatable=self.type.allocatable,
-            images={},
-        )
 
 
 class Catalog:
@@ -92,10 +32,13 @@ class Catalog:
         types: Sequence[NodeType] | None = None,
         not_on_offer: Sequence[NodeType] = (),
         reported: Sequence[tuple[Node, float]] = (),
+        cluster: Cluster | None = None,
     ) -> None:
-        """Without `types`, the shapes of the `nodes` are on offer."""
+        """Without `types`, the shapes of the `nodes` are on offer. The `cluster` has the pools."""
         self._nodes = list(nodes)
         self._on_offer = types
+        self._pools = cluster.every(NodePool) if cluster else None
+        self._has_node_groups = bool(cluster and types and _has_node_groups(cluster))
         self._is_offered: list[Callable[[Offering], bool]] = []
         self.is_stated = types is not None
         self.pricing = types[0].pricing if types else Pricing()
@@ -104,25 +47,44 @@ class Catalog:
         self._types = sorted(
             [*(types or ()), *not_on_offer], key=lambda node_type: -len(node_type.labels)
         )
+        self._by_name: dict[str, list[NodeType]] = {}
+        for node_type in self._types:
+            name = node_type.labels.get(INSTANCE_TYPE, node_type.name)
+            self._by_name.setdefault(name, []).append(node_type)
+        reported = [(node, price) for node, price in reported if not is_reserved(node)]
         by_kind: dict[Hashable, list[float]] = {}
         for node, price in reported:
             by_kind.setdefault(_kind(node), []).append(price)
         self._reported = {kind: fmean(prices) for kind, prices in by_kind.items()}
         stated = [(Offering(each, None, each.labels).node(""), each.price) for each in self._types]
         rates = [
-            price / max(price_by_size(node.allocatable) * _discount(node), 1e-9)
+            price / max(price_by_size(node) * discount(node), 1e-9)
             for node, price in (*stated, *reported)
+            if not is_reserved(node)
         ]
         self._rate = median(rates) if rates else 1.0
 
     @cached_property
     def offerings(self) -> list[Offering]:
         """Cheapest first."""
-        workers = [node for node in self._nodes if not (is_control_plane(node) or is_virtual(node))]
-        workers.sort(key=lambda node: node.name)
-        every = self._like(workers) if self._on_offer is None else _stated(self._on_offer, workers)
-        offered = [each for each in every if all(test(each) for test in self._is_offered)]
-        return sorted(offered, key=lambda offering: offering.type.price)
+        if self._on_offer is None:
+            every = like(node for node in self._workers if not is_reserved(node))
+        else:
+            pools, has_groups = self._templates, self._has_node_groups
+            every = listed_types(self._on_offer, self._workers, pools, has_groups)
+        return self._priced(every)
+
+    @cached_property
+    def guesses(self) -> list[Offering]:
+        """Without a list of types: the usual sizes, for which Karpenter would pick a type."""
+        zones, sizes = Zones(self._workers), [] if self.is_stated else usual_sizes()
+        return self._priced(
+            offering
+            for pool in self._templates
+            if pool.has_unseen_types
+            for room in sizes
+            for offering in zones.in_pool(NodeType(size_name(room), 0, room), pool, is_named=False)
+        )
 
     def only(self, is_offered: Callable[[Offering], bool]) -> "Catalog":
         """With fewer offerings, and the same prices."""
@@ -133,34 +95,39 @@ class Catalog:
 
     def type_of(self, node: Node) -> NodeType | None:
         """Among the stated types: by its labels or, if it names no type, by its size."""
-        for node_type in self._types:
-            if INSTANCE_TYPE in node.labels:
-                wanted = {INSTANCE_TYPE: node_type.name, **node_type.labels}
-                if wanted.items() <= node.labels.items():
-                    return node_type
-            elif size_name(node_type.allocatable) == size_name(node.allocatable):
-                return node_type
-        return None
+        if not self._types:
+            return None
+        if INSTANCE_TYPE not in node.labels:
+            size = size_name(node.allocatable)
+            return next((each for each in self._types if size_name(each.allocatable) == size), None)
+        named = self._by_name.get(node.labels[INSTANCE_TYPE], ())
+        fitting = [each for each in named if each.labels.items() <= node.labels.items()]
+        in_zone = (each for each in fitting if not each.zones or node.zone in each.zones)
+        return next(in_zone, fitting[0] if fitting else None)
 
     def price_of(self, node: Node) -> float:
-        """For an hour."""
+        """What removing it saves in an hour."""
         if is_virtual(node):
             return 0
         if known := self.type_of(node):
-            return known.price
-        reported = self._reported and self._reported.get(_kind(node))
-        return reported or self.on_demand_estimate(node) * _discount(node)
+            return known.price if _has_own_price(known, node) else known.price * discount(node)
+        reported = self._reported and not is_reserved(node) and self._reported.get(_kind(node))
+        return reported or self.on_demand_estimate(node) * discount(node)
+
+    def has_price(self, node: Node) -> bool:
+        """False if ebb only estimates it."""
+        return bool(self.type_of(node)) or _kind(node) in self._reported
 
     def on_demand_estimate(self, node: Node) -> float:
         """By its size, at the rate of the types whose prices are known."""
-        return self._rate * price_by_size(node.allocatable)
+        return self._rate * price_by_size(node)
 
     def warnings(self, cluster: Cluster) -> list[Reason]:
         """Names the nodes that the given prices do not cover."""
         names = sorted(
             name
             for name, node in cluster.nodes.items()
-            if not (is_virtual(node) or self.type_of(node) or _kind(node) in self._reported)
+            if not (is_virtual(node) or is_reserved(node) or self.has_price(node))
         )
         if not names or not (self.is_stated or self._reported):
             return []
@@ -173,56 +140,71 @@ class Catalog:
             said += "Add their types to the file"
         return [Reason(Code.UNPRICED_NODES, said, tuple(f"Node/{name}" for name in names))]
 
-    def _like(self, nodes: list[Node]) -> list[Offering]:
-        groups: dict[object, list[Node]] = {}
-        for node in nodes:
-            offered = sorted(name for name, amount in node.allocatable.items() if amount)
-            key = size_name(node.allocatable), taints_when_new(node), is_spot(node), *offered
-            groups.setdefault((key, *map(node.labels.get, _ALIKE_BY)), []).append(node)
-        offerings = []
-        for alike in groups.values():
-            first = alike[0]
-            room = {
-                resource: min(node.allocatable.get(resource, 0) for node in alike)
-                for resource in first.allocatable
-            }
-            name = first.labels.get(INSTANCE_TYPE) or size_name(room)
-            price = self.price_of(replace(first, allocatable=room))
-            node_type = NodeType(
-                name, price, room, taints=taints_when_new(first), pricing=self.pricing
-            )
-            offerings += [
-                Offering(node_type, zone, _shared(there)) for zone, there in _by_zone(alike).items()
-            ]
-        return offerings
+    @cached_property
+    def _workers(self) -> list[Node]:
+        workers = (node for node in self._nodes if not (is_control_plane(node) or is_virtual(node)))
+        return sorted(workers, key=lambda node: node.name)
+
+    @cached_property
+    def _templates(self) -> list[PoolTemplate]:
+        return [] if self._pools is None else pool_templates(self._pools, self._workers)
+
+    def _priced(self, offerings: Iterable[Offering]) -> list[Offering]:
+        """Each once, at the price that such a node would have. Zones share their type."""
+        types: dict[tuple[int, float], tuple[NodeType, NodeType]] = {}
+        distinct: dict[Hashable, Offering] = {}
+        for offering in offerings:
+            node, unpriced = offering.node(""), offering.type
+            price = self.price_of(node)
+            if (id(unpriced), price) not in types:
+                pricing = self.pricing if self.has_price(node) else Pricing()
+                priced = dataclasses.replace(unpriced, price=price, pricing=pricing)
+                # The first is kept, so that its id is not used again.
+                types[id(unpriced), price] = unpriced, priced
+            offering = dataclasses.replace(offering, type=types[id(unpriced), price][1])
+            if all(test(offering) for test in self._is_offered):
+                identity = frozenset(offering.labels.items()), frozenset(node.allocatable.items())
+                distinct.setdefault((identity, node.taints), offering)
+        return sorted(distinct.values(), key=lambda offering: offering.type.price)
+
+
+def reported_prices(cluster: Cluster) -> list[tuple[Node, float]]:
+    """The nodes for which the cluster's own metrics give a price."""
+    reported = cluster.find(ReportedPrices, "")
+    if reported is None:
+        return []
+    prices = (
+        (node, reported.by_node.get(name) or reported.by_offering.get(offering_key(node)))
+        for name, node in sorted(cluster.nodes.items())
+    )
+    return [(node, price) for node, price in prices if price]
+
+
+def offering_key(node: Node) -> tuple[str, str, str]:
+    """As Karpenter labels its prices."""
+    capacity = node.labels.get(CAPACITY_TYPE, "spot" if is_spot(node) else "on-demand")
+    return node.labels.get(INSTANCE_TYPE, ""), capacity, node.zone or ""
 
 
 def _kind(node: Node) -> Hashable:
     """Nodes of one type and capacity type cost the same."""
     name = node.labels.get(INSTANCE_TYPE) or size_name(node.allocatable)
-    return name, is_spot(node), node.labels.get("kubernetes.io/os")
+    return name, is_spot(node), node.labels.get(OS)
 
 
-def _discount(node: Node) -> float:
-    return _SPOT_SHARE if is_spot(node) else 1
+def _has_own_price(stated: NodeType, node: Node) -> bool:
+    """A row that names no capacity type or pool has the on-demand price."""
+    if CAPACITY_TYPE in stated.labels or discount(node) == 1:
+        return True
+    names_pool = any(label in stated.labels for label in POOL_LABELS)
+    is_for_spot = names_pool or is_spot(Offering(stated, None, stated.labels).node(""))
+    return is_for_spot and not is_reserved(node)
 
 
-def price_by_size(room: Resources) -> float:
-    gpus = sum(amount for name, amount in room.items() if _ACCELERATOR.search(name))
-    # A MIG slice is a seventh of a GPU or more.
-    gpus += sum(amount for name, amount in room.items() if "/mig-" in name) // 7
-    cpus, gibibytes = room.get("cpu", 0) / 1000, room.get("memory", 0) / 2**30
-    return _PER_CPU * cpus + _PER_GIB * gibibytes + _PER_GPU * gpus
-
-
-def size_name(room: Resources) -> str:
-    cpu = format_amount("cpu", room.get("cpu", 0))
-    return f"{cpu}cpu-{round(room.get('memory', 0) / 2**30)}Gi"
-
-
-def taints_when_new(node: Node) -> tuple[Taint, ...]:
-    taints = lasting_taints(None, node)
-    return tuple(sorted(taint for taint in taints if not taint.key.startswith(_PASSING_TAINTS)))
+def _has_node_groups(cluster: Cluster) -> bool:
+    return cluster.memo_on_nodes(
+        cluster_autoscaler.is_running, lambda: cluster_autoscaler.is_running(cluster)
+    )
 
 
 def may_add_nodes(cluster: Cluster) -> bool:
@@ -230,41 +212,3 @@ def may_add_nodes(cluster: Cluster) -> bool:
     return cluster_autoscaler.is_running(cluster) or any(
         pool_name(node) or is_virtual(node) for node in cluster.nodes.values()
     )
-
-
-def _shared(nodes: Sequence[Node]) -> dict[str, str]:
-    """The labels that all have, but for those that name one machine."""
-    return {
-        key: value
-        for key, value in nodes[0].labels.items()
-        if key != markers.HOSTNAME
-        and value != nodes[0].name
-        and all(node.labels.get(key) == value for node in nodes)
-    }
-
-
-def _by_zone(nodes: Iterable[Node]) -> Mapping[str | None, list[Node]]:
-    zones: dict[str | None, list[Node]] = {}
-    for node in sorted(nodes, key=lambda node: node.zone or ""):
-        zones.setdefault(node.zone, []).append(node)
-    return zones
-
-
-def _stated(types: Sequence[NodeType], nodes: list[Node]) -> list[Offering]:
-    by_zone = _by_zone(nodes)
-    shared = _shared(nodes) if nodes else {}
-    everywhere = {key: value for key, value in shared.items() if key in _CLUSTER_WIDE}
-    # Volumes are tied to labels such as topology.ebs.csi.aws.com/zone.
-    zonal = {
-        zone: {key: value for key, value in _shared(there).items() if value == zone}
-        for zone, there in by_zone.items()
-    }
-    known: list[str | None] = [zone for zone in by_zone if zone]
-    offerings = []
-    for node_type in types:
-        own = node_type.labels.get(markers.ZONE)
-        for zone in node_type.zones or ([own] if own else known) or [None]:
-            place = {**zonal.get(zone, {}), markers.ZONE: zone} if zone else {}
-            labels = {**everywhere, INSTANCE_TYPE: node_type.name, **node_type.labels, **place}
-            offerings.append(Offering(node_type, zone, labels))
-    return offerings

@@ -18,8 +18,9 @@ from ebb.model.node_usage import must_move
 from ebb.model.objects import Node, Pod, PodShape
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.spec.memo import per_shape
+from ebb.model.spec.resources import Resources
 from ebb.model.spec.rules import SpreadConstraint
-from ebb.model.spec.selectors import Labels, as_int64
+from ebb.model.spec.selectors import as_int64
 from ebb.scheduling.incoming_pod import IncomingPod
 from ebb.scheduling.moving_pods import MovingPod, MovingPods
 from ebb.scheduling.placer import Placer
@@ -38,6 +39,7 @@ EMPTY, UNDERUTILIZED = "Empty", "Underutilized"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _DRIFTED = "Drifted"
 _BALANCED_FROM = 0.5
+_MEMORY_CAPACITY = 1.1
 BUILT_IN_ADVICE = (
     "EKS Auto Mode's built-in NodePools cannot be changed, so move the workloads to a NodePool of "
     "your own"
@@ -52,15 +54,26 @@ def pool_of(cluster: Cluster, node: Node) -> NodePool | None:
     return cluster.find(NodePool, node.labels.get(NODE_POOL, ""))
 
 
-def may_launch(cluster: Cluster, labels: Labels) -> bool:
-    """Some NodePool allows such a node. A label that is not known counts as allowed."""
-    pools = [
-        pool for pool in cluster.every(NodePool) if labels.get(NODE_POOL) in (None, pool.ref.name)
-    ]
-    return not pools or any(
-        all(wanted.matches(labels) for wanted in pool.requirements if wanted.key in labels)
-        for pool in pools
-    )
+def room_under_limits(cluster: Cluster, pool: NodePool) -> dict[str, float]:
+    """What the pool may still launch, of each resource that `spec.limits` names."""
+    nodes = [node for node in cluster.nodes.values() if node.labels.get(NODE_POOL) == pool.ref.name]
+    return {
+        resource: limit - sum(counted_against_limit(node.allocatable, resource) for node in nodes)
+        for resource, limit in pool.limits.items()
+    }
+
+
+def counted_against_limit(allocatable: Resources, resource: str) -> float:
+    """Karpenter counts a machine's capacity, which is a little more than is allocatable."""
+    amount = allocatable.get(resource, 0)
+    match resource:
+        case "nodes":
+            return 1
+        case "cpu":
+            return 1000 * math.ceil(amount / 1000)
+        case "memory":
+            return amount * _MEMORY_CAPACITY
+    return amount
 
 
 def why_never_removed(cluster: Cluster, node: Node) -> Reason | None:

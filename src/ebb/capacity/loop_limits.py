@@ -23,6 +23,10 @@ class LoopLimits:
             return False
         return self._selector.matches(node.labels)
 
+    def is_in_scope(self, node: Node) -> bool:
+        """The loop may move its pods, however full it is."""
+        return self._selector.matches(node.labels) and not self.objection(node)
+
     def objection(self, node: Node) -> Reason | None:
         """The node is cordoned, or it has a pod that the loop may not move."""
         blockers = self._view.checks.drain_blockers(node)

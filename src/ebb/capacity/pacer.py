@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +9,9 @@ from ebb.capacity.forecast.demand import DemandForecast
 from ebb.capacity.forecast.departures import Departures
 from ebb.capacity.forecast.scale_downs import ScaleDowns
 from ebb.capacity.forecast.stalls import Stalls
-from ebb.capacity.held import HeldFor
+from ebb.capacity.held import HeldFor, Rests
 from ebb.capacity.loop_limits import LoopLimits
-from ebb.capacity.payback import price_of_a_move, weigh_drain
+from ebb.capacity.payback import price_of_a_move, weigh_drain, weight_of_moves
 from ebb.capacity.ranking import Ranking
 from ebb.capacity.room import Amounts, Capacity
 from ebb.model.node_usage import must_move
@@ -25,16 +24,6 @@ from ebb.moves.consolidation.first_drainable import first_drainable
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.view import ClusterView
 
-# The loop waits this many passes after a failed plan. A node that cannot be drained must not stand
-# in the way of the next, and doubling the wait lets the loop get past any number of such nodes.
-_FIRST_WAIT, _LONGEST_WAIT = 4, 32
-
-
-class _Refusal(NamedTuple):
-    until: float
-    passes: float
-    reason: Reason
-
 
 class Pacer:
     """Call `due` at each pass, and `batch` when it returns nodes."""
@@ -46,20 +35,19 @@ class Pacer:
             min_per_pool=loops.min_per_pool,
             min_per_zone=loops.min_per_zone,
         )
-        self._demand = DemandForecast(loops.cycle_seconds)
+        self.demand = DemandForecast(loops.cycle_seconds)
         self._scale_downs = ScaleDowns(loops.cycle_seconds)
         self._stalls = Stalls()
         self._paying: HeldFor[str] = HeldFor(loops.removable_seconds)
-        self._refused: dict[str, _Refusal] = {}
-        self._kept_clear: frozenset[str] = frozenset()
+        self._resting = Rests(loops.interval_seconds)
+        self.kept_clear: frozenset[str] = frozenset()
         """The nodes that are about to go, which a drain must not move pods to."""
         self.next_due = math.inf
         self.reasons: dict[str, Reason] = {}
         """For each node that the cluster could spare: why it is to be drained, or is left."""
 
     def limits(self, view: ClusterView) -> LoopLimits:
-        refused = {name: was.reason for name, was in self._refused.items() if was.until > view.now}
-        return LoopLimits(view, refused)
+        return LoopLimits(view, self._resting.at(view.now))
 
     def due(self, view: ClusterView, names_blockers: bool = True) -> list[str]:
         """The ebbing nodes whose drain has paid for long enough, in the order of their rank.
@@ -67,12 +55,12 @@ class Pacer:
         Only the `reasons` depend on `names_blockers`, which takes a third of the time.
         """
         cluster, now = view.cluster, view.now
-        self._refused = {name: was for name, was in self._refused.items() if name in cluster.nodes}
+        self._resting.forget_all_but(cluster.nodes)
         loop = self.limits(view)
         ranking, capacity = Ranking(view, loop=loop), Capacity(view)
         pods = {name: int(load[2]) for name, load in capacity.loads.items()}
         demand = {key: pool.requested for key, pool in capacity.pools.items()}
-        self._demand.observe(cluster.nodes, now, demand)
+        self.demand.observe(cluster.nodes, now, demand)
         self._scale_downs.observe(cluster, now)
         self._stalls.advance(now, pods)
 
@@ -96,7 +84,7 @@ class Pacer:
 
         self.reasons = loop.refused | blocked | weighed
         self._stalls.note_spare({name: pods[name] for name in weighed})
-        self._kept_clear = frozenset([*empty, *weighed])
+        self.kept_clear = frozenset([*empty, *weighed])
         paying = [name for name, reason in weighed.items() if reason.code == Code.DRAIN_PAYS]
         held = self._paying.due(paying, now)
         self.next_due = self._paying.next_due(now)
@@ -117,8 +105,9 @@ class Pacer:
             capacity.set_aside(name)
             free = capacity.pool_of(name).free(self._loops.headroom)
             pods = list(filter(must_move, view.cluster.pods_by_node[name].values()))
-            unneeded = self._demand.seconds_unneeded(capacity.keys[name].pool, free, name)
-            per_move = move_price / (view.catalog.price_of(node) or 1)
+            unneeded = self.demand.seconds_unneeded(capacity.keys[name].pool, free, name)
+            weight = weight_of_moves(view, pods) / max(len(pods), 1)
+            per_move = weight * move_price / (view.catalog.price_of(node) or 1)
             reasons[name] = weigh_drain(departures.of(pods, node), unneeded, per_move)
         return reasons
 
@@ -135,18 +124,14 @@ class Pacer:
         cluster, most, busy = view.cluster, self._loops.max_nodes, view.run.busy
         idle_first = sorted(due, key=lambda name: any(map(busy.get, cluster.pods_by_node[name])))
         batch = first_drainable(
-            view, self.options, idle_first, self._kept_clear, most, keeps_preferences, progress
+            view, self.options, idle_first, self.kept_clear, most, keeps_preferences, progress
         )
         for kept in batch.plan.keep:
             name, reasons = kept.node, kept.reasons
             lasting = [reason for reason in reasons if reason.code != Code.COOLING_DOWN]
             self.reasons[name] = (lasting or reasons)[0]
             if lasting:
-                before = self._refused.get(name)
-                passes = min(2 * before.passes, _LONGEST_WAIT) if before else _FIRST_WAIT
-                until = view.now + passes * self._loops.interval_seconds
-                # Another thread may be reading the old mapping.
-                self._refused = self._refused | {name: _Refusal(until, passes, lasting[0])}
+                self._resting.start(name, lasting[0], view.now)
         return batch
 
 

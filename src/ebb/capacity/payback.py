@@ -5,13 +5,18 @@ pod that a scale-down takes is a move saved, so a drain also waits for pods that
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from ebb.capacity.room import Capacity
-from ebb.model.objects import Node
+from ebb.model.objects import Node, Pod
+from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code, Reason, counted
 from ebb.moves.view import ClusterView
+
+# A pod that stops first leaves its workload short. One with state or work in hand loses that too.
+_EVICTED_FIRST, _STATEFUL = 2, 3
 
 
 def price_of_a_move(view: ClusterView, capacity: Capacity, occupied: list[Node]) -> float:
@@ -25,6 +30,19 @@ def price_of_a_move(view: ClusterView, capacity: Capacity, occupied: list[Node])
     price_of_nodes = sum(view.catalog.on_demand_estimate(node) or 1 for node in occupied)
     pods = max(float(requested[2]), 1)
     return view.settings.loops.payback_seconds * price_of_nodes * share_in_use / pods
+
+
+def weight_of_moves(view: ClusterView, pods: Iterable[Pod]) -> float:
+    """In moves of a stateless pod whose replacement starts first."""
+    return sum(_weight(view, pod) for pod in pods)
+
+
+def _weight(view: ClusterView, pod: Pod) -> float:
+    traits = pod.owner.ref.traits if pod.owner else None
+    if traits is None or traits.is_batch or traits.may_hold_quorum or pod.shape.volumes.claims:
+        return _STATEFUL
+    can_surge = workload_of(view.cluster, pod).traits.can_surge
+    return 1 if can_surge and view.run.may_surge else _EVICTED_FIRST
 
 
 def weigh_drain(departures: list[float], unneeded: float, per_move: float) -> Reason:

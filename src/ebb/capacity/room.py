@@ -7,6 +7,7 @@ A *pool* is the nodes of one platform that bar the same pods, so a drain can mov
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from ebb.model.moves import detached_pods
 from ebb.model.node_kinds import is_virtual, lasting_taints
 from ebb.model.node_usage import SIZED, must_move
 from ebb.model.objects import Node, Pod, PodShape, size_of
+from ebb.model.orders import placeholders
 from ebb.model.progress import Progress, no_progress
 from ebb.model.spec.rules import untolerated
 from ebb.moves.view import ClusterView
@@ -29,7 +31,9 @@ _PLATFORM = ("kubernetes.io/os", "kubernetes.io/arch")
 _PASSING_TAINTS = {*OWN_TAINTS, *REMOVAL_TAINTS, "node.kubernetes.io/unschedulable"}
 
 
-class _GroupKey(NamedTuple):
+class GroupKey(NamedTuple):
+    """What the nodes of a node group share."""
+
     pool: Hashable
     pool_names: Hashable
     zone: str | None
@@ -62,7 +66,7 @@ class Capacity:
         cluster = view.cluster
         self.keys = cluster.memo_on_nodes(Capacity, lambda: _group_keys(cluster))
         self.pools: dict[Hashable, Room] = defaultdict(Room)
-        self.groups: dict[_GroupKey, Room] = defaultdict(Room)
+        self.groups: dict[GroupKey, Room] = defaultdict(Room)
         self.staying_in_zone: Counter[str | None] = Counter()
         # The ebbing set and the loop both ask, one after the other.
         self.loads, self.offers = cluster.memo_at(
@@ -86,7 +90,7 @@ class Capacity:
             takers = [key for key, group in self.groups.items() if _suits(shape, group)]
             self._share_out(count * size, takers)
 
-    def _share_out(self, requests: Amounts, takers: list[_GroupKey]) -> None:
+    def _share_out(self, requests: Amounts, takers: list[GroupKey]) -> None:
         for key in takers:
             share = requests / len(takers)
             self.groups[key].requested += share
@@ -113,19 +117,19 @@ class Capacity:
             room.staying += sign
 
 
-def _group_keys(cluster: Cluster) -> dict[str, _GroupKey]:
-    keys = {}
-    for name, node in cluster.nodes.items():
-        if is_virtual(node):
-            continue
-        barring = frozenset(
-            (taint.key, taint.value)
-            for taint in lasting_taints(cluster, node)
-            if untolerated([taint], ()) and taint.key not in _PASSING_TAINTS
-        )
-        pool = barring, *map(node.labels.get, _PLATFORM)
-        keys[name] = _GroupKey(pool, tuple(map(node.labels.get, POOL_LABELS)), node.zone)
-    return keys
+def _group_keys(cluster: Cluster) -> dict[str, GroupKey]:
+    nodes = filterfalse(is_virtual, cluster.nodes.values())
+    return {node.name: group_key(cluster, node) for node in nodes}
+
+
+def group_key(cluster: Cluster, node: Node) -> GroupKey:
+    barring = frozenset(
+        (taint.key, taint.value)
+        for taint in lasting_taints(cluster, node)
+        if untolerated([taint], ()) and taint.key not in _PASSING_TAINTS
+    )
+    pool = barring, *map(node.labels.get, _PLATFORM)
+    return GroupKey(pool, tuple(map(node.labels.get, POOL_LABELS)), node.zone)
 
 
 def _loads_and_offers(
@@ -138,7 +142,7 @@ def _loads_and_offers(
     cluster = view.cluster
     leaving: dict[str, list[Pod]] = defaultdict(list)
     # A detached pod's replacement counts in its place, or each surge would look like a rise.
-    for pod in (*cluster.terminating.values(), *detached_pods(cluster)):
+    for pod in (*cluster.terminating.values(), *detached_pods(cluster), *placeholders(cluster)):
         if not pod.belongs_to_node:
             leaving[pod.node_name].append(pod)
     nodes = [cluster.nodes[name] for name in names]

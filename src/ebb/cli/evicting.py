@@ -23,7 +23,7 @@ from ebb.actions.disruption.recovery import acquire_lease, clear_up
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.actions.gathering import Gatherer
 from ebb.actions.writers import registration
-from ebb.autoscalers.catalogue import NodeType
+from ebb.autoscalers.node_types import NodeType
 from ebb.cli.options.flags import EvictFlags
 from ebb.cli.output.console import say
 from ebb.cli.output.disruption import goes_down

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar, cast
 
-from ebb.model.markers import MOVE_MARKS, VICTIM_UNTIL
+from ebb.model.markers import MOVE_MARKS, ORDER, VICTIM_UNTIL
 from ebb.model.node_state import (
     EBBING_REF,
     AutoscalerStatus,
@@ -28,6 +28,7 @@ V = TypeVar("V")
 A = TypeVar("A", bound=SupportingObject)
 
 _MEMO_ENTRIES = 1024
+_MARKS = (*MOVE_MARKS, ORDER)
 
 
 class Groups(Generic[G, K, V]):
@@ -82,7 +83,7 @@ class Cluster:
         self.shapes_with_pod_terms: dict[PodShape, None] = {}
         self.victims: dict[str, Pod] = {}
         self.pods_by_mark: Groups[str, str, Pod] = Groups()
-        """For each of `MOVE_MARKS`, the pods that carry it."""
+        """For each of `MOVE_MARKS`, and for `ORDER`, the pods that carry it."""
         self.requested: dict[str, tuple[int, int]] = {}
         """The cpu and memory that each node's pods hold."""
         self.daemons_by_node: Groups[str, str, Pod] = Groups()
@@ -341,7 +342,7 @@ class Cluster:
 
 
 def _move_marks(pod: Pod) -> Iterable[str]:
-    return [mark for mark in MOVE_MARKS if mark in pod.annotations] if pod.annotations else ()
+    return [mark for mark in _MARKS if mark in pod.annotations] if pod.annotations else ()
 
 
 def _owns(workload: Workload, owner: Owner | None) -> bool:

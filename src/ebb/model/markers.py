@@ -8,6 +8,8 @@ ZONE = "topology.kubernetes.io/zone"
 LEGACY_ZONE = "failure-domain.beta.kubernetes.io/zone"
 HOSTNAME = "kubernetes.io/hostname"
 OS, ARCH = "kubernetes.io/os", "kubernetes.io/arch"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
 SYSTEM_NAMESPACE = "kube-system"
 MIRROR = "kubernetes.io/config.mirror"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -27,6 +29,9 @@ NOMINATION = "kube-ebb.io/landing"
 FAILED_MOVES = "kube-ebb.io/failed-moves"
 HOLD = "kube-ebb.io/held"
 MOVE_MARKS = (SURGE, NOMINATION, FAILED_MOVES, HOLD)
+ORDER = "kube-ebb.io/order"
+PLACEHOLDER_NAMESPACES = ("ebb-placeholders", "ebb-placeholders-cli")
+"""The chart's, and the one that ebb makes where there is no chart. Each has a PriorityClass."""
 DRAINING_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/ebb-draining"
 EBBING_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/ebb-ebbing"
 KEEP_OFF_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/ebb-fence"
@@ -106,6 +111,7 @@ READ_ANNOTATIONS = frozenset(
         SHELTERED_UNTIL,
         MOVE,
         *MOVE_MARKS,
+        ORDER,
         EMPTIED,
         PAUSED,
         CA_DAEMON,

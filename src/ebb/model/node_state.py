@@ -6,7 +6,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ebb.model.refs import Ref, SupportingObject
-from ebb.model.spec.selectors import Requirement
+from ebb.model.spec.resources import Resources
+from ebb.model.spec.rules import Taint
+from ebb.model.spec.selectors import Labels, Requirement
 
 EBBING_REF = Ref("ConfigMap", "", "kube-ebb")
 
@@ -45,10 +47,25 @@ class NodePool(SupportingObject, frozen=True):
     is_static: bool
     startup_taints: tuple[str, ...]
     requirements: tuple[Requirement, ...] = ()
-    has_limits: bool = False
-
+    limits: Resources = {}
+    labels: Labels = {}
+    taints: tuple[Taint, ...] = ()
+    has_min_values: bool = False
+    """It launches a node only from a list of types that is long enough."""
     is_built_in: bool = False
     """One of EKS Auto Mode's own, which cannot be changed."""
+
+
+class ReportedPrices(SupportingObject, frozen=True):
+    """What the metrics of OpenCost and Karpenter say that nodes cost for an hour."""
+
+    kind = "ReportedPrices"
+    by_node: Mapping[str, float] = {}
+    by_offering: Mapping[tuple[str, str, str], float] = {}
+    """By instance type, capacity type and zone."""
+
+
+REPORTED_PRICES = Ref(ReportedPrices.kind, "", "")
 
 
 class ComputeClass(SupportingObject, frozen=True):

@@ -11,7 +11,7 @@ Size = tuple[int, int, int]
 
 
 def must_move(pod: Pod) -> bool:
-    return pod.active and not pod.belongs_to_node
+    return pod.active and not pod.belongs_to_node and not pod.is_placeholder
 
 
 class NodeUsage(NamedTuple):

@@ -130,6 +130,11 @@ class Pod(Struct, frozen=True, gc=False):
         return markers.MIRROR in annotations or annotations.get(markers.CA_DAEMON) == "true"
 
     @property
+    def is_placeholder(self) -> bool:
+        """ebb made it, to order a node. It is no demand, and never moves."""
+        return self.shape.namespace in markers.PLACEHOLDER_NAMESPACES
+
+    @property
     def origin(self) -> Owner | str | None:
         """Pods of one shape and origin get the same replacement. StatefulSet pods never do."""
         owner = self.owner

@@ -103,7 +103,7 @@ def needed_back(
     cluster: Cluster, emptied: list[Node], pending: Iterable[Pod], schedulers: Schedulers
 ) -> Node | None:
     """One at a time: the next look shows whether it was enough."""
-    stuck = {pod.shape: pod for pod in pending}
+    stuck = {pod.shape: pod for pod in pending if not pod.is_placeholder}
     if not stuck or not emptied:
         return None
     freed = {node.name: without_taints(node, DRAINING_TAINT) for node in emptied}

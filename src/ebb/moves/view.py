@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 from msgspec import structs
 
-from ebb.autoscalers import cluster_autoscaler, karpenter
-from ebb.autoscalers.catalogue import Catalog, NodeType
+from ebb.autoscalers.catalogue import Catalog, reported_prices
+from ebb.autoscalers.node_types import NodeType
 from ebb.autoscalers.registry import NodeAutoscalers
 from ebb.model.cluster import Cluster
 from ebb.model.markers import RemovalState
@@ -37,7 +37,7 @@ class NodeStanding(IntEnum):
     SHORT_LIVED = auto()
     """It is about to be replaced or removed, so a pod that moved there would move again."""
     FOR_PENDING_PODS = auto()
-    """It is starting or virtual. No running pod is moved there."""
+    """It is starting, virtual, or held by a placeholder. No running pod is moved there."""
     CLOSED = auto()
 
 
@@ -49,8 +49,8 @@ class ClusterView:
     now: float
     settings: Settings = field(default_factory=Settings)
     schedulers: Schedulers = field(default_factory=lambda: DEFAULT_SCHEDULERS)
-    node_types: Sequence[NodeType] | None = None
-    """For prices. Without them, a node's size stands in."""
+    node_types: Sequence[NodeType] | Catalog | None = None
+    """The user's prices, or the one catalogue of a whole simulation."""
     run: RunState = field(default_factory=RunState)
 
     @cached_property
@@ -63,15 +63,16 @@ class ClusterView:
 
     @cached_property
     def catalog(self) -> Catalog:
-        cluster = self.cluster
-        catalog = Catalog(cluster.nodes.values(), self.node_types)
-        if catalog.is_stated and not cluster_autoscaler.is_running(cluster):
-            return catalog.only(lambda offering: karpenter.may_launch(cluster, offering.labels))
-        return catalog
+        cluster, nodes = self.cluster, self.cluster.nodes.values()
+        if isinstance(self.node_types, Catalog):
+            return self.node_types
+        reported = [] if self.node_types else reported_prices(cluster)
+        return Catalog(nodes, self.node_types, reported=reported, cluster=cluster)
 
     def layout(self, nodes: Sequence[Node] | None = None) -> Layout:
         """With each nominated pod on its node, so that no move takes that room."""
         layout = Layout(self.cluster, nodes)
+        layout.keeps_apart = self.run.replaces_nodes
         layout.nominees = nominated_pods(layout)
         for pod in layout.nominees:
             layout.add_pod(pod, layout.table.position[pod.nominated_node], pod.requests)
@@ -96,6 +97,8 @@ class ClusterView:
     def takes_moved_pods(self, node: Node) -> bool:
         """Whether its `standing` is SHORT_LIVED or better. This is quicker to say."""
         if not node.ready or node.cordoned or is_virtual(node):
+            return False
+        if node.name in self.checks.ordered_nodes:
             return False
         return not (self.is_going(node) or is_starting(self.cluster, node, self.now))
 

@@ -137,6 +137,8 @@ class Layout:
         self.is_open: Mask = self.table.every()
         self.nominees: list[Pod] = []
         """The Pending pods that have been put on the nodes that are promised to them."""
+        self.keeps_apart = False
+        """No move may put all pods of a workload on one node."""
         self._moved: dict[str, tuple[int, Resources] | None] = {}
         self._free: dict[str, Numbers] = {}
         self._free_views: dict[str, memoryview] = {}

@@ -8,21 +8,21 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ebb.autoscalers.catalogue import Offering
+from ebb.autoscalers.node_types import Offering
 from ebb.autoscalers.karpenter import FirstFit, StrictPods, is_worth_draining, most_cpu_first
 from ebb.autoscalers.rules import Cap, Consolidation
 from ebb.capacity.provisioning.new_nodes import provision
-from ebb.capacity.provisioning.node_replacement import find_replacements
-from ebb.capacity.provisioning.template_nodes import NodeSupply
+from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.capacity.shelter import carriers
 from ebb.model.markers import EBBING_TAINT, NODE_POOL
-from ebb.model.node_kinds import is_virtual
+from ebb.model.node_kinds import is_virtual, once_started
 from ebb.model.objects import Node, Pod
 from ebb.moves.view import ClusterView
 from ebb.scheduling.layout import NodeState
 from ebb.scheduling.moving_pods import MovingPod, largest_first
 from ebb.scheduling.placer import Placer
 from ebb.simulation.cluster import SimulatedCluster
+from ebb.simulation.karpenter_swaps import find_replacements
 from ebb.simulation.quick_fit import QuickFit
 from ebb.simulation.removal_rules import RemovalRules, is_karpenter
 from ebb.simulation.setup import Setup
@@ -86,7 +86,9 @@ class SimulatedAutoscaler:
         result = provision(self._view(), pending, self._supply, coming, self._counts_room)
         self._hopeless = {pod.key for pod, _ in result.unplaced}
         self.unplaceable |= {
-            str(pod.owner.ref if pod.owner else pod.ref) for pod, _ in result.unplaced
+            str(pod.owner.ref if pod.owner else pod.ref)
+            for pod, _ in result.unplaced
+            if not pod.is_placeholder
         }
         for offering, _ in result.nodes:
             self._launch(offering)
@@ -154,7 +156,7 @@ class SimulatedAutoscaler:
             candidates = candidates[first:] + candidates[:first]
             few = [node for node in candidates[:_MAX_SWAP_CANDIDATES] if not rules.is_blocked(node)]
             for swap in find_replacements(
-                self._view(), few, self._supply, self._counts_room, keeps_redundancy=False
+                self._view(), few, self._supply, self._counts_room
             ):
                 self._launch(swap.offering, tuple(swap.nodes))
 
@@ -232,4 +234,5 @@ class SimulatedAutoscaler:
         node = offering.node(name)
         if self._node_pool and NODE_POOL not in node.labels:
             node = replace(node, labels={**node.labels, NODE_POOL: self._node_pool})
+        node = replace(once_started(simulated.cluster, node), created=simulated.now)
         self.launches.append(Launch(node, simulated.now + self._setup.start_up, replaces))

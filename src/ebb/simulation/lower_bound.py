@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ebb.autoscalers.daemon_pods import room_beside
 from ebb.autoscalers.rules import Consolidation
-from ebb.capacity.provisioning.template_nodes import NodeSupply
+from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.model.node_kinds import is_virtual
 from ebb.model.objects import Pod, size_of
 from ebb.simulation.deployments import next_shape, scalable

@@ -71,7 +71,7 @@ class Meter:
                 len(nodes),
                 sum([self._prices[node.name] for node in nodes]),
                 len(cluster.pods) - sum(len(cluster.daemons_by_node[n]) for n in cluster.nodes),
-                len(simulated.pending),
+                sum(not pod.is_placeholder for pod in simulated.pending),
                 len(self._states),
                 over,
                 covering,

@@ -3,12 +3,16 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from ebb.autoscalers.daemon_pods import DaemonPods
-from ebb.capacity.provisioning.template_nodes import NodeSupply
+from ebb.capacity.provisioning.supply import NodeSupply
+from ebb.autoscalers.rules import Consolidation
+from ebb.model.node_state import NodePool
 from ebb.model.refs import Ref
 from ebb.simulation.autoscaler import SimulatedAutoscaler
 from ebb.simulation.cluster import SimulatedCluster
@@ -74,11 +78,15 @@ class Simulation:
 
     def __init__(self, case: Case, policy: str, setup: Setup) -> None:
         self._case = case
-        self._setup = setup = with_autoscaler(setup, case.cluster, case.now)
+        setup = replace(with_autoscaler(setup, case.cluster, case.now), catalog=case.catalog)
+        self._setup = setup
         random = Stream.RUN.of(case.seed)
         self.simulated = simulated = SimulatedCluster(
             case.cluster.frozen(), case.now, setup.schedulers, random
         )
+        if setup.consolidation is Consolidation.WHEN_EMPTY:
+            for pool in simulated.cluster.every(NodePool):
+                simulated.cluster.put(structs.replace(pool, policy="WhenEmpty"))
         self._supply = NodeSupply(case.catalog, DaemonPods(case.cluster))
         self._autoscaler = SimulatedAutoscaler(simulated, self._supply, setup)
         self._deployments = {ref: Deployment(simulated, ref) for ref in scalable(simulated.cluster)}

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ebb.autoscalers.catalogue import Catalog, NodeType
+from ebb.autoscalers.catalogue import Catalog
+from ebb.autoscalers.node_types import NodeType
 from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.capacity.provisioning.new_nodes import provision
-from ebb.capacity.provisioning.template_nodes import NodeSupply
+from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.model.cluster import Cluster
-from ebb.model.markers import HOSTNAME, NODE_POOL, SYSTEM_NAMESPACE, ZONE
+from ebb.model.markers import HOSTNAME, SYSTEM_NAMESPACE, ZONE
 from ebb.model.node_state import NodePool, PoolBudget
 from ebb.model.objects import PodShape, Workload
 from ebb.model.policies import Hpa, JobRetries
@@ -142,9 +143,8 @@ class Scenario:
             return Catalog((), self.types)
         ref, budgets = Ref("NodePool", "", self.node_pool), (PoolBudget("10%"),)
         cluster.put(NodePool(ref, "WhenEmptyOrUnderutilized", 0, budgets, False, ()))
-        pool = {NODE_POOL: self.node_pool}
-        types = [changed(kind, labels={**kind.labels, **pool}) for kind in self.types]
-        return Catalog((), types, [node_type for node_type, _ in self.fixed_nodes])
+        fixed = [node_type for node_type, _ in self.fixed_nodes]
+        return Catalog((), self.types, fixed, cluster=cluster)
 
 
 def _replica_range(group: Group, random: np.random.Generator) -> ReplicaRange:

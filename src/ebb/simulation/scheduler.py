@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ebb.model.objects import Pod
+from ebb.model.orders import placeholders
 from ebb.scheduling.fit import PodFilters
 from ebb.scheduling.layout import NodeState
 from ebb.scheduling.scoring import scores
@@ -30,9 +31,23 @@ def schedule(simulated: SimulatedCluster) -> None:
                 left.append(pod)
             else:
                 simulated.bind(pod, moving_pods.layout.table.nodes[node].name)
-        if len(left) == len(queue):
+        if len(left) == len(queue) and not _preempts_placeholder(simulated, left):
             return
         queue = left
+
+
+def _preempts_placeholder(simulated: SimulatedCluster, pods: list[Pod]) -> bool:
+    """No other preemption is simulated."""
+    moving_pods = simulated.moving_pods
+    for placeholder in placeholders(simulated.cluster):
+        higher = (pod for pod in pods if pod.shape.priority > placeholder.shape.priority)
+        kinds = {moving_pods.class_of(pod) for pod in higher if pod.shape.preempts}
+        with moving_pods.layout.what_if(without=[placeholder]):
+            makes_room = any(not kind.filters.rejects().all() for kind in kinds)
+        if makes_room:
+            simulated.delete(placeholder)
+            return True
+    return False
 
 
 def best_node(simulated: SimulatedCluster, pod: Pod, tainted: Iterable[str]) -> str | None:

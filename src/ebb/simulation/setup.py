@@ -52,6 +52,8 @@ class Setup:
         default_factory=lambda: ChooserFactory(Settings(), DEFAULT_SCHEDULERS)
     )
     schedulers: Schedulers = field(default_factory=lambda: DEFAULT_SCHEDULERS)
+    catalog: Catalog | None = None
+    """The case's, once a run has begun."""
 
     @property
     def end(self) -> float:
@@ -59,7 +61,7 @@ class Setup:
 
     def view(self, cluster: Cluster, now: float, run: RunState | None = None) -> ClusterView:
         settings = Settings(nodes=self.nodes, loops=self.loops, evictions=self.evictions)
-        return ClusterView(cluster, now, settings, self.schedulers, run=run or RunState())
+        return ClusterView(cluster, now, settings, self.schedulers, self.catalog, run or RunState())
 
 
 class Trial(NamedTuple):

@@ -15,7 +15,8 @@ from ebb.advice.check.findings import Finding, Severity
 from ebb.advice.check.ineffective_rules import stated_rules
 from ebb.advice.lint.codes import LintCode
 from ebb.advice.lint.manifests import POD_SPEC, Manifests
-from ebb.autoscalers.catalogue import may_add_nodes, taints_when_new
+from ebb.autoscalers.catalogue import may_add_nodes
+from ebb.autoscalers.pool_templates import taints_when_new
 from ebb.model.cluster import Cluster
 from ebb.model.location import Field
 from ebb.model.node_state import NodePool

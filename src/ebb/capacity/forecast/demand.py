@@ -1,98 +1,148 @@
-"""How soon demand is likely to rise, from the last hour's trend and from the last cycle."""
+"""Where demand is likely to go: where it went after the past moments that were most like now.
+
+That one rule finds a daily cycle, a ramp that is under way, and noise that returns to its level.
+"""
 
 import math
-from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ebb.capacity.room import Amounts
 
-# Time is counted in steps, and a cycle has this many. In a day, a step is five minutes.
-_STEPS = 288
-# ebb takes a trend from the last hour, and trusts it for six hours.
-_TREND_FROM, _TREND_LASTS = 12, 72
-# Demand that has just left yesterday's path usually returns to it within a few hours.
-_RETURNS_IN = 36
-_PAST_STARTS = 16
+# Time is counted in steps, and a cycle has this many. In a day, a step is a minute.
+_STEPS = 1440
+_CYCLES_KEPT = 3
+# Two moments are alike if demand stood as high, and had changed as much over each of these spans.
+_SPANS = 2, 5, 15, 60
+_LEVEL_SPAN = 60
+# A moment counts as closer if it is within so many steps of the same time in an earlier cycle.
+_SAME_TIME, _IF_SAME_TIME = 15, 0.5
+_CLOSEST_SHARE, _MAX_PATHS = 0.04, 16
+# The latest moments are always like the present, and have no future yet.
+# In the first cycle, they are the only ones that show a new ramp.
+_TOO_RECENT, _TOO_RECENT_AT_FIRST = 1 / 8, 1 / 24
+# A change goes on for as long as ebb has watched, and for six hours at most.
+_DRIFT_LASTS = 360
+_RISING_WITHIN = 11
+# The chance that a rise which the past suggests does not come at all.
+_DOUBT = 0.05
 # An autoscaler usually keeps an empty node for ten minutes.
-_REMOVAL_TAKES = 2
+_REMOVAL_TAKES = 10
+
+
+class Change(NamedTuple):
+    """For each step ahead, the largest change until then, as a share of the present demand."""
+
+    shares: Amounts
+    step: float
+
+    def seconds_until(self, shares: Amounts) -> Amounts:
+        steps = np.searchsorted(self.shares, shares, side="right")
+        return np.where(steps < len(self.shares), steps * self.step, math.inf)
+
+    def at_least(self, share: float, after: float) -> "Change":
+        is_late = np.arange(len(self.shares)) * self.step >= after
+        return self._replace(shares=np.maximum(self.shares, share * is_late))
 
 
 class DemandForecast:
-    """A *path* is one possible future: for each step ahead, the most that demand has risen."""
+    """A *path* is one possible future: for each step ahead, how far demand has risen or fallen."""
 
     def __init__(self, cycle_seconds: float) -> None:
-        self._step = cycle_seconds / _STEPS
+        self.step = cycle_seconds / _STEPS
         self._seen = self._sampled = math.inf
         self._joined: dict[str, float] = {}
-        self._samples: dict[Hashable, deque[Amounts]] = {}
-        self._paths: dict[Hashable, tuple[Amounts, Amounts]] = {}
+        self._samples: dict[Hashable, Amounts] = {}
+        self._paths: dict[Hashable, Amounts] = {}
 
     def observe(self, nodes: Iterable[str], now: float, demand: Mapping[Hashable, Amounts]) -> None:
         if now < self._seen:  # This is the first time, or the clock was set back.
             self._sampled = now
             self._joined = dict.fromkeys(nodes, -math.inf)
         self._joined = {name: self._joined.get(name, now) for name in nodes}
-        steps_passed = int((now - self._sampled) / self._step + 1e-6)
-        self._sampled += steps_passed * self._step
+        steps_passed = int((now - self._sampled) / self.step + 1e-6)
+        self._sampled += steps_passed * self.step
         self._seen, self._paths = now, {}
-        self._samples = {
-            pool: self._samples.get(pool) or deque([amounts], _STEPS + _RETURNS_IN)
-            for pool, amounts in demand.items()
-        }
-        for pool, samples in self._samples.items():
+        before, self._samples = self._samples, {}
+        for pool, amounts in demand.items():
+            past = before.get(pool, np.array([amounts]))
             # The last sample is always the present. The one before fills the steps since then.
-            previous = samples.pop()
-            samples.extend([previous] * min(steps_passed, _STEPS))
-            samples.append(demand[pool])
+            meanwhile = past[-1:].repeat(min(steps_passed, _STEPS), axis=0)
+            samples = np.concatenate([past[:-1], meanwhile, [amounts]])
+            self._samples[pool] = samples[-_CYCLES_KEPT * _STEPS :]
+
+    def has_seen_a_cycle(self, pool: Hashable) -> bool:
+        return len(self._samples[pool]) > _STEPS
+
+    def is_rising(self, pool: Hashable) -> bool:
+        pods = self._samples[pool][-_RISING_WITHIN:, -1]
+        return bool(pods[-1] > pods.min())
+
+    def paths(self, pool: Hashable) -> Amounts:
+        """By path, step ahead and resource."""
+        if pool not in self._paths:
+            past = self._samples[pool]
+            self._paths[pool] = _futures(past, _most_alike(past))
+        return self._paths[pool]
 
     def seconds_unneeded(self, pool: Hashable, free: Amounts, node: str) -> float:
         """How long the pool could do without the node. `free` is the room that would be left."""
-        if pool not in self._paths:
-            past = np.array(self._samples[pool])
-            self._paths[pool] = _highest_yet(_by_trend(past)), _highest_yet(_by_history(past))
-        trend, history = self._paths[pool]
-        steps = min(_steps_within(trend, free), _steps_within(history, free))
+        steps = float(_steps_until((self.paths(pool) > free).any(axis=-1)).mean())
         if steps == _STEPS:
             return math.inf
-        seconds = steps * self._step
-        pods_added_by_trend = trend[0, -1, -1]
-        if pods_added_by_trend > 0:
+        seconds = (steps + _DOUBT * (_STEPS - steps)) * self.step
+        if self.is_rising(pool):
             # A node may have been launched for one zone, which the pool's sums do not show. While
             # demand rises that will happen again, so ebb expects to need a new node again soon.
-            node_age = self._seen - self._joined[node]
-            seconds = min(seconds, node_age)
-        return max(seconds - _REMOVAL_TAKES * self._step, 0)
+            seconds = min(seconds, self._seen - self._joined[node])
+        return max(seconds - _REMOVAL_TAKES * self.step, 0)
+
+    def fall(self, pool: Hashable) -> Change:
+        return self._change(-self._shares(pool))
+
+    def swing(self, pool: Hashable) -> Change:
+        """Up or down."""
+        return self._change(abs(self._shares(pool)))
+
+    def _shares(self, pool: Hashable) -> Amounts:
+        return np.array((self.paths(pool) / self._samples[pool][-1].clip(1)).mean(axis=-1))
+
+    def _change(self, shares: Amounts) -> Change:
+        return Change(np.median(np.maximum.accumulate(shares, axis=1), axis=0), self.step)
 
 
-def _steps_within(paths: Amounts, free: Amounts) -> float:
-    """For how many steps the rise fits in that room, as the mean of the paths."""
-    fits = (paths <= free).all(axis=-1)
-    return float(fits.sum(axis=-1).mean())
+def _steps_until(happens: NDArray[np.bool]) -> NDArray[np.int64]:
+    return np.where(happens.any(axis=-1), happens.argmax(axis=-1), _STEPS)
 
 
-def _highest_yet(rises: Amounts) -> Amounts:
-    return np.maximum.accumulate(rises, axis=1)
+def _most_alike(past: Amounts) -> NDArray[np.int64]:
+    """The past moments that were most like the present."""
+    level = (past / past.mean(axis=0).clip(1)).mean(axis=1)
+    present = len(level) - 1
+    too_recent = _TOO_RECENT * _STEPS if present > _STEPS else _TOO_RECENT_AT_FIRST * present
+    moments = np.arange(max(present - int(too_recent), 1))
+    # As in a random walk, a change over a longer span is expected to be larger.
+    distance = (level[moments] - level[present]) ** 2 / _LEVEL_SPAN
+    for span in _SPANS:
+        # The first moments are compared over as much of the span as they have.
+        back = np.minimum(moments, span)
+        then, now = level[moments] - level[moments - back], level[present] - level[present - back]
+        distance += (then - now) ** 2 / back.clip(1)
+    off_cycle = (present - moments + _SAME_TIME) % _STEPS
+    is_same_time = (off_cycle <= 2 * _SAME_TIME) & (present - moments > _STEPS / 2)
+    distance = np.where(is_same_time, _IF_SAME_TIME * distance - 1e-12, distance)
+    closest = np.argsort(distance, kind="stable")[: math.ceil(_CLOSEST_SHARE * len(moments))]
+    return np.sort(closest)[:: math.ceil(len(closest) / _MAX_PATHS)]
 
 
-def _by_trend(past: Amounts) -> Amounts:
-    """One path, which continues the last hour in a straight line."""
-    back = min(len(past) - 1, _TREND_FROM)
-    slope = (past[-1] - past[-1 - back]) / max(back, 1)
-    ahead = np.arange(_STEPS)[:, None]
-    return np.array([slope * np.minimum(ahead, _TREND_LASTS)])
-
-
-def _by_history(past: Amounts) -> Amounts:
-    ahead = np.arange(_STEPS)
-    if len(past) <= _STEPS:
-        # ebb has not seen a whole cycle yet, so any past moment may be like the present.
-        starts = np.linspace(0, len(past) - 1, _PAST_STARTS).astype(int)[:, None]
-        return np.array(past[np.minimum(starts + ahead, len(past) - 1)] - past[starts])
-    # Demand repeats the last cycle, plus an offset that fades from today's to its recent mean.
-    offsets = past[_STEPS:] - past[:-_STEPS]
-    lasting = offsets.mean(axis=0)
-    offset = lasting + (offsets[-1] - lasting) * np.exp(-ahead[:, None] / _RETURNS_IN)
-    last_cycle = past[-1 - _STEPS : -1]
-    return np.array([last_cycle + offset - past[-1]])
+def _futures(past: Amounts, starts: NDArray[np.int64]) -> Amounts:
+    """A future that has reached the present begins again, from where it has got to."""
+    start = starts[:, None]
+    length = (len(past) - 1 - start).clip(1)
+    laps, into_lap = np.divmod(np.arange(_STEPS), length)
+    drifting = np.minimum(laps, (min(len(past), _DRIFT_LASTS) / length).clip(1))
+    drift = drifting[..., None] * (past[-1] - past[start])
+    return np.array(past[start + into_lap] - past[start] + drift)

@@ -8,10 +8,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from ebb.autoscalers.catalogue import Offering
+from ebb.autoscalers.node_types import Offering
+from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.capacity.provisioning.template_nodes import (
     NewNode,
-    NodeSupply,
     TemplateNodes,
     with_enough_template_nodes,
 )
@@ -50,7 +50,8 @@ def provision(
     """`pods` are Pending, or on nodes that are going. They use what room there is first."""
     if not pods:
         return Provisioning([], [], [])
-    size, offerings = size_of(list(pods)), supply.catalog.offerings
+    supply = supply.for_pods(pods)
+    size, offerings = size_of(list(pods)), supply.offerings
     first_counts = dict.fromkeys(offerings, 2)
     if len(offerings) <= _FEW_OFFERINGS:
         for offering in offerings:
@@ -83,7 +84,7 @@ def _provision(templates: TemplateNodes, waiting: Sequence[Pod]) -> Provisioning
 
     size = size_of([moving.pod for moving in unplaced])
     by_value = sorted(
-        supply.catalog.offerings,
+        supply.offerings,
         key=lambda offering: (
             round(offering.type.price * _nodes_for(size, supply.room[offering]), 9),
             -offering.type.price,
@@ -144,7 +145,7 @@ def _open_for(templates: TemplateNodes, pods: list[MovingPod], rank: dict[int, i
         if moving.kind in refused or not templates.placer.place_all([moving]):
             continue
         crowd, size = templates.nodes_by_zone(), size_of([moving.pod])
-        roomy = [each for each in supply.catalog.offerings if supply.holds(each, size)]
+        roomy = [each for each in supply.offerings if supply.holds(each, size)]
         roomy.sort(key=lambda offering: (rank[id(offering.type)], crowd[offering.zone]))
         for offering in roomy:
             checkpoint = templates.layout.checkpoint()
@@ -161,7 +162,7 @@ def _shrink(templates: TemplateNodes, node: int) -> None:
         templates.close(node)
         return
     size = size_of([moving.pod for moving in arrivals])
-    for offering in templates.supply.catalog.offerings:
+    for offering in templates.supply.offerings:
         if offering.type.price >= present.type.price:
             break
         if offering.zone == present.zone and templates.supply.holds(offering, size):
@@ -176,7 +177,7 @@ def _shrink(templates: TemplateNodes, node: int) -> None:
 def _why_no_new_node(templates: TemplateNodes, filters: PodFilters) -> list[Reason]:
     """The objections of the new node that has the fewest, and of such nodes the dearest."""
     found = []
-    for offering in reversed(templates.supply.catalog.offerings):
+    for offering in reversed(templates.supply.offerings):
         with templates.layout.what_if():
             found.append((offering, objections(filters, templates.open(offering))))
     if not found:

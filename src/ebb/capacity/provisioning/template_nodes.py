@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ebb.autoscalers.catalogue import Catalog, Offering
-from ebb.autoscalers.daemon_pods import DaemonPods
+from ebb.autoscalers.node_types import Offering
+from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.model.objects import Node, Pod
 from ebb.moves.view import ClusterView
 from ebb.scheduling.layout import NodeState
@@ -15,21 +15,6 @@ from ebb.scheduling.moving_pods import MovingPod, MovingPods
 from ebb.scheduling.placer import Placer
 
 T = TypeVar("T")
-
-
-class NodeSupply:
-    """Where new nodes come from, and what each brings."""
-
-    def __init__(self, catalog: Catalog, daemons: DaemonPods) -> None:
-        self.catalog = catalog
-        self.daemons = daemons
-        self.room = {
-            offering: daemons.room_on(offering.node("new")) for offering in catalog.offerings
-        }
-        """The cpu, memory and pods that a new node's DaemonSets leave."""
-
-    def holds(self, offering: Offering, size: Sequence[int]) -> bool:
-        return all(amount <= room for amount, room in zip(size, self.room[offering], strict=True))
 
 
 class NewNode(NamedTuple):

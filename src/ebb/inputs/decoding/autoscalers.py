@@ -7,11 +7,14 @@ from msgspec import field
 
 from ebb.errors import InputError
 from ebb.inputs.decoding import meta
+from ebb.inputs.decoding.pod_resources import amounts
 from ebb.inputs.decoding.resources import Resource
 from ebb.inputs.decoding.wire import Count, Expression, Object, Quantities, Taint, Wire
 from ebb.inputs.decoding.yaml_reader import yaml_documents
 from ebb.model import node_state
 from ebb.model.markers import AUTOSCALER_UPDATED
+from ebb.model.spec import rules
+from ebb.model.spec.quantity import scheduler_units
 from ebb.model.spec.selectors import Requirement
 from ebb.model.times import parse_duration, parse_time
 
@@ -38,13 +41,23 @@ class _ClassRef(Wire):
     name: str = ""
 
 
+class _Requirement(Expression):
+    min_values: int = 0
+
+
 class _TemplateSpec(Wire):
     node_class_ref: _ClassRef | None = None
     startup_taints: tuple[Taint, ...] = ()
-    requirements: tuple[Expression, ...] = ()
+    taints: tuple[Taint, ...] = ()
+    requirements: tuple[_Requirement, ...] = ()
+
+
+class _TemplateMetadata(Wire):
+    labels: dict[str, str] | None = None
 
 
 class _Template(Wire):
+    metadata: _TemplateMetadata = field(default_factory=_TemplateMetadata)
     spec: _TemplateSpec = field(default_factory=_TemplateSpec)
 
 
@@ -62,7 +75,7 @@ class NodePool(Object, kw_only=True):
 
 
 def to_node_pool(resource: Resource, pool: NodePool) -> node_state.NodePool:
-    disruption = pool.spec.disruption
+    disruption, template = pool.spec.disruption, pool.spec.template.spec
     budgets = (_PoolBudget(),) if disruption.budgets is None else disruption.budgets
     return node_state.NodePool(
         ref=meta.ref(resource, pool.metadata),
@@ -78,13 +91,19 @@ def to_node_pool(resource: Resource, pool: NodePool) -> node_state.NodePool:
             for budget in budgets
         ),
         is_static=pool.spec.replicas is not None,
-        startup_taints=tuple(taint.key for taint in pool.spec.template.spec.startup_taints),
+        startup_taints=tuple(taint.key for taint in template.startup_taints),
         requirements=tuple(
             Requirement(wanted.key, wanted.operator, tuple(wanted.values))
-            for wanted in pool.spec.template.spec.requirements
+            for wanted in template.requirements
             if wanted.operator in ("In", "NotIn", "Gt", "Lt")
         ),
-        has_limits=bool(pool.spec.limits),
+        limits={
+            name: scheduler_units(name, milli)
+            for name, milli in amounts(pool.spec.limits, "spec.limits")
+        },
+        labels=pool.spec.template.metadata.labels or {},
+        taints=tuple(rules.Taint(each.key, each.value, each.effect) for each in template.taints),
+        has_min_values=any(wanted.min_values > 1 for wanted in template.requirements),
         is_built_in=_is_built_in(pool),
     )
 

@@ -6,7 +6,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import NamedTuple
 
-from ebb.autoscalers.catalogue import NodeType
+from ebb.autoscalers.node_types import NodeType
 from ebb.errors import InputError
 from ebb.inputs.decoding.yaml_reader import yaml_documents
 from ebb.inputs.files.sources import read_file

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from ebb.autoscalers.catalogue import NodeType
+from ebb.autoscalers.node_types import NodeType
 from ebb.errors import InputError
 from ebb.inputs.files.sources import read_file
 from ebb.inputs.files.versioned import Quantity, amount, read_versioned

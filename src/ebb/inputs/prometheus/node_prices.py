@@ -5,7 +5,8 @@ import math
 import re
 from collections.abc import Collection
 
-from ebb.autoscalers.catalogue import CAPACITY_TYPE, INSTANCE_TYPE
+from ebb.model.markers import CAPACITY_TYPE
+from ebb.model.markers import INSTANCE_TYPE
 from ebb.inputs.prometheus.client import Prometheus
 from ebb.model.node_kinds import is_spot
 from ebb.model.objects import Node

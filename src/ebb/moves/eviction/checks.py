@@ -25,6 +25,7 @@ from ebb.model.node_removal import is_empty, removal_evidence, was_emptied
 from ebb.model.node_usage import must_move
 from ebb.model.objects import Node, Pod
 from ebb.model.opt_outs import OPT_OUTS, On, OptOut, is_waived, protected_for
+from ebb.model.orders import placeholders
 from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
@@ -90,6 +91,10 @@ class EvictionChecks:
     def local_volumes(self) -> LocalVolumes:
         return LocalVolumes(self._cluster)
 
+    @cached_property
+    def ordered_nodes(self) -> set[str]:
+        return {pod.node_name for pod in placeholders(self._cluster)}
+
     def node_blockers(self, node: Node) -> Iterator[Reason]:
         """Those that are about the node itself."""
         cluster, about = self._cluster, (str(node.ref),)
@@ -108,6 +113,8 @@ class EvictionChecks:
             yield freeze
         if is_starting(cluster, node, self._now) or is_uninitialized(node):
             yield Reason(Code.JOINING, "it is still joining the cluster", about)
+        elif node.name in self.ordered_nodes:
+            yield Reason(Code.JOINING, "ebb has ordered it, and holds it for pods to come", about)
         for opt_out in self._opt_outs:
             is_stated = opt_out.on is On.NODE and opt_out.key in node.annotations
             if is_stated and opt_out.applies(node.annotations):
@@ -143,6 +150,8 @@ class EvictionChecks:
             pod = pods[key]
             # All that decides for a pod without annotations. Most of a workload's are alike.
             like = pod.shape, pod.origin, pod.phase, pod.ready, rules
+            if pod.is_placeholder:
+                continue
             if pod.terminating:
                 yield from self._still_finishing(pod)
                 continue

@@ -1,7 +1,8 @@
 """The redundancy that a voluntary move must leave, although the scheduler does not ask for it.
 
 A workload that asks for a zone spread stays in as many zones. No node gets a majority of a
-StatefulSet's or an operator's pods, unless one has a majority already.
+StatefulSet's or an operator's pods, unless one has a majority already. A replacement of nodes
+also gives no node all pods of a workload that had several nodes.
 """
 
 from collections import defaultdict
@@ -20,7 +21,7 @@ from ebb.model.refs import Ref
 from ebb.scheduling.layout import Layout
 from ebb.scheduling.node_table import ALL, Mask, Nodes
 
-REDUNDANCY_CODES = (Code.MAJORITY_ON_NODE, Code.EMPTIES_ZONE)
+REDUNDANCY_CODES = (Code.MAJORITY_ON_NODE, Code.EMPTIES_ZONE, Code.ALL_ON_ONE_NODE)
 """The graver one stands first."""
 _SMALLEST_QUORUM = 3
 # Clouds and CSI drivers have zone labels of their own, such as topology.k8s.aws/zone-id.
@@ -98,8 +99,11 @@ class KeepsQuorum:
 
     def accept(self) -> None:
         """Makes the present layout the one to compare with."""
-        half = self._members // 2
-        self._most = half if int(self.column.max()) <= half else self._members
+        safe = self._safe_count()
+        self._most = safe if int(self.column.max()) <= safe else self._members
+
+    def _safe_count(self) -> int:
+        return self._members // 2
 
     def lost(self) -> int:
         return max(0, int(self.column.max()) - self._most)
@@ -110,6 +114,19 @@ class KeepsQuorum:
 
     def arrivals(self) -> list[NDArray[Any]]:
         return [self._counter.at(ALL)]
+
+
+class KeepsApart(KeepsQuorum):
+    """The same for any workload, which only has to outlive the loss of one node."""
+
+    def __init__(self, layout: Layout, owner: Ref, pods: list[Pod], members: int) -> None:
+        super().__init__(layout, owner, pods, members)
+        code, about = Code.ALL_ON_ONE_NODE, self.rule.objects
+        self.rule = Reason(code, f"the rule that no node has all pods of {owner}", about)
+        self.breach = Reason(code, f"one node would have all {members} pods of {owner}", about)
+
+    def _safe_count(self) -> int:
+        return self._members - 1
 
 
 def redundancy_rules(
@@ -138,6 +155,9 @@ def redundancy_rules(
         pods.sort(key=lambda pod: pod.key)
         for key in sorted({key for pod in pods for key in _zone_keys(cluster, pod.shape)}):
             yield KeepsZones(layout, group, pods, key)
+        serves = layout.keeps_apart and not group.traits.is_batch
+        if serves and (members := _members(cluster, group, pods)) > 1:
+            yield KeepsApart(layout, group, pods, members)
     for owner, pods in sorted(by_quorum.items()):
         pods.sort(key=lambda pod: pod.key)
         is_one_set = len({pod.owner for pod in pods}) == 1

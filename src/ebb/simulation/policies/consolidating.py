@@ -1,12 +1,19 @@
 """ebb's controller with its consolidation loop: its own pacing and plans. Moves take no time."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ebb.capacity.loop_limits import LoopLimits
 from ebb.capacity.pacer import Pacer
+from ebb.capacity.replacement.buyer import SWAPS_IN_A_PASS, Buyer
+from ebb.capacity.replacement.check import Replacement, next_turn, still_occupied, why_not_with
+from ebb.capacity.replacement.ordering import HOLD_SECONDS, Ledger, order_for
+from ebb.model.orders import Purpose, placeholder_of
+from ebb.simulation.policies import ordering
 from ebb.model.markers import DRAINING_TAINT
 from ebb.model.moves import MoveKind
 from ebb.model.objects import Pod
@@ -29,6 +36,16 @@ from ebb.simulation.scheduler import best_node, schedule
 from ebb.simulation.setup import Setup
 
 
+class _UnderWay(NamedTuple):
+    """A swap that waits for its nodes."""
+
+    planned: Replacement
+    jobs: list[Ref]
+    run: RunState
+    since: float
+    swaps_before: int
+
+
 class Consolidating(Admission):
     """ebb in admission mode, with the soft taint and the consolidation loop."""
 
@@ -38,31 +55,105 @@ class Consolidating(Admission):
         self._next_pass = simulated.now + setup.loops.interval_seconds
         self._evicted: dict[Ref, float] = {}
         self._drained: list[str] = []
+        self._buyer = Buyer(setup.loops, self._pacer)
+        self._under_way: _UnderWay | None = None
+        view = self._view()
+        # With one type at one price, a new node frees no more than a drain would.
+        prices = {round(offering.type.price, 6) for offering in view.catalog.offerings}
+        prices |= {round(view.catalog.price_of(node), 6) for node in view.cluster.nodes.values()}
+        self._may_order = len(prices) > 1 and not view.autoscalers.is_fixed_size
 
     def react(self, arrivals: list[Pod]) -> None:
         simulated, loops = self.simulated, self.setup.loops
         self._lift_taints()
+        ordering.end_overdue(simulated)
         super().react(arrivals)
-        if simulated.now < self._next_pass:
+        if self._under_way:
+            self._go_on(self._under_way)
+        if self._under_way or simulated.now < self._next_pass:
+            self.next_event = math.inf if self._under_way else self.next_event
             return
         self._next_pass, self.next_event = simulated.now + loops.interval_seconds, math.inf
         view = self._view()
-        if due := self._pacer.due(view, names_blockers=False):
-            batch = self._pacer.batch(view, due)
+        due = self._pacer.due(view, names_blockers=False)
+        if self._may_order:
+            view = self._order_ahead(view)
+        batch = self._pacer.batch(view, due) if due else None
+        if batch and batch.plan.remove:
+            self._drain(view.run, batch)
+            # Other passes would find what this one found, until demand changes.
+            self.next_event = self._next_pass
+        elif self._may_order:
+            self._start_swap(view)
+        next_due = min(self._pacer.next_due, self._buyer.next_due)
+        self.next_event = min(self.next_event, max(next_due, self._next_pass))
+
+    def _order_ahead(self, view: ClusterView) -> ClusterView:
+        simulated, ledger, version = self.simulated, Ledger(view), view.cluster.version
+        for job in ledger.fulfilled:
+            ordering.close(simulated, job)
+        for job in ledger.misplaced:
+            ordering.release(simulated, job)
+        view = view if view.cluster.version == version else self._view()
+        for placeholder in self._buyer.ahead(view):
+            order = order_for(placeholder, Purpose.RISE, view.now, HOLD_SECONDS)
+            ordering.place(simulated, placeholder, order)
+            self.writes += 3
+        return view
+
+    def _start_swap(self, view: ClusterView, swaps_before: int = 0) -> None:
+        if planned := self._buyer.swap(view):
+            seconds = self.setup.evictions.timeout_seconds
+            jobs = [
+                ordering.place(self.simulated, each, order_for(each, Purpose.REPLACE, view.now, seconds))
+                for each in planned.swap.add
+            ]
+            self._under_way = _UnderWay(planned, jobs, view.run, view.now, swaps_before)
+            self.writes += 3 * len(jobs)
+
+    def _go_on(self, swap: _UnderWay) -> None:
+        simulated, options = self.simulated, self._pacer.options
+        cluster, view = simulated.cluster, self._view(swap.run)
+        pods = [placeholder_of(cluster, job) for job in swap.jobs]
+        if all(pods) and not all(pod and pod.node_name for pod in pods):
+            return
+        self._under_way, self.next_event = None, self._next_pass
+        nodes = [cluster.nodes[pod.node_name] for pod in pods if pod and pod.node_name]
+        came = [node for node in nodes if (node.created or 0) >= swap.since]
+        is_done = (
+            all(pods)
+            and not why_not_with(view.of(cluster.frozen()), options, swap.planned, came)
+            and self._drain_in_turns(swap)
+        )
+        for job in swap.jobs:
+            (ordering.close if is_done else ordering.release)(simulated, job)
+        if is_done and swap.swaps_before + 1 < SWAPS_IN_A_PASS:
+            self._start_swap(self._view(swap.run), swap.swaps_before + 1)
+
+    def _drain_in_turns(self, swap: _UnderWay) -> bool:
+        """Returns whether any node was emptied."""
+        held, drained = list(swap.jobs), len(self._drained)
+        run, at_once = dataclasses.replace(swap.run, replaces_nodes=True), self.setup.loops.max_nodes
+        ordering.release(self.simulated, held.pop(0))
+        while still_occupied(self.simulated.cluster, swap.planned.swap.nodes):
+            batch = next_turn(self._view(run), self._pacer.options, swap.planned, at_once)
+            before = len(self._drained)
             if batch.plan.remove:
-                self._drain(view.run, batch)
-                # Other passes would find what this one found, until demand changes.
-                self.next_event = self._next_pass
-        self.next_event = min(self.next_event, max(self._pacer.next_due, self._next_pass))
+                self._drain(run, batch)
+            if len(self._drained) == before:
+                if not held:
+                    break
+                ordering.release(self.simulated, held.pop(0))
+        return len(self._drained) > drained
 
     def loop_limits(self, view: ClusterView) -> LoopLimits:
         return self._pacer.limits(view)
 
-    def _view(self) -> ClusterView:
+    def _view(self, run: RunState | None = None) -> ClusterView:
         cluster, now = self.simulated.cluster, self.simulated.now
         since = now - self.setup.loops.cool_down_seconds
         cooling = {ref for ref, when in self._evicted.items() if when > since}
-        return self.setup.view(cluster, now, RunState.of_loops(SCOPE, cooling))
+        return self.setup.view(cluster, now, run or RunState.of_loops(SCOPE, cooling))
 
     def _drain(self, run: RunState, batch: DrainBatch) -> None:
         simulated = self.simulated

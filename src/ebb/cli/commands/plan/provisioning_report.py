@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ebb.autoscalers.catalogue import CAPACITY_TYPE, Offering
+from ebb.model.markers import CAPACITY_TYPE
+from ebb.autoscalers.node_types import Offering
 from ebb.capacity.provisioning.advice import Advice, new_node_name
 from ebb.cli.output.console import message_lines, reasons_data
 from ebb.model.moves import MoveKind

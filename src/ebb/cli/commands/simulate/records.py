@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ebb.autoscalers.catalogue import NodeType
+from ebb.autoscalers.node_types import NodeType
 from ebb.cli.output.progress import progress_bar
 from ebb.cli.read_cluster import ClusterInput
 from ebb.inputs.prometheus.client import Prometheus

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ebb.autoscalers import karpenter
-from ebb.autoscalers.catalogue import Catalog
+from ebb.autoscalers.catalogue import Catalog, reported_prices
 from ebb.autoscalers.registry import no_removal_warnings
 from ebb.autoscalers.rules import Consolidation
 from ebb.cli.commands.simulate.records import Records
@@ -63,7 +63,11 @@ def from_cluster(
     nodes = cluster_input.cluster.nodes
     launched = [node for node in nodes.values() if autoscalers.of(node) is not NodeAutoscaler.NONE]
     reported = [(nodes[name], price) for name, price in sorted(records.prices.items())]
-    catalog = Catalog(launched or nodes.values(), records.types, reported=reported)
+    if not (reported or records.types):
+        reported = reported_prices(cluster_input.cluster)
+    # Without a list of types, the simulated autoscaler could not launch a size that is guessed.
+    with_pools = cluster if records.types else None
+    catalog = Catalog(launched or nodes.values(), records.types, (), reported, with_pools)
     unpriced = catalog.warnings(cluster_input.cluster)
     warnings = [*missing_input_warnings(cluster_input.cluster), *records.warnings, *unpriced]
     as_read = setup.view(cluster_input.cluster, cluster_input.now).autoscalers

@@ -1,11 +1,11 @@
-"""Where one new node, with the room that is left elsewhere, can stand in for dearer ones."""
+"""Karpenter's swaps: one new node, with the room that is left elsewhere, for dearer ones."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from ebb.autoscalers.catalogue import Offering
+from ebb.autoscalers.node_types import Offering
+from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.capacity.provisioning.template_nodes import (
-    NodeSupply,
     TemplateNodes,
     with_enough_template_nodes,
 )
@@ -35,7 +35,7 @@ class NodeReplacement(NamedTuple):
 
 def may_pay(supply: NodeSupply, nodes: Sequence[Node]) -> bool:
     """With one type and one price, a swap frees no more than a removal would."""
-    offered = {round(offering.type.price, 3) for offering in supply.catalog.offerings}
+    offered = {round(offering.type.price, 3) for offering in supply.offerings}
     present = {round(supply.catalog.price_of(node), 3) for node in nodes}
     return bool(offered) and len(offered | present) > 1
 
@@ -45,18 +45,18 @@ def find_replacements(
     candidates: Sequence[Node],
     supply: NodeSupply,
     takes_pods: Callable[[Node], bool] = lambda _: True,
-    is_acceptable: Callable[[TemplateNodes], bool] = lambda _: True,
-    keeps_redundancy: bool = True,
 ) -> list[NodeReplacement]:
     """No pod may pin the `candidates`, which stand best first. Each swap follows those before."""
     if not may_pay(supply, candidates):
         return []
+    on_nodes = (usage_of(view.cluster, node).moving_pods for node in candidates)
+    supply = supply.for_pods([pod for pods in on_nodes for pod in pods])
 
     def work(counts: Mapping[Offering, int]) -> list[NodeReplacement]:
         template_nodes = TemplateNodes(view, supply, counts, takes_pods=takes_pods)
-        return _ReplacementSearch(template_nodes, candidates, is_acceptable, keeps_redundancy).all()
+        return _ReplacementSearch(template_nodes, candidates).all()
 
-    return with_enough_template_nodes(dict.fromkeys(supply.catalog.offerings, 2), work)
+    return with_enough_template_nodes(dict.fromkeys(supply.offerings, 2), work)
 
 
 class _ReplacementSearch:
@@ -64,12 +64,9 @@ class _ReplacementSearch:
         self,
         template_nodes: TemplateNodes,
         candidates: Sequence[Node],
-        is_acceptable: Callable[[TemplateNodes], bool],
-        keeps_redundancy: bool,
     ) -> None:
         self._template_nodes = template_nodes
-        self._is_acceptable = is_acceptable
-        self._staying = StayingRules(template_nodes.layout, keeps_redundancy)
+        self._staying = StayingRules(template_nodes.layout, keeps_redundancy=False)
         self._staying.accept_as_it_is()
         cluster = template_nodes.layout.cluster
         self._moving_pods: dict[str, list[MovingPod]] = {node.name: [] for node in candidates}
@@ -110,14 +107,14 @@ class _ReplacementSearch:
         layout, placer = template_nodes.layout, template_nodes.placer
         price = sum(map(template_nodes.supply.catalog.price_of, nodes))
         limit = price * (1 - _MIN_SAVING)
-        if template_nodes.supply.catalog.offerings[0].type.price > limit:
+        if template_nodes.supply.offerings[0].type.price > limit:
             return None
         pods = largest_first(moving for node in nodes for moving in self._moving_pods[node.name])
         leaving = [layout.table.position[node.name] for node in nodes]
         supply, least = template_nodes.supply, (*placer.shortfall(pods, leaving).values(), 0)
         affordable = [
             offering
-            for offering in supply.catalog.offerings
+            for offering in supply.offerings
             if offering.type.price <= limit and supply.holds(offering, least)
         ]
         if not affordable:
@@ -140,7 +137,6 @@ class _ReplacementSearch:
             if (
                 not placer.place_all(pods, placed, hints)
                 and not any(rule.breach() for rule in rules)
-                and self._is_acceptable(template_nodes)
             ):
                 every = layout.table.nodes
                 moves = [

@@ -1,0 +1,125 @@
+"""A swap, played through with the scheduler's filters: on template nodes, and on those that came."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec import structs
+
+from ebb.autoscalers.daemon_pods import DaemonPods
+from ebb.capacity.replacement.search import Swap
+from ebb.model.cluster import Cluster
+from ebb.model.node_removal import is_empty
+from ebb.model.objects import Node
+from ebb.model.orders import Purpose, orders, placeholder_of
+from ebb.model.progress import Progress, no_progress
+from ebb.model.reasons import Code, Reason, listed
+from ebb.model.storage import AttachLimits
+from ebb.moves.consolidation.batch import DrainBatch, removals
+from ebb.moves.consolidation.candidates import Candidates
+from ebb.moves.consolidation.eviction_order import EvictionOrderSearch, OrderFailure
+from ebb.moves.consolidation.first_drainable import first_drainable
+from ebb.moves.consolidation.limits import PlanLimits
+from ebb.moves.consolidation.options import PlanOptions
+from ebb.moves.consolidation.plan import Removal
+from ebb.moves.view import ClusterView
+
+
+class Refusal(NamedTuple):
+    """Why a swap cannot be made, and the node that is most to blame."""
+
+    node: str
+    reason: Reason
+
+
+class Replacement(NamedTuple):
+    """A swap whose pods all have a place."""
+
+    swap: Swap
+    new_nodes: list[Node]
+    removals: list[Removal]
+    kept_clear: frozenset[str]
+    """Nodes that are likely to go too, so that a pod would move twice."""
+
+
+def add_nodes(cluster: Cluster, nodes: Sequence[Node], daemons: DaemonPods, like: str) -> None:
+    """A new node's volume limits are not known yet, so those of the node `like` stand in."""
+    limits = cluster.find(AttachLimits, like)
+    for node in nodes:
+        cluster.put(node)
+        for pod in daemons.on(node):
+            cluster.put(pod)
+        if limits:
+            cluster.put(structs.replace(limits, ref=limits.ref._replace(name=node.name)))
+
+
+def play_through(
+    view: ClusterView,
+    options: PlanOptions,
+    old: Sequence[str],
+    kept_clear: Collection[str],
+    progress: Progress = no_progress,
+) -> list[Removal] | Refusal:
+    """The view has the new nodes. Budgets do not limit the swap, since its nodes take turns."""
+    asked = replace(options, nodes=tuple(old), max_nodes=None, will_drain=False)
+    candidates = Candidates(_replacing(view), asked, progress)
+    nodes = [candidates.layout.table.position[name] for name in old]
+    limits = PlanLimits(candidates.costs)
+    for index, name in enumerate(old):
+        objection = limits.objection(nodes[index], in_turn=True)
+        for reason in filter(None, (*candidates.blockers[name], objection)):
+            return Refusal(name, reason)
+        limits.spend(nodes[index])
+    attempt = candidates.simulator.attempt(nodes, ())
+    for moving in attempt.unplaced:
+        source = nodes[0] if moving.source not in nodes else moving.source
+        reasons = candidates.simulator.why_unplaced(moving, source)
+        return Refusal(old[nodes.index(source)], reasons[0])
+    for _, reason in attempt.breaches:
+        return Refusal(old[-1], reason)
+    commands = EvictionOrderSearch(candidates, kept_clear, progress).find(nodes, ())
+    if isinstance(commands, OrderFailure):
+        return Refusal(candidates.layout.table.nodes[commands.node].name, commands.reasons[0])
+    found = removals(candidates, nodes, commands)
+    candidates.layout.settle()
+    return found
+
+
+def why_not_with(
+    view: ClusterView, options: PlanOptions, planned: Replacement, came: Sequence[Node]
+) -> Reason | None:
+    """Plans again, on the nodes that really came. It takes the placeholders out of the view."""
+    cluster, price_of, swap = view.cluster, view.catalog.price_of, planned.swap
+    for job, order in orders(cluster).items():
+        if order.purpose is Purpose.REPLACE and (pod := placeholder_of(cluster, job)):
+            cluster.remove(pod.ref)
+    old = still_occupied(cluster, swap.nodes)
+    saving = sum(price_of(cluster.nodes[name]) for name in old) - sum(map(price_of, came))
+    if not old or saving < swap.least_saving - 1e-9:
+        said = f"the swap of {listed(swap.nodes)} would no longer save enough"
+        return Reason(Code.NO_LONGER_PAYS, said)
+    played = play_through(view.of(cluster), options, old, planned.kept_clear)
+    return played.reason if isinstance(played, Refusal) else None
+
+
+def next_turn(
+    view: ClusterView,
+    options: PlanOptions,
+    planned: Replacement,
+    at_once: int,
+    progress: Progress = no_progress,
+) -> DrainBatch:
+    """The old nodes to drain next, as many as `at_once` and their NodePool's budgets allow."""
+    left = still_occupied(view.cluster, planned.swap.nodes)
+    kept_clear = frozenset([*planned.kept_clear, *left])
+    asked = replace(options, max_nodes=None)
+    return first_drainable(_replacing(view), asked, left, kept_clear, at_once, False, progress)
+
+
+def still_occupied(cluster: Cluster, names: Sequence[str]) -> list[str]:
+    nodes = filter(None, map(cluster.nodes.get, names))
+    return [node.name for node in nodes if not is_empty(cluster, node)]
+
+
+def _replacing(view: ClusterView) -> ClusterView:
+    return view.with_run(replace(view.run, replaces_nodes=True))

@@ -1,0 +1,172 @@
+"""The best swap in a cluster. The loop, `ebb consolidate`, `ebb plan` and the simulator ask here."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count, islice
+
+import numpy as np
+
+from ebb.capacity.forecast.demand import Change
+from ebb.capacity.payback import price_of_a_move, weight_of_moves
+from ebb.capacity.replacement.check import Refusal, Replacement, add_nodes, play_through
+from ebb.capacity.replacement.menu import Menu, Menus
+from ebb.capacity.replacement.ordering import Ledger
+from ebb.capacity.replacement.search import (
+    Candidate,
+    Surroundings,
+    Swap,
+    find_swaps,
+    wasteful,
+)
+from ebb.capacity.room import Amounts, Capacity
+from ebb.model.node_usage import must_move
+from ebb.model.objects import Node
+from ebb.model.progress import Progress, no_progress
+from ebb.moves.consolidation.options import Objective, PlanOptions
+from ebb.moves.view import ClusterView, NodeStanding
+
+LASTING_CYCLES = 7
+"""A saving that nothing is expected to end counts for this long."""
+_MAX_TRIED = 6
+_STEADY = Change(np.zeros(0), 0)
+
+
+@dataclass(frozen=True)
+class Prospects:
+    """What is expected of demand. By default, that it stays as it is."""
+
+    lasts: Mapping[str, float] = field(default_factory=dict)
+    """For a node that scale-downs should empty, the seconds until then."""
+    swing: Mapping[Hashable, Change] = field(default_factory=dict)
+    """For each pool, how soon its demand will change."""
+    going: Collection[str] = ()
+    """The nodes that are expected to go without a replacement."""
+
+
+class SwapChooser:
+    """Answers for one view."""
+
+    def __init__(
+        self,
+        view: ClusterView,
+        options: PlanOptions,
+        is_wanted: Callable[[Node], bool],
+        prospects: Prospects | None = None,
+    ) -> None:
+        self._view = view
+        self._options = options
+        self._is_wanted = is_wanted
+        self._prospects = prospects or Prospects()
+        self._capacity = Capacity(view)
+        self._menus = Menus(view)
+        self._ledger = Ledger(view)
+        self.refusals: list[Refusal] = []
+
+    @cached_property
+    def swaps(self) -> list[Swap]:
+        """Those that pay by their sums, the best first."""
+        found: list[Swap] = []
+        for menu, nodes in self._by_menu().items():
+            around = self._surroundings(menu, ())
+            worst = [each for each in wasteful(menu, nodes, around) if self._may_go(each.node)]
+            if worst := worst[: self._options.max_nodes]:
+                around = self._surroundings(menu, {each.node.name for each in worst})
+                found += filter(self._is_allowed, find_swaps(menu, worst, around))
+        return sorted(found, key=lambda swap: -swap.gain)
+
+    def best(
+        self, among: Collection[Swap] | None = None, progress: Progress = no_progress
+    ) -> Replacement | None:
+        """The first in which every pod has a place. It notes why those before it have not."""
+        view = self._view
+        planned = {name for swap in self.swaps for name in swap.nodes}
+        for swap in _varied(self.swaps if among is None else among):
+            kept_clear = frozenset({*self._prospects.going, *planned} - {*swap.nodes})
+            names = _unused_names(view)
+            new_nodes = [each.offering.node(next(names)) for each in swap.add]
+            after = view.cluster.frozen()
+            add_nodes(after, new_nodes, self._menus.supply.daemons, like=swap.nodes[0])
+            played = play_through(view.of(after), self._options, swap.nodes, kept_clear, progress)
+            if not isinstance(played, Refusal):
+                return Replacement(swap, new_nodes, played, kept_clear)
+            self.refusals.append(played)
+        return None
+
+    def _by_menu(self) -> dict[Menu, list[Candidate]]:
+        view, capacity, prospects = self._view, self._capacity, self._prospects
+        cluster, catalog = view.cluster, view.catalog
+        names = sorted(name for name in capacity.offers if capacity.loads[name][2])
+        occupied = [cluster.nodes[name] for name in names]
+        move_price = price_of_a_move(view, capacity, occupied)
+        longest = LASTING_CYCLES * view.settings.loops.cycle_seconds
+        by_menu: dict[Menu, list[Candidate]] = {}
+        for name, node in zip(names, occupied, strict=True):
+            if name in prospects.going or not (self._is_wanted(node) and self._ledger.may_order(node)):
+                continue
+            pods = list(filter(must_move, cluster.pods_by_node[name].values()))
+            candidate = Candidate(
+                node,
+                pods,
+                capacity.loads[name],
+                capacity.offers[name],
+                catalog.price_of(node),
+                not catalog.has_price(node),
+                min(prospects.lasts.get(name, longest), longest),
+                move_price * weight_of_moves(view, pods),
+            )
+            menu = self._menus.of(node, pods, self._ledger.avoided_types(node))
+            by_menu.setdefault(menu, []).append(candidate)
+        return by_menu
+
+    def _surroundings(self, menu: Menu, leaving: Collection[str]) -> Surroundings:
+        view, capacity, example = self._view, self._capacity, menu.example
+        key = capacity.keys[example.name]
+        typical = typical_pod(capacity.pools[key.pool].requested)
+        free = [
+            capacity.offers[node.name] - capacity.loads[node.name]
+            for node in (capacity.groups[key].nodes if leaving else ())
+            if node.name not in leaving and node.name not in self._prospects.going
+            if capacity.loads[node.name][2] and view.standing(node) is NodeStanding.STAYING
+        ]
+        spare_pods = sum(max(int((each / typical).min()), 0) for each in free)
+        swing = self._prospects.swing.get(key.pool, _STEADY)
+        pods = max(capacity.pools[key.pool].requested[2], 1)
+        return Surroundings(
+            typical,
+            spare_pods,
+            lambda count: swing.seconds_until(count / pods),
+            view.autoscalers.removal_delay(example),
+        )
+
+    def _may_go(self, node: Node) -> bool:
+        checks = self._view.checks
+        if any(checks.node_blockers(node)) or self._view.why_short_lived(node):
+            return False
+        is_out_of_scope = self._options.will_drain and checks.drain_blockers(node)
+        return not is_out_of_scope and not any(checks.blockers_on(node))
+
+    def _is_allowed(self, swap: Swap) -> bool:
+        if self._options.objective is Objective.NODES and len(swap.add) > len(swap.nodes):
+            return False
+        return len(swap.add) <= self._ledger.room
+
+
+def typical_pod(requested: Amounts) -> Amounts:
+    return np.array((requested / max(requested[2], 1)).clip(1))
+
+
+def _varied(swaps: Collection[Swap]) -> Iterator[Swap]:
+    """The best few, and the best of one node, which the fewest rules can forbid."""
+    first = list(islice(swaps, _MAX_TRIED - 1))
+    alone = (swap for swap in swaps if len(swap.nodes) == 1 and swap not in first)
+    yield from [*first, *islice(alone, 1)]
+
+
+def _unused_names(view: ClusterView) -> Iterator[str]:
+    names = map(new_node_name, count())
+    return (name for name in names if name not in view.cluster.nodes)
+
+
+def new_node_name(index: int) -> str:
+    return f"new-node-{index + 1}"

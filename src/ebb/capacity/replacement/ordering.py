@@ -1,0 +1,105 @@
+"""When ebb may order a node, so that no fault can make it buy in a loop."""
+
+from collections import defaultdict
+
+from ebb.capacity.replacement.menu import Placeholder
+from ebb.model.markers import NODE_POOL
+from ebb.model.node_kinds import is_starting, is_uninitialized
+from ebb.model.node_removal import is_empty
+from ebb.model.objects import Node
+from ebb.model.orders import Order, Purpose, orders, placeholder_of
+from ebb.model.refs import Ref
+from ebb.moves.view import ClusterView
+
+MAX_ON_ORDER = 6
+HOLD_SECONDS = 1800
+"""How long a node that was ordered for a rise waits for its first pod."""
+
+_Place = tuple[str, str]
+"""A NodePool, if there is one, and a zone."""
+
+
+def place_of(node: Node) -> _Place:
+    return node.labels.get(NODE_POOL, ""), node.zone or ""
+
+
+def order_for(placeholder: Placeholder, purpose: Purpose, now: float, seconds: float) -> Order:
+    offering = placeholder.offering
+    return Order(purpose, *place_of(offering.node("")), offering.type.name, now, now + seconds)
+
+
+class Ledger:
+    """The orders in the cluster: those that are open, and those that came to nothing."""
+
+    def __init__(self, view: ClusterView) -> None:
+        self._view = view
+        self.open: dict[Ref, Order] = {}
+        self.fulfilled: list[Ref] = []
+        """Pods have come to a node that was ordered for a rise. Its Job can go."""
+        self.misplaced: list[Ref] = []
+        """A node that was there already has taken the placeholder, which only wastes its room."""
+        self._failed: defaultdict[_Place, list[Order]] = defaultdict(list)
+        for job, order in orders(view.cluster).items():
+            self._enter(job, order)
+        self._stuck = {
+            place_of(node)[0]
+            for node in view.cluster.nodes.values()
+            if is_uninitialized(node) and not is_starting(view.cluster, node, view.now)
+        }
+
+    def may_order(self, like: Node) -> bool:
+        """One order at a time in each place. Each one that has failed there doubles the pause."""
+        place = place_of(like)
+        if place[0] in self._stuck or any(_place(each) == place for each in self.open.values()):
+            return False
+        failed = self._failed[place]
+        if not failed:
+            return True
+        # The nodes of one swap are one try.
+        tries = {order.since for order in failed}
+        pause = self._view.settings.loops.back_off_seconds * 2 ** (len(tries) - 1)
+        return self._view.now >= max(order.until for order in failed) + pause
+
+    @property
+    def room(self) -> int:
+        """How many more nodes may be on order."""
+        return MAX_ON_ORDER - len(self.open)
+
+    def avoided_types(self, like: Node) -> set[str]:
+        failed = self._failed[place_of(like)]
+        return {order.node_type for order in failed if order.purpose is Purpose.REPLACE}
+
+    def _enter(self, job: Ref, order: Order) -> None:
+        cluster = self._view.cluster
+        pod = placeholder_of(cluster, job)
+        if order.purpose is Purpose.RISE:
+            node = cluster.nodes.get(pod.node_name) if pod else None
+            if node and not is_new(node, order):
+                self.misplaced.append(job)
+            elif self._has_drawn_pods(order, node, is_gone=pod is None):
+                self.fulfilled.append(job)
+                return
+        if pod and self._view.now < order.until:
+            self.open[job] = order
+        else:
+            self._failed[_place(order)].append(order)
+
+    def _has_drawn_pods(self, order: Order, node: Node | None, is_gone: bool) -> bool:
+        cluster = self._view.cluster
+        if node:
+            pods = cluster.pods_by_node[node.name].values()
+            return any(not (pod.belongs_to_node or pod.is_placeholder) for pod in pods)
+        # A pod has preempted the placeholder, if a new node has pods while the order still stands.
+        new = (each for each in cluster.nodes.values() if is_new(each, order))
+        in_use = (each for each in new if not is_empty(cluster, each))
+        is_in_time = is_gone and self._view.now < order.until
+        return is_in_time and any(place_of(each) == _place(order) for each in in_use)
+
+
+def is_new(node: Node, order: Order) -> bool:
+    """Times are whole seconds."""
+    return node.created is not None and node.created >= order.since - 1
+
+
+def _place(order: Order) -> _Place:
+    return order.node_pool, order.zone
