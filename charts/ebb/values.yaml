@@ -18,7 +18,7 @@ dryRun: false
 taintEbbingNodes: false
 # Keep Cluster Autoscaler from draining a half-empty node that scale-downs are still emptying.
 shelterNodes: false
-# The two loops that evict.
+# The two loops that evict. consolidate also orders cheaper nodes, in the namespace ebb-placeholders.
 consolidate: false
 rebalance: false
 # Start a replacement before someone else's eviction, such as kubectl drain's. Needs admission mode.
@@ -32,6 +32,8 @@ askPods: false
 config: {}
 # Your KubeSchedulerConfiguration, if it is not the default one. The loops and evacuate read it.
 schedulerConfig: {}
+# The types of node and their prices, as the list in a file of node types: see docs/reference/files.md.
+nodeTypes: []
 # An existing namespace for the ConfigMap, Secret and Leases. By default the release's.
 stateNamespace: ""
 logLevel: info

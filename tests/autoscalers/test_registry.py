@@ -2,10 +2,10 @@
 
 import pytest
 
-from ebb.model.markers import INSTANCE_TYPE
 from ebb.autoscalers.node_types import NodeType
 from ebb.capacity.ebbing import next_ebbing
 from ebb.capacity.provisioning.advice import advise
+from ebb.model.markers import INSTANCE_TYPE
 from ebb.model.settings import AutoscalerSettings, NodeAutoscaler
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import make_plan

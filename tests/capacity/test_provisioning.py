@@ -2,9 +2,9 @@
 
 import pytest
 
-from ebb.model.markers import INSTANCE_TYPE
 from ebb.autoscalers.node_types import NodeType
 from ebb.capacity.provisioning.advice import advise
+from ebb.model.markers import INSTANCE_TYPE
 from ebb.model.spec.rules import Taint
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import make_plan

@@ -4,10 +4,10 @@ import random
 from collections import Counter
 
 import pytest
+from ebb.capacity.provisioning.node_replacement import find_replacements
 
 from ebb.autoscalers.catalogue import Catalog
 from ebb.autoscalers.daemon_pods import DaemonPods
-from ebb.capacity.provisioning.node_replacement import find_replacements
 from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.moves.consolidation.batch import choose_batch, replan_drain
 from ebb.moves.consolidation.options import PlanOptions

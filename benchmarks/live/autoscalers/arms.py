@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from benchmarks.live.autoscalers import demand
+from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.autoscalers.rules import Consolidation
 from ebb.model.node_state import NodePool
 from ebb.model.settings import NodeAutoscaler
@@ -31,9 +32,15 @@ class Arm(NamedTuple):
             return types
         return [each for each in types if each.name in _NODE_GROUPS]
 
-    def simulation(self, types, seed):
-        """Karpenter's arms only."""
+    def simulation(self, types, seed, first_nodes):
+        """Karpenter's arms only. It starts on nodes of these types and zones."""
         case = demand.case(types, seed)
+        daemons = DaemonPods(case.cluster)
+        offerings = {(each.type.name, each.zone): each for each in case.catalog.offerings}
+        for index, kind in enumerate(first_nodes):
+            node = offerings[kind].node(f"first-{index}")
+            for item in (node, *daemons.on(node)):
+                case.cluster.put(item)
         for pool in list(case.cluster.every(NodePool)):
             case.cluster.put(replace(pool, policy=self.pool_policy))
         mode = Consolidation.WHEN_EMPTY if self.has_ebb else Consolidation.WHEN_POSSIBLE

@@ -50,7 +50,10 @@ def _ramps(hpa, random):
     up = range(hpa.min_replicas + 1, hpa.max_replicas + 1)
     down = range(hpa.max_replicas - 1, hpa.min_replicas - 1, -1)
     for cycle in range(CYCLES):
-        for counts, start, seconds in ((up, cycle_start(cycle), RISE), (down, peak_end(cycle), FALL)):
+        for counts, start, seconds in (
+            (up, cycle_start(cycle), RISE),
+            (down, peak_end(cycle), FALL),
+        ):
             moments = sorted(start + random.uniform(0, seconds, len(counts)))
             for at, count in zip(moments, counts, strict=True):
                 yield Change(round(float(at), 1), {hpa.target: count})

@@ -48,7 +48,9 @@ def figures(result, start, end):
 class _Replay:
     def __init__(self, result):
         self._prices, self._spread = result["prices"], set(result["spread"])
-        self._zones = {state[0] for _, kind, _, state in result["events"] if kind == "node" and state}
+        self._zones = {
+            state[0] for _, kind, _, state in result["events"] if kind == "node" and state
+        }
         self._pods, self._nodes, self._moved = {}, {}, set()
 
     def levels(self):

@@ -8,9 +8,7 @@ import yaml
 
 from benchmarks.live.autoscalers.demand import POOL
 from benchmarks.support.instance_types import quantities
-from ebb.model.markers import CAPACITY_TYPE
-from ebb.model.markers import INSTANCE_TYPE
-from ebb.model.markers import ZONE
+from ebb.model.markers import CAPACITY_TYPE, INSTANCE_TYPE, ZONE
 from ebb.model.settings import NodeAutoscaler
 from ebb.sandbox.processes import Processes, free_ports
 from harness import builders as b

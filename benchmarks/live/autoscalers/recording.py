@@ -7,10 +7,9 @@ import threading
 import time
 from typing import NamedTuple
 
-from ebb.model.markers import INSTANCE_TYPE
 from ebb.inputs.decoding.resources import BY_KIND
 from ebb.kube.client import MERGE_PATCH
-from ebb.model.markers import HOSTNAME, SURGE, ZONE
+from ebb.model.markers import HOSTNAME, INSTANCE_TYPE, SURGE, ZONE
 from harness.sandbox import live
 
 
@@ -94,7 +93,9 @@ class Recording:
             (condition["type"], condition["status"]) == ("Ready", "True")
             for condition in pod["status"].get("conditions", ())
         )
-        state = PodState(metadata["labels"]["app"], node, is_active, is_moved, is_detached, is_ready)
+        state = PodState(
+            metadata["labels"]["app"], node, is_active, is_moved, is_detached, is_ready
+        )
         self._note("pod", self.pods, name, state)
         if is_lost:
             self._collect(name)

@@ -7,6 +7,7 @@ from statistics import fmean
 from benchmarks.live.autoscalers import demand
 from benchmarks.live.autoscalers.arms import ARMS
 from benchmarks.live.autoscalers.figures import Figures, figures
+from benchmarks.live.autoscalers.recording import NodeState
 from ebb.model.settings import NodeAutoscaler
 
 RESULT = "result.json"
@@ -59,9 +60,17 @@ def _print_cycle(raw, cycle):
         )
 
 
-def simulated(arm, types, seed):
+def first_nodes(result):
+    nodes = {
+        name: state for at, kind, name, state in result["events"] if kind == "node" and at <= 0
+    }
+    states = (NodeState(*state) for state in nodes.values() if state)
+    return [(state.instance_type, state.zone) for state in states]
+
+
+def simulated(arm, types, seed, nodes):
     """The last cycle's price at the peak and in the trough, its mean price, and its moves."""
-    simulation = arm.simulation(types, seed)
+    simulation = arm.simulation(types, seed, nodes)
     start, moves = simulation.simulated.now, {}
     simulation.run(lambda share: moves.update({share * demand.END: simulation.simulated.evictions}))
     meter, since = simulation.meter, demand.cycle_start(_LAST)
@@ -71,14 +80,19 @@ def simulated(arm, types, seed):
 
     mean = meter.totals(start + since, start + demand.END)["price"] * 3600 / demand.CYCLE
     before = max(count for at, count in moves.items() if at <= since)
-    return price_at(demand.peak_end(_LAST)), price_at(demand.END), mean, max(moves.values()) - before
+    return (
+        price_at(demand.peak_end(_LAST)),
+        price_at(demand.END),
+        mean,
+        max(moves.values()) - before,
+    )
 
 
 def _print_simulated(raw, types):
     _head("Simulated", "Peak", "Trough", "Together ÷ real", "Mean price ÷ real", "Moves")
     for name, runs in raw.items():
         if ARMS[name].program is NodeAutoscaler.KARPENTER:
-            answers = [simulated(ARMS[name], types, seed) for seed in runs]
+            answers = [simulated(ARMS[name], types, seed, first_nodes(runs[seed])) for seed in runs]
             peak, trough, mean, moves = map(fmean, zip(*answers, strict=True))
             real_peak, _ = _until(demand.peak_end(_LAST), _LAST, runs)
             real, _ = _until(demand.END, _LAST, runs)

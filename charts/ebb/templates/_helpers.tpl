@@ -51,6 +51,10 @@ labels:
 {{ if and (or .Values.consolidate .Values.rebalance .Values.evacuate) (not .Values.dryRun) }}yes{{ end }}
 {{- end }}
 
+{{- define "ebb.mayOrder" -}}
+{{ if and .Values.consolidate (not .Values.dryRun) }}yes{{ end }}
+{{- end }}
+
 {{- define "ebb.mayEvacuate" -}}
 {{ if and .Values.evacuate (not .Values.dryRun) }}yes{{ end }}
 {{- end }}

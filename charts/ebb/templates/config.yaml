@@ -17,6 +17,10 @@ data:
   {{- with .Values.schedulerConfig }}
   scheduler.yaml: {{ toYaml . | quote }}
   {{- end }}
+  {{- with .Values.nodeTypes }}
+  {{- /* A whole file will do too, as it must for another currency. */}}
+  node-types.json: {{ kindIs "map" . | ternary . (dict "version" 1 "nodeTypes" .) | toJson | quote }}
+  {{- end }}
   {{- with .Values.webhook.clientCA }}
   client-ca.crt: {{ quote . }}
   {{- end }}

@@ -59,6 +59,9 @@ spec:
             - --{{ kebabcase . }}
             {{- end }}
             {{- end }}
+            {{- if .Values.nodeTypes }}
+            - --node-types=/etc/ebb/config/node-types.json
+            {{- end }}
             {{- if .Values.schedulerConfig }}
             - --scheduler-config=/etc/ebb/config/scheduler.yaml
             {{- end }}

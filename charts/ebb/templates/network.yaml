@@ -48,6 +48,17 @@ spec:
     {{- if .Values.askPods }}
     - to: {{ .Values.networkPolicy.pods | default (list (dict "namespaceSelector" dict)) | toJson }}
     {{- end }}
+    {{- if and .Values.consolidate (not .Values.nodeTypes) }}
+    # For the prices in the metrics of Karpenter and OpenCost.
+    - to:
+        - namespaceSelector:
+            matchExpressions:
+              - {key: kubernetes.io/metadata.name, operator: In, values: [kube-system, karpenter, opencost]}
+          podSelector:
+            matchExpressions:
+              - {key: app.kubernetes.io/name, operator: In, values: [karpenter, opencost]}
+      ports: [{port: http-metrics}, {port: 9003}]
+    {{- end }}
     {{- range .Values.networkPolicy.extraEgress }}
     - {{ toJson . }}
     {{- end }}

@@ -241,6 +241,7 @@ validations:
 {{- if .Values.rbac.deletePods }}{{ $kinds = append $kinds "pod-deletion" }}{{ end }}
 {{- if include "ebb.mayChangeNodes" . }}{{ $kinds = append $kinds "nodes" }}{{ end }}
 {{- if include "ebb.hasWebhook" . }}{{ $kinds = append $kinds "webhook" }}{{ end }}
+{{- if include "ebb.mayOrder" . }}{{ $kinds = append $kinds "placeholders" }}{{ end }}
 {{- range $kind := $kinds }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

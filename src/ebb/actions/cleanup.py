@@ -1,7 +1,7 @@
 """Removes everything that ebb wrote, and nothing else."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
@@ -11,15 +11,19 @@ from ebb.actions.disruption.recovery import CUT_SHORT, DrainInProgress, acquire_
 from ebb.actions.writers import nominations, registration
 from ebb.actions.writers.deletion_costs import CostWriter, CostWrites
 from ebb.actions.writers.nodes import change_node
+from ebb.actions.writers.placeholders import OWN_NAMESPACE, delete_job
 from ebb.actions.writers.pod_metadata import change_mark
 from ebb.actions.writers.shelters import change_shelter
 from ebb.errors import EbbError, LeftUndone
 from ebb.inputs.decoding.resources import (
     DEPLOYMENT,
+    JOB,
     LEASE,
     MUTATING_WEBHOOKS,
+    NAMESPACE,
     NODE,
     POD,
+    PRIORITY_CLASS,
     REPLICA_SET,
     SECRET,
     STATE,
@@ -27,7 +31,7 @@ from ebb.inputs.decoding.resources import (
     WORKLOADS,
 )
 from ebb.kube.cache import Cache
-from ebb.kube.client import Client
+from ebb.kube.client import Client, Forbidden
 from ebb.kube.lease import DRAIN_LEASE, LEADER_LEASE, Lease
 from ebb.kube.state_namespace import is_state_namespace_stated
 from ebb.kube.tasks import all_of, in_background
@@ -41,12 +45,14 @@ from ebb.model.markers import (
     MOVE_MARKS,
     NOMINATION,
     OWN_TAINTS,
+    PLACEHOLDER_NAMESPACES,
     SHELTERED_UNTIL,
     SURGE,
 )
 from ebb.model.moves import detached_pods, surge_of
 from ebb.model.objects import Pod
 from ebb.model.reasons import counted
+from ebb.model.refs import Ref
 from ebb.model.settings import Settings
 from ebb.model.workload_kinds import traits_of
 from ebb.moves.surge.steps import Situation
@@ -86,7 +92,7 @@ class Cleanup:
         moves = partial(self._moves, cache)
         parts: list[Callable[[], Awaitable[None]]] = [moves]
         if not namespace:
-            parts = [self._webhook, moves, self._nodes, self._objects]
+            parts = [self._webhook, moves, self._nodes, self._orders, self._objects]
         for part in parts:
             try:
                 await part()
@@ -129,6 +135,28 @@ class Cleanup:
                 if not self.dry_run:
                     await self.client.delete(path, uid=found["metadata"]["uid"])
                 self.objects.append(f"{resource.kind}/{namespace}/{name}")
+
+    async def _orders(self) -> None:
+        """Helm deletes the chart's namespace, so the hook has no rights there."""
+        with suppress(Forbidden):
+            for namespace in PLACEHOLDER_NAMESPACES:
+                for job in (await self.client.get(JOB.path(namespace)))["items"]:
+                    if registration.is_ebbs(job):
+                        ref = Ref(JOB.kind, namespace, job["metadata"]["name"])
+                        if not self.dry_run:
+                            await delete_job(self.client, ref)
+                        self.objects.append(str(ref))
+            for resource in (PRIORITY_CLASS, NAMESPACE):
+                path = resource.path(OWN_NAMESPACE, OWN_NAMESPACE)
+                found = await self.client.find(path)
+                if (
+                    found
+                    and registration.is_ebbs(found)
+                    and "deletionTimestamp" not in found["metadata"]
+                ):
+                    if not self.dry_run:
+                        await self.client.delete(path, uid=found["metadata"]["uid"])
+                    self.objects.append(f"{resource.kind}/{OWN_NAMESPACE}")
 
     async def _state_namespaces(self) -> list[str]:
         """After an uninstall, no Deployment says where the state is."""

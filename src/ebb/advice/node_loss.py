@@ -8,12 +8,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ebb.advice.check.findings import Finding, Severity
-from ebb.autoscalers.catalogue import Catalog
-from ebb.autoscalers.catalogue import may_add_nodes
+from ebb.autoscalers.catalogue import Catalog, may_add_nodes
 from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.capacity.provisioning.advice import Advice
 from ebb.capacity.provisioning.new_nodes import provision
-from ebb.capacity.provisioning.template_nodes import NodeSupply, TemplateNodes
+from ebb.capacity.provisioning.supply import NodeSupply
+from ebb.capacity.provisioning.template_nodes import TemplateNodes
 from ebb.model.cluster import Cluster
 from ebb.model.markers import HOSTNAME
 from ebb.model.node_usage import must_move

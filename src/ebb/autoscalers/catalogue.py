@@ -33,6 +33,7 @@ class Catalog:
         not_on_offer: Sequence[NodeType] = (),
         reported: Sequence[tuple[Node, float]] = (),
         cluster: Cluster | None = None,
+        reported_by: PriceSource = PriceSource.METRICS,
     ) -> None:
         """Without `types`, the shapes of the `nodes` are on offer. The `cluster` has the pools."""
         self._nodes = list(nodes)
@@ -43,7 +44,7 @@ class Catalog:
         self.is_stated = types is not None
         self.pricing = types[0].pricing if types else Pricing()
         if reported:
-            self.pricing = Pricing(PriceSource.PROMETHEUS)
+            self.pricing = Pricing(reported_by)
         self._types = sorted(
             [*(types or ()), *not_on_offer], key=lambda node_type: -len(node_type.labels)
         )
@@ -77,13 +78,13 @@ class Catalog:
     @cached_property
     def guesses(self) -> list[Offering]:
         """Without a list of types: the usual sizes, for which Karpenter would pick a type."""
-        zones, sizes = Zones(self._workers), [] if self.is_stated else usual_sizes()
+        zones, sizes = Zones(self._workers), {} if self.is_stated else usual_sizes()
         return self._priced(
             offering
             for pool in self._templates
             if pool.has_unseen_types
-            for room in sizes
-            for offering in zones.in_pool(NodeType(size_name(room), 0, room), pool, is_named=False)
+            for name, room in sizes.items()
+            for offering in zones.in_pool(NodeType(name, 0, room), pool, is_named=False)
         )
 
     def only(self, is_offered: Callable[[Offering], bool]) -> "Catalog":
@@ -133,8 +134,9 @@ class Catalog:
             return []
         nodes = f"{counted(len(names), 'node')} ({listed(names)})"
         if self._reported:
-            said = f"Prometheus has no price for {nodes}, so ebb estimates those by size, at the "
-            said += "others' rate"
+            is_queried = self.pricing.source is PriceSource.PROMETHEUS
+            said = "Prometheus has" if is_queried else "the metrics have"
+            said += f" no price for {nodes}, so ebb estimates those by size, at the others' rate"
         else:
             said = f"the node types have no price for {nodes}, so ebb prices those by size. "
             said += "Add their types to the file"

@@ -63,14 +63,14 @@ def _replicas(node: Node, if_unknown: int) -> int:
     return max(as_int64(stated) or if_unknown, 1)
 
 
-def usual_sizes() -> list[Resources]:
-    """What is allocatable on the sizes that every large cloud sells."""
-    return [
-        {
+def usual_sizes() -> dict[str, Resources]:
+    """What is allocatable on the sizes that every large cloud sells, by a name for each."""
+    return {
+        f"{cpus}cpu-{cpus * ratio}Gi": {
             "cpu": 1000 * cpus - _RESERVED_CPU,
             "memory": int(cpus * ratio * _GIB * (1 - _RESERVED_MEMORY_SHARE)) - _RESERVED_MEMORY,
             "pods": pods,
         }
         for cpus, pods in _USUAL_SIZES.items()
         for ratio in _USUAL_GIB_PER_CPU
-    ]
+    }

@@ -92,6 +92,10 @@ class NodeAutoscalers:
         nodes = self._cluster.nodes.values()
         return bool(nodes) and all(self.of(node) is NodeAutoscaler.NONE for node in nodes)
 
+    @property
+    def is_known_to_add_nodes(self) -> bool:
+        return self.main() not in (NodeAutoscaler.NONE, NodeAutoscaler.UNKNOWN)
+
     def main(self) -> NodeAutoscaler:
         """The one with the most nodes."""
         if self.is_fixed_size:

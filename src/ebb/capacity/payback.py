@@ -5,7 +5,7 @@ pod that a scale-down takes is a move saved, so a drain also waits for pods that
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from ebb.capacity.room import Capacity
 from ebb.model.objects import Node, Pod
 from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code, Reason, counted
+from ebb.model.refs import Ref
 from ebb.moves.view import ClusterView
 
 # A pod that stops first leaves its workload short. One with state or work in hand loses that too.
 _EVICTED_FIRST, _STATEFUL = 2, 3
+_LONG_LIFE, _LEAST_WEIGHT = 0.5, 0.1
 
 
 def price_of_a_move(view: ClusterView, capacity: Capacity, occupied: list[Node]) -> float:
@@ -32,17 +34,23 @@ def price_of_a_move(view: ClusterView, capacity: Capacity, occupied: list[Node])
     return view.settings.loops.payback_seconds * price_of_nodes * share_in_use / pods
 
 
-def weight_of_moves(view: ClusterView, pods: Iterable[Pod]) -> float:
-    """In moves of a stateless pod whose replacement starts first."""
-    return sum(_weight(view, pod) for pod in pods)
+def weight_of_moves(
+    view: ClusterView, pods: Iterable[Pod], pod_life: Callable[[Ref], float] = lambda _: math.inf
+) -> float:
+    """In moves of a long-lived, stateless pod whose replacement starts first."""
+    return sum(_weight(view, pod, pod_life) for pod in pods)
 
 
-def _weight(view: ClusterView, pod: Pod) -> float:
+def _weight(view: ClusterView, pod: Pod, pod_life: Callable[[Ref], float]) -> float:
     traits = pod.owner.ref.traits if pod.owner else None
     if traits is None or traits.is_batch or traits.may_hold_quorum or pod.shape.volumes.claims:
         return _STATEFUL
-    can_surge = workload_of(view.cluster, pod).traits.can_surge
-    return 1 if can_surge and view.run.may_surge else _EVICTED_FIRST
+    workload = workload_of(view.cluster, pod)
+    if not (workload.traits.can_surge and view.run.may_surge):
+        return _EVICTED_FIRST
+    # One more new pod matters less to a workload whose pods come and go all day anyway.
+    long_life = _LONG_LIFE * view.settings.loops.cycle_seconds
+    return max(min(pod_life(workload) / long_life, 1), _LEAST_WEIGHT)
 
 
 def weigh_drain(departures: list[float], unneeded: float, per_move: float) -> Reason:

@@ -22,8 +22,9 @@ from ebb.actions.disruption.executor import (
 from ebb.actions.disruption.recovery import acquire_lease, clear_up
 from ebb.actions.disruption.result import DisruptionResult
 from ebb.actions.gathering import Gatherer
+from ebb.actions.reported_prices import read_prices
 from ebb.actions.writers import registration
-from ebb.autoscalers.node_types import NodeType
+from ebb.actions.writers.placeholders import Placeholders
 from ebb.cli.options.flags import EvictFlags
 from ebb.cli.output.console import say
 from ebb.cli.output.disruption import goes_down
@@ -96,9 +97,15 @@ class LiveRun:
         self.busy = BusyPods(Gatherer.for_cli(client, config, asks_pods), cache, config, say)
         self.warnings: list[Reason] = []
 
-    async def view(
-        self, run: RunState, node_types: Sequence[NodeType] | None = None
-    ) -> ClusterView:
+    async def read_prices(self) -> None:
+        if not self._config.node_types:
+            await read_prices(self._client, self.cluster, through_proxy=True)
+
+    async def placeholders(self) -> Placeholders | None:
+        """None if this user may not order nodes."""
+        return await Placeholders.if_allowed(self._client, self._cache)
+
+    async def view(self, run: RunState) -> ClusterView:
         """A frozen copy to plan on, with the kinds of move that this user's rights allow."""
         client = self._client
         if not await self._may(("get", "patch"), POD, run.scope.namespace or ""):
@@ -107,7 +114,7 @@ class LiveRun:
         elif await self._may(("get", "update"), MUTATING_WEBHOOKS):
             has_webhook = await registration.find(client, MUTATING_WEBHOOKS) is not None
             run = dataclasses.replace(run, nominates=has_webhook)
-        view = self._config.view(self.cluster.frozen(), client.clock.now(), run, node_types)
+        view = self._config.view(self.cluster.frozen(), client.clock.now(), run)
         return view_to_act_on(view)
 
     def executor(self, view: ClusterView, shown: Iterable[Move], **options: Any) -> Executor:

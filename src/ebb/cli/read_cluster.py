@@ -58,17 +58,21 @@ def read(
     *,
     sources: Sequence[Source] = (),
     may_be_empty: bool = False,
+    with_prices: bool = False,
 ) -> ClusterInput:
     """`sources` are the files' contents, for a caller that has read them already."""
     files, moment = source.files, parse_now(source.now)
 
     async def read_live() -> ClusterInput:
+        from ebb.actions.reported_prices import read_prices
         from ebb.kube.cache import Cache
         from ebb.kube.state_namespace import connected
 
         async with connected(source.connection()) as client:
             cache = Cache(client, required, optional, all_annotations=all_annotations)
             await cache.sync()
+            if with_prices:
+                await read_prices(client, cache.cluster, through_proxy=True)
         if cache.undecodable:
             raise ClusterError(
                 "some of the cluster's objects cannot be read, so no answer would be safe"

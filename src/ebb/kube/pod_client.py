@@ -13,7 +13,7 @@ from ebb import __version__
 from ebb.errors import ClusterError
 from ebb.inputs.decoding.resources import POD
 from ebb.kube.client import Client
-from ebb.kube.pod_replies import MAX_REPLY_BYTES, NoAnswer, Reply, parse_load
+from ebb.kube.pod_replies import NoAnswer, Reply, parse_load
 from ebb.kube.worker_threads import in_worker
 from ebb.model.objects import Pod
 from ebb.model.pod_endpoints import Answer, PodEndpoint, endpoint_of, is_loopback
@@ -64,6 +64,7 @@ class PodClient:
         path: str,
         metric: str | None,
         parse: Callable[[bytes], Any] | None,
+        reply: Reply | None = None,
     ) -> Any:
         """What the pod says. Raises `NoAnswer`."""
         endpoint = endpoint_of(pod, port, allows_loopback=self._is_local or self._through_proxy)
@@ -71,7 +72,7 @@ class PodClient:
             raise NoAnswer(endpoint)
         try:
             async with self._open(pod, endpoint, path) as response:
-                text = await _read(response, metric)
+                text = await _read(response, reply or Reply(metric))
         except (aiohttp.ClientConnectionError, ClusterError, OSError):
             raise NoAnswer(Answer.UNREACHABLE) from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError):
@@ -108,7 +109,7 @@ def _small_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     return opened
 
 
-async def _read(response: aiohttp.ClientResponse, metric: str | None) -> bytes:
+async def _read(response: aiohttp.ClientResponse, reply: Reply) -> bytes:
     if 300 <= response.status < 400:
         raise NoAnswer(Answer.REDIRECT)
     if response.status != 200:
@@ -116,9 +117,8 @@ async def _read(response: aiohttp.ClientResponse, metric: str | None) -> bytes:
     # A few compressed bytes can stand for any amount, and ebb has asked for none.
     if response.headers.get("Content-Encoding", "identity").lower() != "identity":
         raise NoAnswer(Answer.UNREADABLE)
-    if (response.content_length or 0) > MAX_REPLY_BYTES:
+    if (response.content_length or 0) > reply.most:
         raise NoAnswer(Answer.TOO_LARGE)
-    reply = Reply(metric)
     async for chunk in response.content.iter_any():
         reply.add(chunk)
     return reply.finish()

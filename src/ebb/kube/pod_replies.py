@@ -21,7 +21,10 @@ class NoAnswer(Exception):
 class Reply:
     """Takes a body as it arrives. With a `metric`, it keeps only the lines of those series."""
 
-    def __init__(self, metric: str | None) -> None:
+    def __init__(
+        self, metric: str | None, most: int = MAX_REPLY_BYTES, most_kept: int = MAX_KEPT_BYTES
+    ) -> None:
+        self.most, self._most_kept = most, most_kept
         self._series = metric and re.compile(rb"\n[ \t]*%b[ \t{].*" % re.escape(metric.encode()))
         self._size = 0
         self._kept = bytearray()
@@ -37,7 +40,7 @@ class Reply:
         else:
             self._kept += chunk
         kept = max(len(self._kept), len(self._last_line))
-        if self._size > MAX_REPLY_BYTES or kept > MAX_KEPT_BYTES:
+        if self._size > self.most or kept > self._most_kept:
             raise NoAnswer(Answer.TOO_LARGE)
 
     def finish(self) -> bytes:

@@ -12,6 +12,7 @@ class PriceSource(StrEnum):
 
     FILE = "node-types"
     PROMETHEUS = "prometheus"
+    METRICS = "metrics"
     SCENARIO = "scenario"
     BY_SIZE = "by-size"
 
@@ -59,6 +60,7 @@ class Money(NamedTuple):
 _NOTES = {
     PriceSource.FILE: "Prices are from the file of node types.",
     PriceSource.PROMETHEUS: "Prices are from Prometheus.",
+    PriceSource.METRICS: "Prices are from the metrics of Karpenter or OpenCost.",
     PriceSource.SCENARIO: "Prices are the scenario's, and not your cluster's.",
     PriceSource.BY_SIZE: "Prices are estimates by size; give real ones with --node-types.",
 }

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ebb.model.refs import Ref, SupportingObject
 from ebb.model.spec.resources import Resources
@@ -47,8 +47,8 @@ class NodePool(SupportingObject, frozen=True):
     is_static: bool
     startup_taints: tuple[str, ...]
     requirements: tuple[Requirement, ...] = ()
-    limits: Resources = {}
-    labels: Labels = {}
+    limits: Resources = field(default_factory=dict)
+    labels: Labels = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
     has_min_values: bool = False
     """It launches a node only from a list of types that is long enough."""
@@ -61,7 +61,7 @@ class ReportedPrices(SupportingObject, frozen=True):
 
     kind = "ReportedPrices"
     by_node: Mapping[str, float] = {}
-    by_offering: Mapping[tuple[str, str, str], float] = {}
+    by_offering: Mapping[tuple[str, ...], float] = {}
     """By instance type, capacity type and zone."""
 
 

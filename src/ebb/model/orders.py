@@ -18,6 +18,8 @@ PRIORITY = -9
 """Any usual pod preempts a placeholder. Cluster Autoscaler ignores pods below -10."""
 KEPT_SECONDS = 6 * 3600
 """How long Kubernetes keeps a Job that has ended."""
+MAX_ON_ORDER, MAX_KEPT = 6, 30
+"""The namespace's quota of pods and of Jobs, which holds even if ebb does not."""
 
 
 class Purpose(StrEnum):

@@ -32,8 +32,8 @@ class RunState:
     """The run has detached pods that its view of the cluster leaves out."""
     nominates: bool = False
     """Replacements can be sent to their planned node."""
-    replaces_nodes: bool = False
-    """Its pods move to new nodes, which may be larger than those that they leave."""
+    crowded: Set[tuple[str, Ref]] | None = None
+    """Only a run that replaces nodes has it. See `Layout.crowded`."""
     allows_downtime: bool = True
     """True for a plan that a person is to see. A run takes down only the `agreed_downtime`."""
     agreed_downtime: Set[Ref] = frozenset()

@@ -72,7 +72,7 @@ class ClusterView:
     def layout(self, nodes: Sequence[Node] | None = None) -> Layout:
         """With each nominated pod on its node, so that no move takes that room."""
         layout = Layout(self.cluster, nodes)
-        layout.keeps_apart = self.run.replaces_nodes
+        layout.crowded = self.run.crowded
         layout.nominees = nominated_pods(layout)
         for pod in layout.nominees:
             layout.add_pod(pod, layout.table.position[pod.nominated_node], pod.requests)

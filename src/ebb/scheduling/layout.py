@@ -5,7 +5,7 @@ every move from then on, so a move costs only as much as the rules that count th
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from enum import IntEnum
 from functools import cached_property, partial
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from ebb.model.cluster import Cluster
 from ebb.model.markers import DRAINING_TAINT
 from ebb.model.objects import Node, Pod, PodShape
+from ebb.model.refs import Ref
 from ebb.model.spec.memo import per_shape
 from ebb.model.spec.resources import Resources
 from ebb.model.spec.rules import Taint, untolerated
@@ -137,8 +138,9 @@ class Layout:
         self.is_open: Mask = self.table.every()
         self.nominees: list[Pod] = []
         """The Pending pods that have been put on the nodes that are promised to them."""
-        self.keeps_apart = False
-        """No move may put all pods of a workload on one node."""
+        self.crowded: Set[tuple[str, Ref]] | None = None
+        """While nodes are replaced: each rule and workload for which one node had too many pods
+        at the start. A move that parts them for a while must not bind the next."""
         self._moved: dict[str, tuple[int, Resources] | None] = {}
         self._free: dict[str, Numbers] = {}
         self._free_views: dict[str, memoryview] = {}

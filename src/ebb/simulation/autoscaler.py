@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ebb.autoscalers.node_types import Offering
 from ebb.autoscalers.karpenter import FirstFit, StrictPods, is_worth_draining, most_cpu_first
+from ebb.autoscalers.node_types import Offering
 from ebb.autoscalers.rules import Cap, Consolidation
 from ebb.capacity.provisioning.new_nodes import provision
 from ebb.capacity.provisioning.supply import NodeSupply
@@ -155,9 +155,7 @@ class SimulatedAutoscaler:
             self._swaps_tried += _MAX_SWAP_CANDIDATES
             candidates = candidates[first:] + candidates[:first]
             few = [node for node in candidates[:_MAX_SWAP_CANDIDATES] if not rules.is_blocked(node)]
-            for swap in find_replacements(
-                self._view(), few, self._supply, self._counts_room
-            ):
+            for swap in find_replacements(self._view(), few, self._supply, self._counts_room):
                 self._launch(swap.offering, tuple(swap.nodes))
 
     def _counts_room(self, node: Node) -> bool:

@@ -134,9 +134,8 @@ class _ReplacementSearch:
             hints = {moving: places.get(moving, new) for moving in pods}
             rules = self._staying.touching(moving.pod.shape for moving in pods)
             placed: Placements = {}
-            if (
-                not placer.place_all(pods, placed, hints)
-                and not any(rule.breach() for rule in rules)
+            if not placer.place_all(pods, placed, hints) and not any(
+                rule.breach() for rule in rules
             ):
                 every = layout.table.nodes
                 moves = [

@@ -10,8 +10,8 @@ import numpy as np
 from msgspec import structs
 
 from ebb.autoscalers.daemon_pods import DaemonPods
-from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.autoscalers.rules import Consolidation
+from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.model.node_state import NodePool
 from ebb.model.refs import Ref
 from ebb.simulation.autoscaler import SimulatedAutoscaler

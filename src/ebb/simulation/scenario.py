@@ -12,8 +12,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from ebb.autoscalers.catalogue import Catalog
-from ebb.autoscalers.node_types import NodeType
 from ebb.autoscalers.daemon_pods import DaemonPods
+from ebb.autoscalers.node_types import NodeType
 from ebb.capacity.provisioning.new_nodes import provision
 from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.model.cluster import Cluster

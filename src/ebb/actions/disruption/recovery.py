@@ -6,6 +6,8 @@ from collections.abc import Callable
 from ebb.actions.disruption.mover import Mover, by_replica_set
 from ebb.actions.disruption.waiting import WATCH_SECONDS
 from ebb.actions.writers.nodes import change_node
+from ebb.actions.writers.placeholders import Placeholders
+from ebb.capacity.replacement.ordering import swap_jobs
 from ebb.errors import LeftUndone
 from ebb.kube.cache import Cache
 from ebb.kube.client import Client
@@ -14,6 +16,7 @@ from ebb.kube.tasks import all_of
 from ebb.model.markers import EMPTIED, SURGE
 from ebb.model.moves import surge_of
 from ebb.model.objects import Pod
+from ebb.model.reasons import counted
 from ebb.model.times import format_time
 from ebb.moves.leftover_taints import Leftover, leftovers
 from ebb.moves.surge.steps import Action, Situation
@@ -47,9 +50,19 @@ async def clear_up(
 ) -> None:
     """After a run that was killed. Call it with the Lease held."""
     await _end_abandoned_moves(client, cache, say)
+    await end_abandoned_orders(client, cache, say)
     for _ in range(_MAX_ROUNDS):
         found = leftovers(cache.cluster, client.clock.now(), schedulers)
         await remove_leftovers(client, cache, found, say)
+
+
+async def end_abandoned_orders(client: Client, cache: Cache, say: Callable[[str], None]) -> None:
+    """Call it with the Lease held. For a user without the rights, each Job's deadline does it."""
+    jobs = swap_jobs(cache.cluster)
+    if jobs and (placeholders := await Placeholders.if_allowed(client, cache)):
+        say(f"Ending {counted(len(jobs), 'order')} for a node, which an earlier run made")
+        await all_of(map(placeholders.release, jobs))
+        await cache.within(WATCH_SECONDS, lambda: not swap_jobs(cache.cluster))
 
 
 async def _end_abandoned_moves(client: Client, cache: Cache, say: Callable[[str], None]) -> None:

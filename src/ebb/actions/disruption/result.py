@@ -21,6 +21,7 @@ class DisruptionResult:
 
     evictions: list[Eviction] = field(default_factory=list)
     emptied: list[str] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
     given_up: dict[str, list[Reason]] = field(default_factory=dict)
     stopped: Reason | None = None

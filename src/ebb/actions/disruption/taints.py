@@ -54,8 +54,7 @@ class RunTaints:
         self._waiter = waiter
         self._settings = settings
         self._tainted: dict[str, dict[str, Node]] = {}
-        lasting = max(settings.evictions.timeout_seconds, settings.evictions.taint_seconds)
-        self._deadline = str(math.ceil(client.clock.now() + lasting))
+        self._lasting = max(settings.evictions.timeout_seconds, settings.evictions.taint_seconds)
 
     async def set(self, key: str, names: Collection[str]) -> None:
         """Just these nodes have the taint afterwards, and the scheduler has had time to see it."""
@@ -65,7 +64,7 @@ class RunTaints:
         if not added and not lifted:
             return
         tainted |= {node.name: node for node in added}
-        taint = {key: self._deadline}
+        taint = {key: str(math.ceil(self._client.clock.now() + self._lasting))}
         await all_of(uninterrupted(change_node(self._client, node, taint)) for node in added)
         await all_of(change_node(self._client, node, {key: None}) for node in lifted)
 

@@ -28,9 +28,12 @@ class Waiter:
     _why_stop: Callable[[], Reason | None]
 
     def __post_init__(self) -> None:
-        self._deadline = self._cache.clock.monotonic() + self._timeout_seconds
+        self.start_again()
         self._waiting_for = "the drain"
         self._refused_until: dict[str, float] = {}
+
+    def start_again(self) -> None:
+        self._deadline = self._cache.clock.monotonic() + self._timeout_seconds
 
     async def until(
         self,

@@ -15,6 +15,8 @@ from ebb.capacity.room import Amounts
 # Time is counted in steps, and a cycle has this many. In a day, a step is a minute.
 _STEPS = 1440
 _CYCLES_KEPT = 3
+UNPROVEN_CYCLES = 1 / 4
+"""Until ebb has seen a whole cycle, it expects HPAs to change demand within this much of one."""
 # Two moments are alike if demand stood as high, and had changed as much over each of these spans.
 _SPANS = 2, 5, 15, 60
 _LEVEL_SPAN = 60
@@ -27,7 +29,7 @@ _TOO_RECENT, _TOO_RECENT_AT_FIRST = 1 / 8, 1 / 24
 # A change goes on for as long as ebb has watched, and for six hours at most.
 _DRIFT_LASTS = 360
 _RISING_WITHIN = 11
-# The chance that a rise which the past suggests does not come at all.
+# The chance that a rise which only a few hours of history suggest does not come at all.
 _DOUBT = 0.05
 # An autoscaler usually keeps an empty node for ten minutes.
 _REMOVAL_TAKES = 10
@@ -77,9 +79,15 @@ class DemandForecast:
     def has_seen_a_cycle(self, pool: Hashable) -> bool:
         return len(self._samples[pool]) > _STEPS
 
+    def steps_trusted(self, pool: Hashable) -> int:
+        """How far ahead a decision may count on a rise to last."""
+        if self.has_seen_a_cycle(pool):
+            return _STEPS
+        return min(2 * len(self._samples[pool]), int(UNPROVEN_CYCLES * _STEPS))
+
     def is_rising(self, pool: Hashable) -> bool:
         pods = self._samples[pool][-_RISING_WITHIN:, -1]
-        return bool(pods[-1] > pods.min())
+        return bool(pods[-1] > pods.mean() + 1e-6)
 
     def paths(self, pool: Hashable) -> Amounts:
         """By path, step ahead and resource."""
@@ -90,10 +98,12 @@ class DemandForecast:
 
     def seconds_unneeded(self, pool: Hashable, free: Amounts, node: str) -> float:
         """How long the pool could do without the node. `free` is the room that would be left."""
-        steps = float(_steps_until((self.paths(pool) > free).any(axis=-1)).mean())
+        steps = float(_steps_until_above(self.paths(pool), free).mean())
         if steps == _STEPS:
             return math.inf
-        seconds = (steps + _DOUBT * (_STEPS - steps)) * self.step
+        if len(self._samples[pool]) < UNPROVEN_CYCLES * _STEPS:
+            steps += _DOUBT * (_STEPS - steps)
+        seconds = steps * self.step
         if self.is_rising(pool):
             # A node may have been launched for one zone, which the pool's sums do not show. While
             # demand rises that will happen again, so ebb expects to need a new node again soon.
@@ -114,7 +124,8 @@ class DemandForecast:
         return Change(np.median(np.maximum.accumulate(shares, axis=1), axis=0), self.step)
 
 
-def _steps_until(happens: NDArray[np.bool]) -> NDArray[np.int64]:
+def _steps_until_above(paths: Amounts, room: Amounts) -> NDArray[np.int64]:
+    happens = np.array((paths > room).any(axis=-1))
     return np.where(happens.any(axis=-1), happens.argmax(axis=-1), _STEPS)
 
 

@@ -55,6 +55,12 @@ class ScaleDowns:
         rate = max(rate.of(workload, surplus) for rate in self._rates)
         return pods / rate if rate else math.inf
 
+    def pod_life(self, workload: Ref) -> float:
+        """For how many seconds its pods usually run before a scale-down takes them."""
+        surplus = self._surplus.get(workload)
+        rate = self._rates[-1].of(workload, surplus) if surplus is not None else 0
+        return self._replicas[workload] / rate if rate else math.inf
+
 
 class _ShedRate:
     """A moving average of lost pods, in which a loss fades exponentially over `memory` seconds."""

@@ -1,8 +1,6 @@
-"""What to provision once a plan has been carried out. ebb launches nothing."""
+"""What to provision once a plan has been carried out."""
 
-from collections import Counter
-from functools import partial
-from itertools import accumulate, compress
+import dataclasses
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,22 +8,22 @@ from msgspec.structs import replace
 from ebb.autoscalers.catalogue import Catalog
 from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.capacity.provisioning.new_nodes import Provisioning, provision
-from ebb.capacity.provisioning.node_replacement import NodeReplacement, find_replacements, may_pay
-from ebb.capacity.provisioning.template_nodes import NodeSupply, TemplateNodes
+from ebb.capacity.provisioning.supply import NodeSupply
+from ebb.capacity.replacement.check import Replacement, add_nodes
+from ebb.capacity.replacement.chooser import SwapChooser, may_pay, new_node_name
 from ebb.model.cluster import Cluster
-from ebb.model.moves import MoveKind
-from ebb.model.node_kinds import is_starting, is_virtual, once_started, pool_name
+from ebb.model.node_kinds import is_starting, once_started
 from ebb.model.node_state import NodePool
-from ebb.model.node_usage import usage_of
 from ebb.model.objects import Node
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason, listed
 from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.consolidation.plan import Plan
-from ebb.moves.view import ClusterView, NodeStanding
+from ebb.moves.consolidation.plan import Plan, Removal
+from ebb.moves.view import ClusterView
 from ebb.scheduling.incoming_pod import incoming_pod_for
 
-_MAX_CANDIDATES = 100
+# Each search for a swap reads the whole cluster, so a large one gets fewer.
+_PODS_READ, _FEWEST_SEARCHES, _MAX_SEARCHES = 100_000, 2, 40
 _KEPT_BY_OPTION = (
     Code.OVER_THRESHOLD,
     Code.MAX_NODES,
@@ -33,6 +31,10 @@ _KEPT_BY_OPTION = (
     Code.MIN_PER_POOL,
     Code.JOINING,
     Code.GROUP_MINIMUM,
+    # These can go in a later run, with nothing added.
+    Code.NEXT_BATCH,
+    Code.POOL_BUDGET,
+    Code.BUDGET_SHARED,
 )
 
 
@@ -40,11 +42,9 @@ class Advice(NamedTuple):
     """The nodes to add, and those to replace with cheaper ones."""
 
     provisioning: Provisioning
-    swaps: list[NodeReplacement]
+    swaps: list[Replacement]
     catalog: Catalog
     warnings: list[Reason]
-    replaced_first: frozenset[str] = frozenset()
-    """Of the pods that the swaps move."""
 
 
 def advise(
@@ -53,47 +53,39 @@ def advise(
     cluster, catalog = view.cluster, view.catalog
     warnings = catalog.warnings(cluster)
     waiting = [pod for pod in view.waiting_pods() if pod.key not in plan.waiting]
-    kept = [cluster.nodes[kept.node] for kept in plan.keep]
-    supply = NodeSupply(catalog, DaemonPods(cluster))
-    if not waiting and not may_pay(supply, kept):
+    if not waiting and not may_pay(view):
         return Advice(Provisioning([], [], []), [], catalog, warnings)
 
     progress("Looking at other nodes", 0, 0)
-    after = _after(cluster, view.now, plan)
+    after, supply = _after(cluster, view.now, plan), NodeSupply(catalog, DaemonPods(cluster))
     provisioning = provision(view.of(after), waiting, supply)
     places = {pod.key: node for pod, node in provisioning.others}
     for index, (offering, pods) in enumerate(provisioning.nodes):
         node = offering.node(new_node_name(index))
-        after.put(node)
-        for daemon in supply.daemons.on(node):
-            after.put(daemon)
+        add_nodes(after, [node], supply.daemons, like="")
         places |= {pod.key: node.name for pod in pods}
     _move(after, places)
-    view = view.of(after)
-    swaps = find_replacements(
-        view,
-        _candidates(view, plan, catalog),
-        supply,
-        takes_pods=lambda node: view.standing(node) <= NodeStanding.EBBING,
-        is_acceptable=partial(_is_within, options=options),
-    )
-    if options.max_nodes is not None:
-        gone = accumulate(len(swap.nodes) for swap in swaps)
-        swaps = swaps[: sum(count + len(plan.remove) <= options.max_nodes for count in gone)]
-    limited = sorted(pool.ref.name for pool in cluster.every(NodePool) if pool.has_limits)
+    swaps = _replacements(_with_same_catalog(view, after), plan, options, progress)
+    limited = sorted(pool.ref.name for pool in cluster.every(NodePool) if pool.limits)
     if limited and provisioning.nodes:
         message = f"the new nodes are not checked against spec.limits of NodePool {listed(limited)}"
         warnings.append(Reason(Code.MISSING_INPUT, message))
-    rules = view.checks.moves
-    moved = (pod for swap in swaps for pod, _ in swap.moves)
-    surging = frozenset(
-        pod.key for pod in moved if MoveKind.REPLACE_FIRST in rules.options(pod).allowed()
-    )
-    return Advice(provisioning, swaps, catalog, warnings, surging)
+    return Advice(provisioning, swaps, catalog, warnings)
 
 
-def new_node_name(index: int) -> str:
-    return f"new-node-{index + 1}"
+def replacements_after(
+    view: ClusterView, plan: Plan, options: PlanOptions, progress: Progress = no_progress
+) -> list[Replacement]:
+    """For a run that is to carry them out, once it has removed the plan's nodes."""
+    if not may_pay(view):
+        return []
+    after = _with_same_catalog(view, _after(view.cluster, view.now, plan))
+    return _replacements(after, plan, dataclasses.replace(options, will_drain=True), progress)
+
+
+def _with_same_catalog(view: ClusterView, cluster: Cluster) -> ClusterView:
+    """A type stays on offer when its last node goes."""
+    return dataclasses.replace(view, cluster=cluster, node_types=view.catalog)
 
 
 def _after(cluster: Cluster, now: float, plan: Plan) -> Cluster:
@@ -101,16 +93,21 @@ def _after(cluster: Cluster, now: float, plan: Plan) -> Cluster:
     for node in cluster.nodes.values():
         if is_starting(cluster, node, now):
             after.put(once_started(cluster, node))
-    places = {move.pod.key: move.to for move in plan.moves if move.to} | dict(plan.waiting)
+    places = dict(plan.waiting)
     for pod in cluster.pods_by_node[""].values():
         if pod.nominated_node in cluster.nodes:
             places[pod.key] = pod.nominated_node
-    _move(after, places)
-    for removal in plan.remove:
-        for pod in list(after.pods_by_node[removal.node].values()):
-            after.remove(pod.ref)
-        after.remove(cluster.nodes[removal.node].ref)
+    _carry_out(after, plan.remove, places)
     return after
+
+
+def _carry_out(cluster: Cluster, removals: list[Removal], places: dict[str, str]) -> None:
+    moves = (move for removal in removals for move in removal.moves if move.to)
+    _move(cluster, {move.pod.key: move.to for move in moves} | places)
+    for removal in removals:
+        for pod in list(cluster.pods_by_node[removal.node].values()):
+            cluster.remove(pod.ref)
+        cluster.remove(cluster.nodes[removal.node].ref)
 
 
 def _move(cluster: Cluster, places: dict[str, str]) -> None:
@@ -120,49 +117,45 @@ def _move(cluster: Cluster, places: dict[str, str]) -> None:
         cluster.put(replace(pod, node_name=node, requests=requests, nominated_node=""))
 
 
-def _candidates(view: ClusterView, plan: Plan, catalog: Catalog) -> list[Node]:
-    """Those that waste the most money first."""
-    cluster, checks = view.cluster, view.checks
-    kept = (
-        kept for kept in plan.keep if all(why.code not in _KEPT_BY_OPTION for why in kept.reasons)
-    )
-    waste = {
-        node.name: (1 - usage_of(cluster, node).utilisation) * catalog.price_of(node)
-        for node in (cluster.nodes[kept.node] for kept in kept)
+def _replacements(
+    view: ClusterView, plan: Plan, options: PlanOptions, progress: Progress
+) -> list[Replacement]:
+    """Each follows those before it, in the view's cluster, which it changes."""
+    cluster, daemons = view.cluster, DaemonPods(view.cluster)
+    wanted = {
+        kept.node
+        for kept in plan.keep
+        if all(why.code not in _KEPT_BY_OPTION for why in kept.reasons)
     }
-    candidates = []
-    # Any of them may be replaced, so together they must stay within what the plan has left.
-    taken = checks.job_caps(move.pod for move in plan.moves)
-    for name in sorted(waste, key=lambda name: (-waste[name], name)):
-        node = cluster.nodes[name]
-        needed = taken + checks.job_caps(usage_of(cluster, node).moving_pods)
-        if any(count > cap.allowed for cap, count in needed.items()):
-            continue
-        if not any(checks.node_blockers(node)) and not any(checks.blockers_on(node)):
-            taken = needed
-            candidates.append(node)
-            if len(candidates) == _MAX_CANDIDATES:
+    # A Job has only so many retries for all the moves together.
+    moved, gone = [move.pod for move in plan.moves], len(plan.remove)
+    found: list[Replacement] = []
+
+    def is_wanted(node: Node) -> bool:
+        return node.name in wanted
+
+    for _ in range(
+        min(max(_PODS_READ // (len(cluster.pods) + 1), _FEWEST_SEARCHES), _MAX_SEARCHES)
+    ):
+        most = None if options.max_nodes is None else options.max_nodes - gone
+        if not wanted or (most is not None and most < 1):
+            break
+        progress("Looking at other nodes", 0, 0)
+        view, asked = view.of(cluster), dataclasses.replace(options, max_nodes=most)
+        chooser = SwapChooser(view, asked, is_wanted)
+        if (best := chooser.best(progress=progress)) is None:
+            if not chooser.refusals:
                 break
-    return candidates
-
-
-def _is_within(template_nodes: TemplateNodes, options: PlanOptions) -> bool:
-    """The plan's headroom and minimums hold for a swap too."""
-    layout = template_nodes.layout
-    is_real = [not is_virtual(node) for node in layout.table.nodes]
-    usable = layout.is_open & ~layout.table.cordoned & is_real
-    for resource in ("cpu", "memory"):
-        room = layout.table.allocatable(resource)[usable].sum()
-        if options.headroom and layout.free(resource)[usable].sum() < options.headroom * room:
-            return False
-    if not options.min_per_zone and not options.min_per_pool:
-        return True
-
-    def groups(node: Node) -> list[tuple[str, str | None, int]]:
-        pool = pool_name(node, options.pool_labels)
-        return [("zone", node.zone, options.min_per_zone), ("pool", pool, options.min_per_pool)]
-
-    before = Counter(group for node in layout.cluster.nodes.values() for group in groups(node))
-    left = compress(layout.table.nodes, layout.is_open)
-    after = Counter(group for node in left for group in groups(node))
-    return all(after[group] >= min(count, group[2]) for group, count in before.items())
+            wanted -= {refusal.node for refusal in chooser.refusals}
+            continue
+        pods = [move.pod for move in best.moves]
+        wanted -= {*best.swap.nodes}
+        if any(count > cap.allowed for cap, count in view.checks.job_caps([*moved, *pods]).items()):
+            continue
+        found.append(best)
+        moved, gone = [*moved, *pods], gone + len(best.removals)
+        # A node that has taken pods stays, so that no pod moves twice.
+        wanted -= {move.to for move in best.moves}
+        add_nodes(cluster, best.new_nodes, daemons, like=best.swap.nodes[0])
+        _carry_out(cluster, best.removals, {})
+    return found

@@ -4,11 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ebb.autoscalers import karpenter
 from ebb.autoscalers.rules import Consolidation
+from ebb.capacity.forecast.demand import UNPROVEN_CYCLES
 from ebb.capacity.forecast.outlook import outlook_of
 from ebb.capacity.held import HeldFor, Rests
 from ebb.capacity.pacer import Pacer
@@ -16,20 +18,28 @@ from ebb.capacity.ranking import Ranking
 from ebb.capacity.replacement.check import Replacement
 from ebb.capacity.replacement.chooser import Prospects, SwapChooser
 from ebb.capacity.replacement.menu import Placeholder
-from ebb.capacity.replacement.ordering import place_of
-from ebb.capacity.replacement.rise import orders_for_a_rise
+from ebb.capacity.replacement.ordering import Ledger, place_of
+from ebb.capacity.replacement.rise import Rises
 from ebb.capacity.room import Capacity
 from ebb.model.node_usage import must_move
 from ebb.model.objects import Node
 from ebb.model.ownership import workload_of
 from ebb.model.progress import Progress, no_progress
+from ebb.model.refs import Ref
 from ebb.model.settings import LoopSettings
 from ebb.moves.view import ClusterView
 
 SWAPS_IN_A_PASS = 3
 """One for each zone, usually. They count as one run, so a cool-down does not part them."""
-# Until ebb has seen a whole cycle, it expects HPAs to act within this share of one.
-_UNPROVEN_CYCLES = 1 / 4
+
+
+class Ahead(NamedTuple):
+    """What to do about rises."""
+
+    order: list[Placeholder]
+    let_go: list[Ref]
+    """Their placeholders should go, and their Jobs stay as a record."""
+    fulfilled: list[Ref]
 
 
 class Buyer:
@@ -45,9 +55,8 @@ class Buyer:
     def pause(self) -> None:
         self._paying.clear()
 
-    def ahead(self, view: ClusterView) -> list[Placeholder]:
-        """The nodes to order for a rise."""
-        limits = self._pacer.limits(view)
+    def ahead(self, view: ClusterView) -> Ahead:
+        limits, rises = self._pacer.limits(view), Rises(view, self._pacer.demand)
 
         def is_wanted(node: Node) -> bool:
             # A Karpenter that repacks would swap a node that is still filling for a smaller one.
@@ -55,7 +64,7 @@ class Buyer:
             repacks = pool and karpenter.mode_of(pool) is Consolidation.WHEN_POSSIBLE
             return not repacks and limits.is_in_scope(node)
 
-        return list(orders_for_a_rise(view, self._pacer.demand, is_wanted))
+        return Ahead(list(rises.to_order(is_wanted)), rises.to_let_go(), Ledger(view).fulfilled)
 
     def swap(self, view: ClusterView, progress: Progress = no_progress) -> Replacement | None:
         """The best swap in a place where one has paid for long enough."""
@@ -88,8 +97,9 @@ class Buyer:
         asked = (nodes[name] for name in capacity.offers if capacity.keys[name].pool in pools)
         for node in Ranking(view, loop=self._pacer.limits(view)).in_order(asked):
             in_order[capacity.keys[node.name].pool].append(node.name)
-        lasts, swing = {}, {}
-        unproven = _UNPROVEN_CYCLES * self._loops.cycle_seconds
+        lasts: dict[str, float] = {}
+        swing = {}
+        unproven = UNPROVEN_CYCLES * self._loops.cycle_seconds
         for pool, names in in_order.items():
             # Scale-downs empty the nodes in their order, so each waits for those before it.
             loads = np.array([capacity.loads[name] for name in names]).reshape(-1, 3)

@@ -1,4 +1,4 @@
-"""The best swap in a cluster. The loop, `ebb consolidate`, `ebb plan` and the simulator ask here."""
+"""The best swap in a cluster, for the loop, `ebb consolidate`, `ebb plan` and the simulator."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -17,9 +17,10 @@ from ebb.capacity.replacement.search import (
     Surroundings,
     Swap,
     find_swaps,
+    typical_pod,
     wasteful,
 )
-from ebb.capacity.room import Amounts, Capacity
+from ebb.capacity.room import Capacity
 from ebb.model.node_usage import must_move
 from ebb.model.objects import Node
 from ebb.model.progress import Progress, no_progress
@@ -87,9 +88,11 @@ class SwapChooser:
             new_nodes = [each.offering.node(next(names)) for each in swap.add]
             after = view.cluster.frozen()
             add_nodes(after, new_nodes, self._menus.supply.daemons, like=swap.nodes[0])
-            played = play_through(view.of(after), self._options, swap.nodes, kept_clear, progress)
+            played = play_through(
+                view.of(after), self._options, swap, new_nodes, kept_clear, progress
+            )
             if not isinstance(played, Refusal):
-                return Replacement(swap, new_nodes, played, kept_clear)
+                return played
             self.refusals.append(played)
         return None
 
@@ -102,7 +105,8 @@ class SwapChooser:
         longest = LASTING_CYCLES * view.settings.loops.cycle_seconds
         by_menu: dict[Menu, list[Candidate]] = {}
         for name, node in zip(names, occupied, strict=True):
-            if name in prospects.going or not (self._is_wanted(node) and self._ledger.may_order(node)):
+            is_paused = self._options.will_drain and not self._ledger.may_order(node)
+            if is_paused or name in prospects.going or not self._is_wanted(node):
                 continue
             pods = list(filter(must_move, cluster.pods_by_node[name].values()))
             candidate = Candidate(
@@ -149,11 +153,15 @@ class SwapChooser:
     def _is_allowed(self, swap: Swap) -> bool:
         if self._options.objective is Objective.NODES and len(swap.add) > len(swap.nodes):
             return False
-        return len(swap.add) <= self._ledger.room
+        return len(swap.add) <= self._ledger.room or not self._options.will_drain
 
 
-def typical_pod(requested: Amounts) -> Amounts:
-    return np.array((requested / max(requested[2], 1)).clip(1))
+def may_pay(view: ClusterView) -> bool:
+    """With one type at one price, a new node frees no more than a drain would."""
+    catalog = view.catalog
+    offered = {round(each.type.price, 6) for each in (*catalog.offerings, *catalog.guesses)}
+    present = {round(catalog.price_of(node), 6) for node in view.cluster.nodes.values()}
+    return bool(offered) and len(offered | present) > 1
 
 
 def _varied(swaps: Collection[Swap]) -> Iterator[Swap]:

@@ -86,7 +86,7 @@ class Menu:
         return allowed
 
     def placeholder(
-        self, offering: Offering, size: Amounts, most_price: float, extras: Resources = {}
+        self, offering: Offering, size: Amounts, most_price: float, extras: Resources
     ) -> Placeholder:
         """It names every type that has room for `size`, and costs no more than `most_price`."""
         labels = offering.labels

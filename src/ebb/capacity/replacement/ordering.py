@@ -1,17 +1,26 @@
 """When ebb may order a node, so that no fault can make it buy in a loop."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from ebb.capacity.replacement.menu import Placeholder
-from ebb.model.markers import NODE_POOL
+from ebb.model.cluster import Cluster
+from ebb.model.markers import NODE_POOL, PLACEHOLDER_NAMESPACES
 from ebb.model.node_kinds import is_starting, is_uninitialized
 from ebb.model.node_removal import is_empty
 from ebb.model.objects import Node
-from ebb.model.orders import Order, Purpose, orders, placeholder_of
+from ebb.model.orders import MAX_ON_ORDER, Order, Purpose, orders, placeholder_of
+from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
+from ebb.model.times import format_time
 from ebb.moves.view import ClusterView
 
-MAX_ON_ORDER = 6
+CANNOT_ORDER = Reason(
+    Code.CANNOT_ORDER,
+    "ebb only removes nodes, and replaces none with cheaper ones, because it may not make "
+    f"placeholders. That takes the rights to create, patch and delete Jobs in "
+    f"{PLACEHOLDER_NAMESPACES[0]}",
+)
 HOLD_SECONDS = 1800
 """How long a node that was ordered for a rise waits for its first pod."""
 
@@ -42,23 +51,33 @@ class Ledger:
         for job, order in orders(view.cluster).items():
             self._enter(job, order)
         self._stuck = {
-            place_of(node)[0]
+            place_of(node)[0]: node.name
             for node in view.cluster.nodes.values()
             if is_uninitialized(node) and not is_starting(view.cluster, node, view.now)
         }
 
     def may_order(self, like: Node) -> bool:
-        """One order at a time in each place. Each one that has failed there doubles the pause."""
+        """One order at a time in each place."""
         place = place_of(like)
         if place[0] in self._stuck or any(_place(each) == place for each in self.open.values()):
             return False
-        failed = self._failed[place]
-        if not failed:
-            return True
-        # The nodes of one swap are one try.
-        tries = {order.since for order in failed}
+        return self._view.now >= self._paused_until(place)
+
+    def warnings(self) -> Iterator[Reason]:
+        for pool, node in sorted(self._stuck.items()):
+            said = f"ebb orders no node from NodePool {pool} while {node} has not started. "
+            yield Reason(Code.CANNOT_ORDER, f"{said}Mend or delete it", (f"Node/{node}",))
+        for place in sorted(self._failed):
+            if (until := self._paused_until(place)) > self._view.now:
+                where = " ".join(filter(None, place)) or "this cluster"
+                said = f"an order for a node in {where} came to nothing, so ebb orders none there"
+                yield Reason(Code.CANNOT_ORDER, f"{said} before {format_time(until)}")
+
+    def _paused_until(self, place: _Place) -> float:
+        """Each try that has failed doubles the pause. The nodes of one swap are one try."""
+        tries = {order.since for order in self._failed.get(place, ())}
         pause = self._view.settings.loops.back_off_seconds * 2 ** (len(tries) - 1)
-        return self._view.now >= max(order.until for order in failed) + pause
+        return float(max(tries) + pause) if tries else 0
 
     @property
     def room(self) -> int:
@@ -66,7 +85,7 @@ class Ledger:
         return MAX_ON_ORDER - len(self.open)
 
     def avoided_types(self, like: Node) -> set[str]:
-        failed = self._failed[place_of(like)]
+        failed = self._failed.get(place_of(like), ())
         return {order.node_type for order in failed if order.purpose is Purpose.REPLACE}
 
     def _enter(self, job: Ref, order: Order) -> None:
@@ -94,6 +113,12 @@ class Ledger:
         in_use = (each for each in new if not is_empty(cluster, each))
         is_in_time = is_gone and self._view.now < order.until
         return is_in_time and any(place_of(each) == _place(order) for each in in_use)
+
+
+def swap_jobs(cluster: Cluster) -> list[Ref]:
+    """Those whose placeholder is there for a swap."""
+    for_swaps = (job for job, order in orders(cluster).items() if order.purpose is Purpose.REPLACE)
+    return [job for job in for_swaps if placeholder_of(cluster, job)]
 
 
 def is_new(node: Node, order: Order) -> bool:

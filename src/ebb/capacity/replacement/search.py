@@ -21,8 +21,6 @@ from ebb.moves.consolidation.batch import MAX_PODS
 
 MAX_NEW_NODES = 3
 _MAX_OLD_NODES, _TRIED_ALONE = 60, 6
-# Less than this is not worth the risk. An estimate can be further off than that.
-_MIN_SAVING, _MIN_ESTIMATED_SAVING = 0.05, 0.15
 # From the order until the last pod has moved. The old nodes' autoscaler then takes its own time.
 _MOVING_SECONDS = 300
 
@@ -70,7 +68,9 @@ def wasteful(menu: Menu, nodes: Sequence[Candidate], around: Surroundings) -> li
     if not menu.choices:
         return []
     typical = around.typical_pod
-    loads, rooms = (np.array([getattr(each, field) for each in nodes]) for field in ("load", "room"))
+    loads, rooms = (
+        np.array([getattr(each, field) for each in nodes]) for field in ("load", "room")
+    )
     rate = _best_rate(menu, typical)
     alone = (menu.prices * (loads[:, None] / menu.rooms.clip(1)).max(axis=-1)).min(axis=-1)
     size = (loads / typical)[:, :2].mean(axis=-1)
@@ -100,6 +100,15 @@ def find_swaps(menu: Menu, nodes: Sequence[Candidate], around: Surroundings) -> 
                 if best := table.best(allowed):
                     found[best] = table.swap(*best)
     return sorted(found.values(), key=lambda swap: (-swap.gain, swap.nodes, len(swap.add)))
+
+
+def least_saving(is_estimate: bool) -> float:
+    """As a share of the price. Less is not worth the risk, and an estimate can be well off."""
+    return 0.15 if is_estimate else 0.05
+
+
+def typical_pod(requested: Amounts) -> Amounts:
+    return np.array((requested / max(requested[2], 1)).clip(1))
 
 
 def pods_that_fit(free: Amounts, typical_pod: Amounts) -> Amounts:
@@ -158,7 +167,7 @@ class _Table:
 
         guessed = mixes @ [offering.type.is_estimate for offering in menu.choices]
         is_estimate = (sets @ each("is_estimate"))[:, None] + guessed > 0
-        margin = np.where(is_estimate, _MIN_ESTIMATED_SAVING, _MIN_SAVING) * old_price[:, None]
+        margin = np.where(is_estimate, least_saving(True), least_saving(False)) * old_price[:, None]
         self._saving = old_price[:, None] - new_price
         self._least = np.maximum(breaks_even, margin)
         gain = (self._saving - breaks_even) * lasts
@@ -171,7 +180,7 @@ class _Table:
 
     def swap(self, old: int, new: int) -> Swap:
         menu, saving, least = self._menu, self._saving[old, new], self._least[old, new]
-        nodes = [self._nodes[index] for index in np.flatnonzero(self._sets[old])]
+        nodes = [self._nodes[index] for index in np.flatnonzero(self._sets[old]).tolist()]
         picks = np.repeat(np.arange(len(menu.choices)), self.mixes[new].astype(int))[::-1]
         shares = menu.rooms[picks] / menu.rooms[picks].sum(axis=0).clip(1)
         # A dearer type will do as well, as long as the whole swap still pays.
@@ -182,7 +191,8 @@ class _Table:
             offering = menu.choices[pick]
             offered = offering.type.allocatable
             own = {
-                name: min(-(-amount // len(picks)), offered[name]) for name, amount in extras.items()
+                name: min(-(-amount // len(picks)), offered[name])
+                for name, amount in extras.items()
             }
             size = self._need[old] * share
             add.append(menu.placeholder(offering, size, offering.type.price * leeway, own))

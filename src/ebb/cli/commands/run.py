@@ -67,8 +67,11 @@ def run(
         bool, _flag("shelter-nodes", "Keep Cluster Autoscaler off nodes that are still emptying.")
     ] = False,
     consolidate: Annotated[
-        bool, _flag("consolidate", "Drain underused nodes. This evicts.")
+        bool, _flag("consolidate", "Drain underused nodes, and replace dear ones. This evicts.")
     ] = False,
+    node_types: Annotated[
+        Path | None, _flag("node-types", "The types of node, and their prices.", "FILE")
+    ] = None,
     rebalance: Annotated[bool, _flag("rebalance", "Mend broken rules. This evicts.")] = False,
     land: Annotated[
         bool, _flag("land", "Put each replacement on the node that was planned for it.")
@@ -113,7 +116,7 @@ def run(
     from ebb.kube.worker_threads import new_event_loop
 
     options = ControllerOptions(
-        config=config.load(),
+        config=config.load().with_prices(node_types),
         webhook=parse_webhook(mode, webhook_url, webhook_service, webhook_listen),
         metrics=parse_listen(metrics_address, "--metrics-address") if metrics_address else None,
         all_workloads=all_workloads,

@@ -11,9 +11,12 @@ from ebb.actions.disruption.consolidation import ConsolidationMethod
 from ebb.actions.disruption.executor import Executor, Hooks, Method, view_to_act_on
 from ebb.actions.disruption.rebalance import RebalanceMethod
 from ebb.actions.disruption.result import DisruptionResult
+from ebb.actions.disruption.swap import SwapMethod
 from ebb.actions.writers import state
 from ebb.capacity.held import HeldFor
 from ebb.capacity.pacer import Pacer
+from ebb.capacity.replacement.buyer import SWAPS_IN_A_PASS, Buyer
+from ebb.controller.reconcilers.orders import LoopOrders
 from ebb.controller.runtime.context import ControllerContext
 from ebb.controller.runtime.memory import collecting_once
 from ebb.controller.telemetry.drain_reasons import DrainReasons
@@ -23,8 +26,9 @@ from ebb.kube.state_namespace import pause_namespaces
 from ebb.kube.worker_threads import in_worker, yield_to_event_loop
 from ebb.model.markers import PAUSED
 from ebb.model.objects import Pod
+from ebb.model.orders import Purpose
 from ebb.model.ownership import has_pause_switch, workload_of
-from ebb.model.reasons import Code, Reason
+from ebb.model.reasons import Code, Reason, listed
 from ebb.model.refs import Ref
 from ebb.moves.rebalance import plan_rebalance
 from ebb.moves.run_state import RunState
@@ -51,6 +55,8 @@ class DisruptionLoops:
         self._settings = settings = context.options.config.settings
         self._lease = Lease(context.client, DRAIN_LEASE, settings.lease_seconds)
         self._pacer = pacer
+        self._buyer = Buyer(settings.loops, pacer)
+        self._orders = LoopOrders(context, self._buyer, self._lease)
         self._reasons = DrainReasons(context.cache, context.events, context.metrics)
         self._broken: HeldFor[Ref] = HeldFor(settings.loops.broken_seconds)
         self._evicted: dict[Ref, float] = {}
@@ -80,6 +86,7 @@ class DisruptionLoops:
             for one_pass in passes:
                 if is_paused(context) or not context.cache.is_complete:
                     self._pacer.pause()
+                    self._buyer.pause()
                     self._broken.clear()
                 elif not await self._went_well(one_pass):
                     self._failures += 1
@@ -103,13 +110,51 @@ class DisruptionLoops:
         return result is None or _result(result) != "failed"
 
     async def _consolidate(self) -> DisruptionResult | None:
-        context, pacer = self._context, self._pacer
         view = self._view()
-        due = await in_worker(partial(pacer.due, view))
+        due = await in_worker(partial(self._pacer.due, view))
+        if may_order := await self._orders.may_order(view):
+            await self._orders.tend(view)
+        del view
         if not due:
-            self._reasons.report(pacer.reasons)
-            return None
-        view = view.with_run(replace(view.run, busy=await self._busy().on(due)))
+            self._reasons.report(self._pacer.reasons)
+        elif result := await self._drain(due):
+            return result
+        return await self._swap() if may_order else None
+
+    async def _swap(self) -> DisruptionResult | None:
+        context, run, result = self._context, self._run_state(), None
+        for _ in range(SWAPS_IN_A_PASS):
+            with collecting_once():
+                ask = partial(self._buyer.swap, self._view().with_run(run), yield_to_event_loop)
+                planned = await in_worker(ask)
+                del ask
+            if planned is None:
+                break
+            swap, placeholders = planned.swap, self._orders.placeholders
+            types = [each.offering.type.name for each in swap.add]
+            about = {"nodes": swap.nodes, "with": types, "saving": round(swap.saving, 4)}
+            if placeholders is None:
+                log.info("dry run: would replace", extra=about)
+                break
+            log.info("replacing", extra=about)
+            at_once = self._settings.loops.max_nodes
+            method = SwapMethod(self._pacer.options, planned, placeholders, at_once, is_loop=True)
+            if (result := await self._act("consolidate", method, run)) is None:
+                break
+            context.metrics.nodes_ordered.labels(Purpose.REPLACE).inc(method.ordered)
+            why = Reason(Code.DRAIN_PAYS, f"it is replaced by {listed(types)}, which costs less")
+            self._reasons.report_drain(dict.fromkeys(swap.nodes, why), result)
+            # An order that came to nothing has its own back-off, and must not hold up drains.
+            if _result(result) != "done":
+                return result if result.evictions or result.undone else None
+        return result
+
+    async def _drain(self, due: list[str]) -> DisruptionResult | None:
+        context, pacer = self._context, self._pacer
+        busy = await self._busy().on(due)
+        view = self._view()
+        due = [name for name in due if name in view.cluster.nodes]
+        view = view.with_run(replace(view.run, busy=busy))
         # A drain must not give up a preference that rebalancing would then restore.
         is_strict = context.options.rebalances and self._settings.loops.preferences
         with collecting_once():

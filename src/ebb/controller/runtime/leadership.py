@@ -11,6 +11,7 @@ from ebb.controller.reconcilers.leftover_taints import lift_leftovers
 from ebb.controller.reconcilers.moves import MovesReconciler
 from ebb.controller.reconcilers.nominations import clear_nominations
 from ebb.controller.reconcilers.other_mode import remove_standing_costs, remove_webhooks
+from ebb.controller.reconcilers.prices import follow_prices
 from ebb.controller.reconcilers.shelter import keep_shelters
 from ebb.controller.reconcilers.standing import StandingReconciler
 from ebb.controller.runtime.context import ControllerContext
@@ -81,6 +82,8 @@ class Leadership:
                 duties.append(clear_nominations(context))
         if self._standing:
             duties.append(self._standing.run())
+        if context.options.consolidates:
+            duties.append(follow_prices(context))
         if context.options.evicts:
             duties.append(DisruptionLoops(context, pacer).run())
         await all_of(duties)

@@ -68,6 +68,7 @@ class Metrics(Collector):
         self.evictions = counter("evictions", "Pods evicted", "loop")
         self.loop_runs = counter("loop_runs", "Times that a loop acted", "loop", "result")
         self.nodes_emptied = counter("nodes_emptied", "Nodes that the consolidation loop emptied")
+        self.nodes_ordered = counter("nodes_ordered", "Nodes that the loop ordered", "purpose")
         self.emptied_by_scale_downs = counter(
             "scale_down_emptied_nodes", "Nodes whose last pod was a scale-down's victim"
         )

@@ -97,6 +97,7 @@ MUTATING_WEBHOOKS = Resource(
     False,
     only_name="kube-ebb",
 )
+PRIORITY_CLASS = Resource("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", False)
 POD_STATUS = Resource("Pod", "v1", "pods/status")
 WEBHOOKS = Resource(
     "ValidatingWebhookConfiguration",

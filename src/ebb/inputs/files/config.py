@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ebb.autoscalers.node_types import NodeType
 from ebb.errors import InputError
 from ebb.inputs.decoding.yaml_reader import yaml_documents
+from ebb.inputs.files.node_types import load_node_types
 from ebb.inputs.files.sources import read_file
 from ebb.model.cluster import Cluster
 from ebb.model.settings import Settings, parse_settings
@@ -22,26 +23,29 @@ PLUGIN_GROUP = "ebb.plugins"
 
 
 class Config(NamedTuple):
-    """All that --config and --scheduler-config say."""
+    """All that --config, --scheduler-config and --node-types say."""
 
     settings: Settings
     choosers: ChooserFactory
     schedulers: Schedulers
+    node_types: Sequence[NodeType] | None = None
 
     @property
     def all_annotations(self) -> bool:
         """Other people's annotations take memory, so they are kept only for a plugin to read."""
         return self.choosers.has_installed_plugins
 
+    def with_prices(self, path: Path | None) -> "Config":
+        return self._replace(node_types=load_node_types(path))
+
     def view(
         self,
         cluster: Cluster,
         now: float,
         run: RunState | None = None,
-        node_types: Sequence[NodeType] | None = None,
     ) -> ClusterView:
         run = run or RunState()
-        return ClusterView(cluster, now, self.settings, self.schedulers, node_types, run)
+        return ClusterView(cluster, now, self.settings, self.schedulers, self.node_types, run)
 
 
 def load_config(path: Path | None, schedulers: Schedulers = DEFAULT_SCHEDULERS) -> Config:

@@ -5,10 +5,9 @@ import math
 import re
 from collections.abc import Collection
 
-from ebb.model.markers import CAPACITY_TYPE
-from ebb.model.markers import INSTANCE_TYPE
+from ebb.autoscalers.catalogue import offering_key
 from ebb.inputs.prometheus.client import Prometheus
-from ebb.model.node_kinds import is_spot
+from ebb.model.markers import INSTANCE_TYPE
 from ebb.model.objects import Node
 
 OPENCOST = "node_total_hourly_cost"
@@ -36,13 +35,8 @@ def _from_karpenter(server: Prometheus, nodes: Collection[Node], now: float) -> 
     ours = f"instance_type=~{json.dumps('|'.join(map(re.escape, types)))}"
     labels = "instance_type", "capacity_type", "zone"
     prices = _means(server, server.select(KARPENTER, ours), labels, now)
-    offerings = {node.name: _offering(node) for node in nodes}
+    offerings = {node.name: offering_key(node) for node in nodes}
     return {name: prices[offering] for name, offering in offerings.items() if offering in prices}
-
-
-def _offering(node: Node) -> tuple[str, ...]:
-    capacity = node.labels.get(CAPACITY_TYPE, "spot" if is_spot(node) else "on-demand")
-    return node.labels.get(INSTANCE_TYPE, ""), capacity, node.zone or ""
 
 
 def _means(

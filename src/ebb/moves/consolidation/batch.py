@@ -1,11 +1,12 @@
 """From a plan to a batch of nodes that can really be drained, and then each next step of it."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason
+from ebb.model.refs import Ref
 from ebb.moves.commands import Command
 from ebb.moves.consolidation.candidates import Candidates
 from ebb.moves.consolidation.drain_simulator import RemovalSet
@@ -42,6 +43,8 @@ class DrainBatch(NamedTuple):
     """Nodes that could go too, and are left for a later batch."""
     commands: Sequence[Command] = ()
     """An order that works, if one is at hand."""
+    crowded: Set[tuple[str, Ref]] | None = None
+    """For a turn of a swap, as in `RunState`."""
 
 
 class RemainingDrain(NamedTuple):
@@ -118,7 +121,7 @@ def replan_drain(
 
     Unless it `looks_ahead`, it plans only the first of the `earlier` commands anew, if it can.
     """
-    view = view.with_run(replace(view.run, is_under_way=True))
+    view = view.with_run(replace(view.run, is_under_way=True, crowded=batch.crowded))
     asked = replace(options, nodes=tuple(remaining), will_drain=True)
     candidates = Candidates(view, asked, progress)
     if obstacles := [

@@ -83,6 +83,7 @@ class KeepsQuorum:
     def __init__(self, layout: Layout, owner: Ref, pods: list[Pod], members: int) -> None:
         self._counter = layout.counter((pod.shape for pod in pods), layout.domains(None), True)
         self._members = members
+        self.owner = owner
         self.shapes = self._counter.shapes
         self.column: NDArray[Any] = self._counter.counts
         about = (str(pods[0].ref),)
@@ -101,6 +102,10 @@ class KeepsQuorum:
         """Makes the present layout the one to compare with."""
         safe = self._safe_count()
         self._most = safe if int(self.column.max()) <= safe else self._members
+
+    @property
+    def is_crowded(self) -> bool:
+        return self._most == self._members
 
     def _safe_count(self) -> int:
         return self._members // 2
@@ -133,6 +138,19 @@ def redundancy_rules(
     layout: Layout, moving: Iterable[Pod] | None = None
 ) -> Iterator[KeepsZones | KeepsQuorum]:
     """For the workloads of the `moving` pods, or for all. Each compares with the present layout."""
+    exempt = layout.crowded or ()
+    for rule in _rules(layout, moving):
+        if isinstance(rule, KeepsZones) or (rule.rule.code, rule.owner) not in exempt:
+            yield rule
+
+
+def crowded_workloads(layout: Layout, moving: Iterable[Pod]) -> frozenset[tuple[str, Ref]]:
+    """For `Layout.crowded`."""
+    on_nodes = (rule for rule in _rules(layout, moving) if isinstance(rule, KeepsQuorum))
+    return frozenset((rule.rule.code, rule.owner) for rule in on_nodes if rule.is_crowded)
+
+
+def _rules(layout: Layout, moving: Iterable[Pod] | None) -> Iterator[KeepsZones | KeepsQuorum]:
     cluster = layout.cluster
     shapes: Iterable[PodShape] = cluster.pods_by_shape
     if moving is not None:
@@ -155,7 +173,7 @@ def redundancy_rules(
         pods.sort(key=lambda pod: pod.key)
         for key in sorted({key for pod in pods for key in _zone_keys(cluster, pod.shape)}):
             yield KeepsZones(layout, group, pods, key)
-        serves = layout.keeps_apart and not group.traits.is_batch
+        serves = layout.crowded is not None and not group.traits.is_batch
         if serves and (members := _members(cluster, group, pods)) > 1:
             yield KeepsApart(layout, group, pods, members)
     for owner, pods in sorted(by_quorum.items()):

@@ -1,6 +1,5 @@
 """ebb's controller with its consolidation loop: its own pacing and plans. Moves take no time."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,12 +10,12 @@ from ebb.capacity.loop_limits import LoopLimits
 from ebb.capacity.pacer import Pacer
 from ebb.capacity.replacement.buyer import SWAPS_IN_A_PASS, Buyer
 from ebb.capacity.replacement.check import Replacement, next_turn, still_occupied, why_not_with
-from ebb.capacity.replacement.ordering import HOLD_SECONDS, Ledger, order_for
-from ebb.model.orders import Purpose, placeholder_of
-from ebb.simulation.policies import ordering
+from ebb.capacity.replacement.chooser import may_pay
+from ebb.capacity.replacement.ordering import HOLD_SECONDS, order_for
 from ebb.model.markers import DRAINING_TAINT
 from ebb.model.moves import MoveKind
 from ebb.model.objects import Pod
+from ebb.model.orders import Purpose, placeholder_of
 from ebb.model.ownership import workload_of
 from ebb.model.refs import Ref
 from ebb.model.spec.rules import Taint
@@ -31,6 +30,7 @@ from ebb.moves.leftover_taints import (
 from ebb.moves.run_state import RunState
 from ebb.moves.view import ClusterView
 from ebb.simulation.cluster import SimulatedCluster
+from ebb.simulation.policies import ordering
 from ebb.simulation.policies.steering import SCOPE, Admission
 from ebb.simulation.scheduler import best_node, schedule
 from ebb.simulation.setup import Setup
@@ -58,10 +58,7 @@ class Consolidating(Admission):
         self._buyer = Buyer(setup.loops, self._pacer)
         self._under_way: _UnderWay | None = None
         view = self._view()
-        # With one type at one price, a new node frees no more than a drain would.
-        prices = {round(offering.type.price, 6) for offering in view.catalog.offerings}
-        prices |= {round(view.catalog.price_of(node), 6) for node in view.cluster.nodes.values()}
-        self._may_order = len(prices) > 1 and not view.autoscalers.is_fixed_size
+        self._may_order = may_pay(view) and not view.autoscalers.is_fixed_size
 
     def react(self, arrivals: list[Pod]) -> None:
         simulated, loops = self.simulated, self.setup.loops
@@ -89,23 +86,24 @@ class Consolidating(Admission):
         self.next_event = min(self.next_event, max(next_due, self._next_pass))
 
     def _order_ahead(self, view: ClusterView) -> ClusterView:
-        simulated, ledger, version = self.simulated, Ledger(view), view.cluster.version
-        for job in ledger.fulfilled:
+        simulated, ahead = self.simulated, self._buyer.ahead(view)
+        for job in ahead.fulfilled:
             ordering.close(simulated, job)
-        for job in ledger.misplaced:
+        for job in ahead.let_go:
             ordering.release(simulated, job)
-        view = view if view.cluster.version == version else self._view()
-        for placeholder in self._buyer.ahead(view):
+        for placeholder in ahead.order:
             order = order_for(placeholder, Purpose.RISE, view.now, HOLD_SECONDS)
             ordering.place(simulated, placeholder, order)
             self.writes += 3
-        return view
+        return self._view() if any(ahead) else view
 
     def _start_swap(self, view: ClusterView, swaps_before: int = 0) -> None:
         if planned := self._buyer.swap(view):
             seconds = self.setup.evictions.timeout_seconds
             jobs = [
-                ordering.place(self.simulated, each, order_for(each, Purpose.REPLACE, view.now, seconds))
+                ordering.place(
+                    self.simulated, each, order_for(each, Purpose.REPLACE, view.now, seconds)
+                )
                 for each in planned.swap.add
             ]
             self._under_way = _UnderWay(planned, jobs, view.run, view.now, swaps_before)
@@ -133,7 +131,7 @@ class Consolidating(Admission):
     def _drain_in_turns(self, swap: _UnderWay) -> bool:
         """Returns whether any node was emptied."""
         held, drained = list(swap.jobs), len(self._drained)
-        run, at_once = dataclasses.replace(swap.run, replaces_nodes=True), self.setup.loops.max_nodes
+        run, at_once = swap.run, self.setup.loops.max_nodes
         ordering.release(self.simulated, held.pop(0))
         while still_occupied(self.simulated.cluster, swap.planned.swap.nodes):
             batch = next_turn(self._view(run), self._pacer.options, swap.planned, at_once)

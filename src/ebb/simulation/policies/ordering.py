@@ -18,7 +18,9 @@ _NAMESPACE = PLACEHOLDER_NAMESPACES[0]
 def place(simulated: SimulatedCluster, placeholder: Placeholder, order: Order) -> Ref:
     job = Ref("Job", _NAMESPACE, f"node-{simulated.random.integers(2**48):012x}")
     notes = {ORDER: order.encoded()}
-    simulated.cluster.put(Workload(job, job.name, "batch/v1", {}, notes, None, 1, None, 0, None, ""))
+    simulated.cluster.put(
+        Workload(job, job.name, "batch/v1", {}, notes, None, 1, None, 0, None, "")
+    )
     pod = simulated.create(job.name, _shape(placeholder), Owner(job, job.name))
     simulated.cluster.put(replace(pod, annotations=notes))
     return job

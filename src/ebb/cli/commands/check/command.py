@@ -60,7 +60,6 @@ def check(
     from ebb.cli.commands.check.sarif import print_sarif
     from ebb.cli.output.progress import progress_bar
     from ebb.errors import InputError
-    from ebb.inputs.files.node_types import load_node_types
     from ebb.model.schema import did_you_mean
 
     failing = {"error", *(word for each in fail_on or () for word in each.split(","))}
@@ -70,12 +69,12 @@ def check(
     if "info" in failing:
         failing.add("warning")
     loaded = config.load()
-    types = load_node_types(node_types)
+    loaded = loaded.with_prices(node_types)
     cluster_input, outline = check_input.read_with_outline(
         source, namespace, loaded.all_annotations
     )
     cluster = cluster_input.cluster
-    view = loaded.view(cluster, cluster_input.now, node_types=types)
+    view = loaded.view(cluster, cluster_input.now)
     is_lint = cluster_input.from_files and not (cluster.nodes or cluster.is_whole or without)
     if not is_lint:
         cluster_input.require(pods=bool(without) or not cluster.workloads)

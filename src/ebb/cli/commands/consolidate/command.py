@@ -26,53 +26,73 @@ def consolidate(
     namespace: flags.UnusedNamespace = None,
     all_namespaces: flags.UnusedAllNamespaces = False,
 ) -> None:
-    """Drain the nodes whose pods are known to fit elsewhere.
+    """Drain the nodes whose pods fit elsewhere, and replace others with cheaper ones.
 
-    It shows the plan and asks first. Empty nodes stay tainted, for your autoscaler to remove.
+    It shows the plan and asks first. Your autoscaler launches the new nodes, and removes the
+    empty ones.
     """
 
     from ebb.actions.disruption.consolidation import ConsolidationMethod
+    from ebb.actions.disruption.executor import Method
+    from ebb.actions.disruption.swap import InTurn, SwapMethod
+    from ebb.capacity.provisioning.advice import replacements_after
+    from ebb.capacity.replacement.ordering import CANNOT_ORDER, Ledger
     from ebb.cli import evicting
     from ebb.cli.commands.consolidate import report
+    from ebb.cli.commands.consolidate.report import Work
     from ebb.cli.output.progress import progress_bar
     from ebb.cli.signals import run_interruptibly
     from ebb.errors import InputError
     from ebb.inputs.decoding.resources import NODE
-    from ebb.inputs.files.node_types import load_node_types
     from ebb.kube.worker_threads import in_worker
-    from ebb.moves.consolidation.batch import DrainBatch, choose_batch
+    from ebb.moves.consolidation.batch import choose_batch
     from ebb.moves.run_state import RunState
     from ebb.moves.view import ClusterView
 
     evicting.check_usage("consolidate", files, evict)
     if namespace:
         raise InputError("a drain moves the pods of every namespace. Choose with --node or -l.")
-    loaded = evicting.config_of(evict, taint_for)
+    loaded = evicting.config_of(evict, taint_for).with_prices(node_types)
     options = plan_flags.options()
-    types = load_node_types(node_types)
     connection = target.connection()
 
-    def choose(view: ClusterView) -> DrainBatch:
+    def choose(view: ClusterView) -> Work:
         with progress_bar() as progress:
-            return choose_batch(view, options, progress)
+            batch = choose_batch(view, options, progress)
+            replacements = []
+            if view.autoscalers.is_known_to_add_nodes:
+                replacements = replacements_after(view, batch.plan, options, progress)
+                batch.plan.warnings.extend(Ledger(view).warnings())
+            return Work(batch, replacements, view.catalog.pricing)
 
     async def act() -> None:
         needs = [("delete", NODE)] if delete_node else []
         async with evicting.live_run(connection, loaded, evict, needs) as live:
-            view = await live.view(RunState(), types)
-            batch = await in_worker(lambda: choose(view))
-            batch.plan.warnings.extend(live.warnings)
-            if evict.dry_run or not batch.plan.remove:
-                report.print_consolidation(output, batch.plan, None, evict.dry_run)
+            await live.read_prices()
+            view = await live.view(RunState())
+            work = await in_worker(lambda: choose(view))
+            methods: list[Method] = [ConsolidationMethod(options, work.batch)]
+            methods = methods if work.plan.remove else []
+            if work.replacements and (placeholders := await live.placeholders()):
+                at_once = options.max_nodes or len(view.cluster.nodes)
+                methods += (
+                    SwapMethod(options, each, placeholders, at_once) for each in work.replacements
+                )
+            elif work.replacements:
+                work = work._replace(replacements=[])
+                work.plan.warnings.append(CANNOT_ORDER)
+            work.plan.warnings.extend(live.warnings)
+            if evict.dry_run or not methods:
+                report.print_consolidation(output, work, None, evict.dry_run)
                 return
-            report.show_plan(output, batch.plan)
+            report.show_plan(output, work)
             if not evict.yes:
-                await evicting.confirm(report.question(batch.plan, delete_node))
-            executor = live.executor(view, batch.plan.moves, deletes_nodes=delete_node)
+                await evicting.confirm(report.question(work, delete_node))
+            executor = live.executor(view, work.moves, deletes_nodes=delete_node)
             try:
-                await evicting.carry_out(executor, ConsolidationMethod(options, batch))
+                await evicting.carry_out(executor, InTurn(methods))
             finally:
-                report.print_consolidation(output, batch.plan, executor.result, evict.dry_run)
+                report.print_consolidation(output, work, executor.result, evict.dry_run)
         evicting.raise_if_undone(executor.result)
 
     run_interruptibly(act())

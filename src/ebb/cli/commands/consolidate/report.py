@@ -1,38 +1,82 @@
 """What `ebb consolidate` prints."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ebb.actions.disruption.result import DisruptionResult
+from ebb.capacity.replacement.check import Replacement
+from ebb.cli.commands.plan.one_screen import move_lines
+from ebb.cli.commands.plan.provisioning_report import named, replacements_data
 from ebb.cli.commands.plan.report import plan_data, plan_tables
+from ebb.cli.output.columns import columns
 from ebb.cli.output.console import emit, reasons_data, warn
 from ebb.cli.output.disruption import outcome_data, show_beforehand
+from ebb.model.money import Pricing
 from ebb.model.reasons import Code, counted, listed
+from ebb.moves.commands import Move
+from ebb.moves.consolidation.batch import DrainBatch
 from ebb.moves.consolidation.plan import Plan
 
 _FOR_NOW = {Code.BUDGET_SHARED, Code.NEXT_BATCH}
 
 
-def show_plan(form: str, plan: Plan) -> None:
-    show_beforehand(form, plan_tables(plan))
-    warn(plan.warnings)
+class Work(NamedTuple):
+    """What one run is to do: first the removals, and then each replacement."""
+
+    batch: DrainBatch
+    replacements: list[Replacement]
+    pricing: Pricing
+
+    @property
+    def plan(self) -> Plan:
+        return self.batch.plan
+
+    @property
+    def moves(self) -> list[Move]:
+        return [*self.plan.moves, *(move for each in self.replacements for move in each.moves)]
 
 
-def question(plan: Plan, deletes: bool) -> str:
+def show_plan(form: str, work: Work) -> None:
+    show_beforehand(form, _tables(work))
+    warn(work.plan.warnings)
+
+
+def question(work: Work, deletes: bool) -> str:
     verb = "Drain and delete" if deletes else "Drain"
-    return f"{verb} {_work(plan)}?"
+    return f"{verb} {_summary(work)}?"
 
 
-def _work(plan: Plan) -> str:
-    return f"{counted(len(plan.remove), 'node')}, evicting {counted(len(plan.moves), 'pod')}"
+def _summary(work: Work) -> str:
+    old = len(work.plan.remove) + sum(len(each.removals) for each in work.replacements)
+    new = sum(len(each.new_nodes) for each in work.replacements)
+    ordering = f" and ordering {counted(new, 'new node')}" if new else ""
+    return f"{counted(old, 'node')}, evicting {counted(len(work.moves), 'pod')}{ordering}"
+
+
+def _tables(work: Work) -> Iterator[str]:
+    replaced = {name for each in work.replacements for name in each.swap.nodes}
+    keep = [kept for kept in work.plan.keep if kept.node not in replaced]
+    yield from plan_tables(work.plan._replace(keep=keep))
+    for each in work.replacements:
+        rows = [(old.node, "\n".join(move_lines(old))) for old in each.removals]
+        new = ", ".join(
+            f"{node.name} ({named(placeholder.offering)})"
+            for node, placeholder in zip(each.new_nodes, each.swap.add, strict=True)
+        )
+        yield columns(("REPLACE", "MOVES"), rows)
+        yield f"With {new}. That saves {work.pricing.monthly(each.swap.saving)}.\n"
 
 
 def print_consolidation(
-    form: str, plan: Plan, result: DisruptionResult | None, dry_run: bool
+    form: str, work: Work, result: DisruptionResult | None, dry_run: bool
 ) -> None:
+    plan = work.plan
     done = result or DisruptionResult()
     data = {
         **plan_data(plan),
+        "replace": replacements_data(work.replacements),
         **outcome_data(result, dry_run),
+        "added": sorted(done.added),
         "emptied": sorted(done.emptied),
         "deleted": sorted(done.deleted),
         "givenUp": [
@@ -41,7 +85,7 @@ def print_consolidation(
         ],
     }
     warnings = [] if result and form == "table" else plan.warnings + done.warnings
-    outcome = _done(result) if result else _not_done(plan)
+    outcome = _done(result) if result else _not_done(work)
     emit(form, data, warnings, lambda: [*outcome, *_more(plan)])
 
 
@@ -51,10 +95,10 @@ def _more(plan: Plan) -> Iterator[str]:
         yield f"A further run may free more: {counted(len(later), 'node')} had to wait for these."
 
 
-def _not_done(plan: Plan) -> Iterator[str]:
-    yield from plan_tables(plan)
-    if plan.remove:
-        yield f"It would drain {_work(plan)}. Nothing was changed."
+def _not_done(work: Work) -> Iterator[str]:
+    yield from _tables(work)
+    if work.plan.remove or work.replacements:
+        yield f"It would drain {_summary(work)}. Nothing was changed."
     else:
         yield "No node can be drained. Nothing was evicted."
 
@@ -63,6 +107,8 @@ def _done(result: DisruptionResult) -> Iterator[str]:
     evicted, emptied = counted(len(result.evictions), "pod"), sorted(result.emptied)
     names = f": {listed(emptied, 10)}" if emptied else ""
     yield f"Evicted {evicted}, and emptied {counted(len(emptied), 'node')}{names}."
+    if result.added:
+        yield f"Your autoscaler launched {listed(sorted(result.added), 10)}."
     if result.deleted:
         yield f"Deleted {counted(len(result.deleted), 'Node object')}."
     elif emptied:

@@ -28,15 +28,13 @@ def plan(
     from ebb.cli.commands.plan.report import print_plan
     from ebb.cli.output.progress import progress_bar
     from ebb.cli.read_cluster import read
-    from ebb.inputs.files.node_types import load_node_types
 
-    loaded = config.load()
+    loaded = config.load().with_prices(node_types)
     options = plan_flags.options()
-    types = load_node_types(node_types)
-    cluster_input = read(source, namespace)
+    cluster_input = read(source, namespace, with_prices=not node_types)
     # Without its pods, every node would look free to go.
     cluster_input.require(pods=True)
-    view = loaded.view(cluster_input.cluster, cluster_input.now, node_types=types)
+    view = loaded.view(cluster_input.cluster, cluster_input.now)
     waived = None
     waivers = waive_flag.waivers(waive, view.cluster, namespace) if waive else []
     with progress_bar() as progress:

@@ -4,13 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ebb.model.markers import CAPACITY_TYPE
 from ebb.autoscalers.node_types import Offering
-from ebb.capacity.provisioning.advice import Advice, new_node_name
+from ebb.capacity.provisioning.advice import Advice
+from ebb.capacity.replacement.check import Replacement
+from ebb.capacity.replacement.chooser import new_node_name
 from ebb.cli.output.console import message_lines, reasons_data
-from ebb.model.moves import MoveKind
+from ebb.model.markers import CAPACITY_TYPE
+from ebb.model.money import PriceSource
 from ebb.model.objects import Pod
 from ebb.model.reasons import counted, listed
+
+_PRICES = {PriceSource.BY_SIZE: "by-size", PriceSource.METRICS: "metrics"}
 
 
 class AdviceTable(NamedTuple):
@@ -36,25 +40,22 @@ def advice_data(advice: Advice) -> dict[str, object]:
             {"pod": pod.key, "reasons": reasons_data(reasons)}
             for pod, reasons in advice.provisioning.unplaced
         ],
-        "replace": [
-            {
-                "nodes": swap.nodes,
-                "with": {"node": new_node_name(index), **_offering_data(swap.offering)},
-                "saving": round(swap.saving, 6),
-                "moves": [
-                    {"pod": pod.key, "to": to or new_node_name(index), "how": _how(advice, pod)}
-                    for pod, to in swap.moves
-                ],
-            }
-            for index, swap in enumerate(advice.swaps, len(added))
-        ],
-        "prices": "stated" if advice.catalog.is_stated else "by-size",
+        "replace": replacements_data(advice.swaps),
+        "prices": _PRICES.get(advice.catalog.pricing.source, "stated"),
     }
 
 
-def _how(advice: Advice, pod: Pod) -> str:
-    is_replaced_first = pod.key in advice.replaced_first
-    return (MoveKind.REPLACE_FIRST if is_replaced_first else MoveKind.EVICT_FIRST).value
+def replacements_data(replacements: Sequence[Replacement]) -> list[dict[str, object]]:
+    entries: list[dict[str, object]] = []
+    for each in replacements:
+        add = [
+            {"node": node.name, **_offering_data(placeholder.offering)}
+            for node, placeholder in zip(each.new_nodes, each.swap.add, strict=True)
+        ]
+        moves = [{"pod": move.pod.key, "to": move.to, "how": move.how.value} for move in each.moves]
+        swap = {"nodes": each.swap.nodes, "with": add[0], "add": add}
+        entries.append({**swap, "saving": round(each.swap.saving, 6), "moves": moves})
+    return entries
 
 
 def _offering_data(offering: Offering) -> dict[str, object]:
@@ -75,12 +76,12 @@ def sections(advice: Advice) -> list[AdviceTable]:
     unplaced = [(listed([pod.key for pod in pods], 1), why) for why, pods in stuck.items()]
     swaps = [
         (
-            ", ".join(swap.nodes),
-            named(swap.offering),
-            monthly(swap.saving).number,
-            listed(sorted(f"{pod.key} to {to or 'the new node'}" for pod, to in swap.moves)),
+            ", ".join(each.swap.nodes),
+            ", ".join(named(placeholder.offering) for placeholder in each.swap.add),
+            monthly(each.swap.saving).number,
+            listed(sorted(f"{move.pod.key} to {move.to}" for move in each.moves)),
         )
-        for swap in advice.swaps
+        for each in advice.swaps
     ]
     price, saving = f"{currency}/month", f"Saves {currency}/month"
     tables = (
@@ -92,7 +93,7 @@ def sections(advice: Advice) -> list[AdviceTable]:
 
 
 def summary(advice: Advice) -> str:
-    added, swaps, parts = advice.provisioning, advice.swaps, []
+    added, swaps, parts = advice.provisioning, [each.swap for each in advice.swaps], []
     monthly = advice.catalog.pricing.monthly
     if added.nodes:
         kinds = Counter(new_node.offering.type.name for new_node in added.nodes)

@@ -108,7 +108,9 @@ def simulate(
         types = load_node_types(node_types)
         day_first = None if date_order is None else date_order is simulate_flags.DateOrder.DAY_FIRST
         recorded = load_history(history, day_first) if history else None
-        cluster_input = read(source, namespace, all_annotations=stated.all_annotations)
+        cluster_input = read(
+            source, namespace, all_annotations=stated.all_annotations, with_prices=not types
+        )
         cluster_input.require(pods=True)
         records = Records(recorded, types)
         if server:

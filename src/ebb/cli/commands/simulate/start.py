@@ -65,9 +65,10 @@ def from_cluster(
     reported = [(nodes[name], price) for name, price in sorted(records.prices.items())]
     if not (reported or records.types):
         reported = reported_prices(cluster_input.cluster)
+    source = PriceSource.PROMETHEUS if records.prices else PriceSource.METRICS
     # Without a list of types, the simulated autoscaler could not launch a size that is guessed.
     with_pools = cluster if records.types else None
-    catalog = Catalog(launched or nodes.values(), records.types, (), reported, with_pools)
+    catalog = Catalog(launched or nodes.values(), records.types, (), reported, with_pools, source)
     unpriced = catalog.warnings(cluster_input.cluster)
     warnings = [*missing_input_warnings(cluster_input.cluster), *records.warnings, *unpriced]
     as_read = setup.view(cluster_input.cluster, cluster_input.now).autoscalers
