@@ -91,52 +91,6 @@ def test_by_default_the_clusters_own_shapes_are_on_offer():
     assert result.provisioning.price == pytest.approx(2 * (4 * 0.032 + 16 * 0.004))
 
 
-def large(name, **fields):
-    return b.node(name, cpu="8", labels={INSTANCE_TYPE: "large"}, **fields)
-
-
-KEEP = {"karpenter.sh/do-not-disrupt": "true"}
-
-
-@pytest.mark.parametrize(
-    ("parts", "options", "pays"),
-    [
-        pytest.param([b.workload("web", "a1", cpu="1")], {}, True, id="it fits a small node"),
-        pytest.param([b.workload("web", "a1", cpu="3")], {}, False, id="too large"),
-        pytest.param(
-            [b.workload("web", "a1", cpu="1"), daemon_set("agent", "a1", "1500m")],
-            {},
-            False,
-            id="too large beside its DaemonSet",
-        ),
-        pytest.param([b.workload("web", [b.at("a1", annotations=KEEP)])], {}, False, id="pinned"),
-        pytest.param(
-            [b.workload("web", "a1", nodeSelector={INSTANCE_TYPE: "large"})], {}, False, id="tied"
-        ),
-        pytest.param([b.workload("web", "a1", cpu="1")], {"headroom": 0.6}, False, id="headroom"),
-    ],
-)
-def test_a_cheaper_node_replaces_a_dearer_one(parts, options, pays):
-    swaps = advice(large("a1"), parts, **options).swaps
-    assert [(swap.nodes, swap.offering.type.name, swap.saving) for swap in swaps] == [
-        (["a1"], "small", 2)
-    ] * pays
-
-
-def test_one_node_may_replace_several():
-    nodes = [b.node(f"a{index}", cpu="2", labels={INSTANCE_TYPE: "small"}) for index in range(4)]
-    [swap] = advice(nodes, b.workload("web", "a0 a1 a2 a3", cpu="2")).swaps
-    assert (len(swap.nodes), swap.offering.type.name, swap.saving) == (4, "large", 1)
-
-
-def test_replacements_respect_a_spent_budget_and_the_most_nodes():
-    web = b.workload("web", "a1 a2", apart=[b.term("web")])
-    parts = [large("a1"), large("a2"), web]
-    assert len(advice(parts).swaps) == 2
-    assert not advice(parts, b.budget("web", "web", 0)).swaps
-    assert len(advice(parts, max_nodes=1).swaps) == 1
-
-
 def test_a_node_without_a_price_is_warned_of():
     other = b.node("a1", labels={INSTANCE_TYPE: "unlisted"})
     assert b.codes(advice(other, b.workload("web", "a1")).warnings) == ["unpriced-nodes"]

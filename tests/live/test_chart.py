@@ -13,7 +13,7 @@ import yaml
 
 from ebb import __version__
 from ebb.actions.writers.registration import rule
-from ebb.autoscalers.karpenter import DO_NOT_DISRUPT
+from ebb.autoscalers.karpenter import DO_NOT_DISRUPT, missing_input
 from ebb.kube.client import MERGE_PATCH
 from ebb.model.markers import DRAINING_TAINT, MANAGED_BY, NOMINATION, SURGE
 from ebb.model.moves import Nomination, Surge
@@ -22,7 +22,9 @@ from ebb.sandbox.processes import free_ports
 from harness import builders as b
 from harness.cases.drains import KEEP, never_ready
 from harness.cases.steering import NODES, web
+from harness.cases.swaps import sized
 from harness.commands import run_ebb
+from harness.sandbox.launcher import Launcher, order_jobs, price_file
 from harness.sandbox.live import (
     HOLD,
     LEASES,
@@ -43,6 +45,7 @@ from harness.tools import CHART, ROOT, render, rendered, run_tool, tool
 from scripts.render_manifest import manifest, values_schema
 
 NAMESPACE = "kube-ebb"
+PLACEHOLDERS = "ebb-placeholders"
 GATE = {"name": NOMINATION}
 WITH_HOOKS = "--api-versions=batch/v1/Job"  # as Argo CD renders a chart
 FAR_OFF = "2999-01-01T00:00:00Z"
@@ -144,6 +147,7 @@ def uninstall(api, folder):
         status = path_of("Pod", pod["metadata"]["name"], NAMESPACE) + "/status"
         api.call("PATCH", status, {"status": {"phase": "Succeeded"}}, MERGE_PATCH)
         done.result()
+    eventually(lambda: PLACEHOLDERS not in names(api.items("Namespace")), 60)
     assert cleaned.returncode == 0, cleaned.stderr
 
 
@@ -351,6 +355,52 @@ def test_with_every_part_it_taints_and_drains_and_leaves_no_trace(api, tmp_path)
         helm(api, "upgrade", "ebb", CHART, "-f", "-", **values)
     assert_no_trace(api)
     assert api.get("Node", "a1")["spec"]["taints"] == [foreign]
+
+
+def test_it_replaces_a_node_and_can_make_no_pod_but_a_placeholder(api, tmp_path):
+    api.load(sized("a1", "huge", "general"), b.workload("web", "a1 a1", cpu="250m"))
+    values = {
+        "consolidate": True,
+        "allWorkloads": True,
+        "nodeSelector": {"pool": "none"},
+        "nodeTypes": json.loads(price_file(tmp_path).read_text())["nodeTypes"],
+        "config": {"loops": {"intervalSeconds": 0.1, "removableSeconds": 0}},
+    }
+    jobs = []
+
+    def keeping_the_job(node):
+        jobs.extend(order_jobs(api))
+        return node
+
+    no_pools = [warning.message for warning in missing_input(b.cluster(b.karpenter_node("a1")))]
+    with Launcher(api, keeping_the_job), installed(api, tmp_path, no_pools, **values) as ebb:
+        eventually(lambda: api.places("web") == "a-new1 a-new1" and not order_jobs(api), 60)
+        [main] = jobs[0]["spec"]["template"]["spec"]["containers"]
+
+        def changed(pod=(), namespace=PLACEHOLDERS, **job):
+            spec = {key: jobs[0]["spec"][key] for key in ("backoffLimit", "activeDeadlineSeconds")}
+            template = {"spec": jobs[0]["spec"]["template"]["spec"] | dict(pod)}
+            body = {"metadata": {"name": "x"}, "spec": spec | {"template": template} | job}
+            return "POST", f"{path_of('Job', ns=namespace)}?dryRun=All", body
+
+        assert ebb.account.call(*changed())
+        for request, words in (
+            (changed(namespace="default"), "403"),
+            (changed(parallelism=2), "has one pod"),
+            (changed(backoffLimit=3), "has one pod"),
+            (changed(activeDeadlineSeconds=None), "ends within a day"),
+            (changed({"containers": [main | {"image": "miner"}]}), "nothing but a pause"),
+            (changed({"containers": [main | {"command": ["sh"]}]}), "nothing but a pause"),
+            (
+                changed({"containers": [main | {"imagePullPolicy": "Always"}]}),
+                "nothing but a pause",
+            ),
+            (changed({"nodeName": "a1"}), "node of its own"),
+            (changed({"priorityClassName": "system-node-critical"}), "gives way"),
+            (("POST", path_of("Pod", ns=PLACEHOLDERS), b.pod("x", ns=PLACEHOLDERS)), "403"),
+        ):
+            assert words in refusal(ebb.account, *request)
+    assert_no_trace(api)
 
 
 def test_an_evacuation_lands_under_the_policies_and_uninstalling_undoes_moves(api, tmp_path):

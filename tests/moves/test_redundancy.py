@@ -4,11 +4,11 @@ import random
 from collections import Counter
 
 import pytest
-from ebb.capacity.provisioning.node_replacement import find_replacements
 
 from ebb.autoscalers.catalogue import Catalog
 from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.capacity.provisioning.supply import NodeSupply
+from ebb.capacity.replacement.chooser import SwapChooser
 from ebb.moves.consolidation.batch import choose_batch, replan_drain
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.plan import make_plan
@@ -16,6 +16,7 @@ from ebb.moves.drain import DrainRequest, place_for_second_copy, plan_drain
 from ebb.moves.rebalance import plan_rebalance
 from ebb.moves.run_state import RunState
 from ebb.moves.surge.misplaced import why_misplaced
+from ebb.simulation.karpenter_swaps import find_replacements
 from harness import builders as b
 from harness.cases.plans import going, plan
 from harness.views import view
@@ -205,15 +206,13 @@ def test_rebalancing_does_not_trade_it_for_a_preference(parts):
     assert (result.evictions, len(result.left)) == ([], 1)
 
 
-@pytest.mark.parametrize(("is_ebbs", "swaps"), [(True, 0), (False, 1)])
-def test_only_ebbs_own_swaps_keep_it(is_ebbs, swaps):
+def test_only_ebbs_own_swaps_keep_it():
     nodes = [b.node("a1", cpu="2"), b.node("b1", cpu="16")]
     cluster = b.cluster(nodes, web("a1 b1", cpu="1500m", **SOFT))
-    supply = NodeSupply(Catalog([cluster.nodes["a1"]]), DaemonPods(cluster))
-    found = find_replacements(
-        view(cluster), [cluster.nodes["b1"]], supply, keeps_redundancy=is_ebbs
-    )
-    assert len(found) == swaps
+    catalog = Catalog([cluster.nodes["a1"]])
+    supply = NodeSupply(catalog, DaemonPods(cluster))
+    assert len(find_replacements(view(cluster), [cluster.nodes["b1"]], supply)) == 1
+    assert SwapChooser(view(cluster, node_types=catalog), PlanOptions(), bool).best() is None
 
 
 def test_no_plan_of_a_random_cluster_loses_it():

@@ -2,58 +2,40 @@
 
 import pytest
 
-from benchmarks.live.autoscalers.figures import figures, replicas_off, start_up
-from ebb.model.markers import DRAINING_TAINT, EBBING_TAINT
-from ebb.simulation.setup import HOUR
-from harness.simulated import at_hour
+from benchmarks.live.autoscalers.figures import Figures, figures
 
 
-def node(hour, name, *taints, gone=False):
-    return hour * HOUR, "node", name, None if gone else (name[0], taints)
+def node(at, name, instance_type="small", gone=False):
+    return at, "node", name, None if gone else (name[0], [], instance_type)
 
 
-def pod(hour, name, on, active=True, moved=False):
-    return hour * HOUR, "pod", name, ("web", on, active, moved)
+def pod(at, name, on, active=True, moved=False, first=False):
+    return at, "pod", name, ("web", on, active, moved, first, bool(on))
 
 
-def result(*events):
-    first = [node(0, "a1"), node(0, "b1"), pod(0, "x", "a1"), pod(0, "y", "b1")]
-    return {"cpu": {"web": 1000}, "spread": ["web"], "events": [*first, *events]}
+def of(*events, start=0):
+    first = [node(0, "a1"), node(0, "b1", "large"), pod(0, "x", "a1"), pod(0, "y", "b1")]
+    result = {"prices": {"small": 1, "large": 3}, "spread": ["web"], "events": [*first, *events]}
+    return figures(result, start, 100)
 
 
-def test_a_drain_is_counted_once_and_timed():
-    drained = result(
-        node(1, "b1", DRAINING_TAINT),
-        pod(1, "y", "b1", moved=True),
-        pod(1, "z", ""),
-        pod(1.5, "z", "a1"),
-        pod(2, "y", "b1", active=False, moved=True),
-        node(2.25, "b1", DRAINING_TAINT, "karpenter.sh/disrupted"),
-        node(2.5, "b1", gone=True),
-    )
-    assert figures(drained, 0, 4 * HOUR) == pytest.approx((6.5, 1, 0.125, 30, 5.25, 0, 0, 0))
-    assert figures(drained, 3 * HOUR, 4 * HOUR)[:2] == (1, 0)
-
-
-@pytest.mark.parametrize(
-    ("fault", "events"),
-    [
-        ("tugs_of_war", [node(1, "b1", DRAINING_TAINT), node(2, "b1")]),
-        ("needless_launches", [node(1, "b1", EBBING_TAINT), pod(1, "z", ""), node(2, "b2")]),
-        ("abandoned_drains", [node(1, "b1", DRAINING_TAINT), pod(1, "y", "b1", active=False)]),
-    ],
+SURGE = (
+    pod(10, "y", "b1", moved=True, first=True),
+    pod(10, "z", ""),
+    pod(15, "z", "a1"),
+    pod(20, "y", "b1", active=False, moved=True, first=True),
+    node(50, "b1", gone=True),
 )
-def test_each_fault_is_seen(fault, events):
-    found = figures(result(*events), 0, 4 * HOUR)._asdict()
-    assert [name for name in list(found)[-3:] if found[name]] == [fault]
 
 
-def test_the_start_up_counts_only_pods_that_waited_for_a_node():
-    events = [pod(1, "v", ""), pod(1, "w", ""), pod(1, "v", "a1"), node(2, "a2"), pod(3, "w", "a2")]
-    assert start_up(result(*events)) == 2 * HOUR
+def test_a_move_is_counted_once_and_a_node_until_it_is_gone():
+    assert of(*SURGE) == pytest.approx(Figures(1, 2.5, 1, 0, 0, 5, 80))
 
 
-def test_a_workload_that_stops_scaling_is_seen():
-    changes = [at_hour(0, web=2), at_hour(1, web=3)]
-    assert replicas_off(result(pod(1, "z", "")), changes, 2 * HOUR) == 0
-    assert replicas_off(result(), changes, 2 * HOUR) == 1 / 5
+def test_what_came_before_the_start_does_not_count():
+    assert of(*SURGE, start=50) == pytest.approx(Figures(1, 1, 0, 0, 0, 0, 50))
+
+
+def test_the_eviction_of_the_last_ready_pod_is_noted():
+    found = of(*(pod(10, name, "a1", active=False, moved=True) for name in "xy"))
+    assert (found.moves, found.evicted_first, found.took_down) == (2, 2, 1)

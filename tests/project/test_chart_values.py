@@ -1,7 +1,9 @@
 import pytest
 import yaml
 
-from harness.tools import render
+from ebb.model import orders
+from ebb.model.markers import PLACEHOLDER_NAMESPACES
+from harness.tools import render, rendered
 
 
 @pytest.mark.parametrize(
@@ -41,3 +43,16 @@ def test_the_network_policy_allows_calls_to_pods_only_with_ask_pods(asks, pods, 
     assert {entry["port"] for entry in by_port["ports"]} == {53, 443, 6443, 8443}
     assert [rule["to"] for rule in by_peer] == [server, *allowed]
     assert ("--ask-pods" in text) == asks
+
+
+def test_the_placeholders_namespace_has_the_limits_that_ebb_counts_on():
+    found = {
+        item["kind"]: item
+        for item in rendered(consolidate=True)
+        if "placeholders" in str(item["metadata"])
+    }
+    assert found["Namespace"]["metadata"]["name"] == PLACEHOLDER_NAMESPACES[0]
+    assert found["PriorityClass"]["value"] == orders.PRIORITY
+    quota = {"pods": str(orders.MAX_ON_ORDER), "count/jobs.batch": str(orders.MAX_KEPT)}
+    assert found["ResourceQuota"]["spec"]["hard"] == quota
+    assert "placeholders" not in str(rendered(consolidate=True, dryRun=True))

@@ -101,13 +101,13 @@ class DemandForecast:
         steps = float(_steps_until_above(self.paths(pool), free).mean())
         if steps == _STEPS:
             return math.inf
-        if len(self._samples[pool]) < UNPROVEN_CYCLES * _STEPS:
-            steps += _DOUBT * (_STEPS - steps)
         seconds = steps * self.step
         if self.is_rising(pool):
             # A node may have been launched for one zone, which the pool's sums do not show. While
             # demand rises that will happen again, so ebb expects to need a new node again soon.
             seconds = min(seconds, self._seen - self._joined[node])
+        elif len(self._samples[pool]) < UNPROVEN_CYCLES * _STEPS:
+            seconds += _DOUBT * (_STEPS - steps) * self.step
         return max(seconds - _REMOVAL_TAKES * self.step, 0)
 
     def fall(self, pool: Hashable) -> Change:
@@ -142,10 +142,11 @@ def _most_alike(past: Amounts) -> NDArray[np.int64]:
         back = np.minimum(moments, span)
         then, now = level[moments] - level[moments - back], level[present] - level[present - back]
         distance += (then - now) ** 2 / back.clip(1)
-    off_cycle = (present - moments + _SAME_TIME) % _STEPS
-    is_same_time = (off_cycle <= 2 * _SAME_TIME) & (present - moments > _STEPS / 2)
-    distance = np.where(is_same_time, _IF_SAME_TIME * distance - 1e-12, distance)
-    closest = np.argsort(distance, kind="stable")[: math.ceil(_CLOSEST_SHARE * len(moments))]
+    cycles = np.round((present - moments) / _STEPS).clip(1)
+    off_cycle = abs(present - moments - cycles * _STEPS)
+    distance *= np.where(off_cycle <= _SAME_TIME, _IF_SAME_TIME, 1)
+    count = math.ceil(_CLOSEST_SHARE * min(len(moments), _STEPS))
+    closest = np.lexsort((off_cycle, distance.round(12)))[:count]
     return np.sort(closest)[:: math.ceil(len(closest) / _MAX_PATHS)]
 
 

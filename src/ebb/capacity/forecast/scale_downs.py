@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+from ebb.capacity.forecast.demand import UNPROVEN_CYCLES
 from ebb.capacity.forecast.outlook import outlook_of
 from ebb.model.cluster import Cluster
 from ebb.model.refs import Ref
@@ -21,8 +22,9 @@ class ScaleDowns:
         self._seen = math.inf
         self._replicas: dict[Ref, int] = {}
         self._surplus: dict[Ref, int] = {}
-        shortest = _SHORTEST_WATCH * cycle_seconds
-        self._rates = [_ShedRate(cycles * cycle_seconds, shortest) for cycles in _MEMORIES]
+        self._shortest = _SHORTEST_WATCH * cycle_seconds
+        self._unproven = UNPROVEN_CYCLES * cycle_seconds
+        self._rates = [_ShedRate(cycles * cycle_seconds) for cycles in _MEMORIES]
 
     def observe(self, cluster: Cluster, now: float) -> None:
         replicas = {
@@ -52,22 +54,22 @@ class ScaleDowns:
         surplus = self._surplus.get(workload, 0)
         if pods > surplus:
             return math.inf
-        rate = max(rate.of(workload, surplus) for rate in self._rates)
+        rate = max(rate.of(workload, surplus, self._shortest) for rate in self._rates)
         return pods / rate if rate else math.inf
 
     def pod_life(self, workload: Ref) -> float:
         """For how many seconds its pods usually run before a scale-down takes them."""
         surplus = self._surplus.get(workload)
-        rate = self._rates[-1].of(workload, surplus) if surplus is not None else 0
+        # One decline soon after ebb's start is no habit.
+        rate = self._rates[-1].of(workload, surplus, self._unproven) if surplus is not None else 0
         return self._replicas[workload] / rate if rate else math.inf
 
 
 class _ShedRate:
     """A moving average of lost pods, in which a loss fades exponentially over `memory` seconds."""
 
-    def __init__(self, memory: float, shortest: float) -> None:
+    def __init__(self, memory: float) -> None:
         self._memory = memory
-        self._shortest = shortest
         self._watched = self._shed_per_surplus_pod = 0.0
         self._shed: dict[Ref, float] = {}
 
@@ -77,8 +79,8 @@ class _ShedRate:
         self._shed = {ref: self._shed.get(ref, 0) * kept + falls.get(ref, 0) for ref in surplus}
         self._shed_per_surplus_pod = sum(self._shed.values()) / max(sum(surplus.values()), 1)
 
-    def of(self, workload: Ref, surplus: int) -> float:
-        """In pods per second."""
+    def of(self, workload: Ref, surplus: int, shortest: float) -> float:
+        """In pods per second, over no less than the `shortest` time."""
         typical = self._shed_per_surplus_pod * surplus
         shed = _OWN_WEIGHT * self._shed[workload] + (1 - _OWN_WEIGHT) * typical
-        return shed / max(self._watched, self._shortest)
+        return shed / max(self._watched, shortest)

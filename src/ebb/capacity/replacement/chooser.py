@@ -10,7 +10,7 @@ import numpy as np
 from ebb.capacity.forecast.demand import Change
 from ebb.capacity.payback import price_of_a_move, weight_of_moves
 from ebb.capacity.replacement.check import Refusal, Replacement, add_nodes, play_through
-from ebb.capacity.replacement.menu import Menu, Menus
+from ebb.capacity.replacement.menu import Menu, Menus, Placeholder
 from ebb.capacity.replacement.ordering import Ledger
 from ebb.capacity.replacement.search import (
     Candidate,
@@ -24,12 +24,14 @@ from ebb.capacity.room import Capacity
 from ebb.model.node_usage import must_move
 from ebb.model.objects import Node
 from ebb.model.progress import Progress, no_progress
+from ebb.model.reasons import Code, Reason
 from ebb.moves.consolidation.options import Objective, PlanOptions
 from ebb.moves.view import ClusterView, NodeStanding
 
 LASTING_CYCLES = 7
 """A saving that nothing is expected to end counts for this long."""
 _MAX_TRIED = 6
+_NEEDS_NO_NODE = Reason(Code.NO_LONGER_PAYS, "its pods would all go to nodes that are there")
 _STEADY = Change(np.zeros(0), 0)
 
 
@@ -80,21 +82,37 @@ class SwapChooser:
         self, among: Collection[Swap] | None = None, progress: Progress = no_progress
     ) -> Replacement | None:
         """The first in which every pod has a place. It notes why those before it have not."""
-        view = self._view
         planned = {name for swap in self.swaps for name in swap.nodes}
         for swap in _varied(self.swaps if among is None else among):
             kept_clear = frozenset({*self._prospects.going, *planned} - {*swap.nodes})
-            names = _unused_names(view)
-            new_nodes = [each.offering.node(next(names)) for each in swap.add]
-            after = view.cluster.frozen()
-            add_nodes(after, new_nodes, self._menus.supply.daemons, like=swap.nodes[0])
-            played = play_through(
-                view.of(after), self._options, swap, new_nodes, kept_clear, progress
-            )
+            played = self._play(swap, kept_clear, progress)
             if not isinstance(played, Refusal):
                 return played
             self.refusals.append(played)
         return None
+
+    def _play(
+        self, swap: Swap, kept_clear: frozenset[str], progress: Progress
+    ) -> Replacement | Refusal:
+        """A new node that would get no pod is left out, and the rest is played again."""
+        view, names = self._view, _unused_names(self._view)
+        new_nodes = [each.offering.node(next(names)) for each in swap.add]
+        after = view.cluster.frozen()
+        add_nodes(after, new_nodes, self._menus.supply.daemons, like=swap.nodes[0])
+        played = play_through(view.of(after), self._options, swap, new_nodes, kept_clear, progress)
+        del after
+        if isinstance(played, Refusal):
+            return played
+        takers = {move.to for move in played.moves}
+        used = [each for each, node in zip(swap.add, new_nodes, strict=True) if node.name in takers]
+        if len(used) == len(swap.add):
+            return played
+        if not used:
+            return Refusal(swap.nodes[0], _NEEDS_NO_NODE)
+        unbought = _price(swap.add) - _price(used)
+        return self._play(
+            swap._replace(add=used, saving=swap.saving + unbought), kept_clear, progress
+        )
 
     def _by_menu(self) -> dict[Menu, list[Candidate]]:
         view, capacity, prospects = self._view, self._capacity, self._prospects
@@ -162,6 +180,10 @@ def may_pay(view: ClusterView) -> bool:
     offered = {round(each.type.price, 6) for each in (*catalog.offerings, *catalog.guesses)}
     present = {round(catalog.price_of(node), 6) for node in view.cluster.nodes.values()}
     return bool(offered) and len(offered | present) > 1
+
+
+def _price(add: list[Placeholder]) -> float:
+    return sum(each.offering.type.price for each in add)
 
 
 def _varied(swaps: Collection[Swap]) -> Iterator[Swap]:

@@ -16,7 +16,7 @@ import numpy as np
 
 from ebb.capacity.replacement.menu import Menu, Placeholder, extra_requests
 from ebb.capacity.room import Amounts
-from ebb.model.objects import Node, Pod
+from ebb.model.objects import Node, Pod, size_of
 from ebb.moves.consolidation.batch import MAX_PODS
 
 MAX_NEW_NODES = 3
@@ -150,8 +150,10 @@ class _Table:
         # The staying nodes take their share of the pods, whatever their shape.
         stay = around.spare_pods / (load / typical).max(axis=-1).clip(1e-9)
         self._need = np.maximum(load * (1 - stay[:, None]), largest)
-        between_nodes = (mixes.sum(axis=1) - 1)[:, None] * typical / 2
-        left = (mixes @ menu.rooms - between_nodes)[None] - self._need[:, None]
+        # Pods come whole. Those of unlike sizes also leave a gap on each node but the last.
+        grain = np.gcd.reduce([size_of([pod]) for node in nodes for pod in node.pods]).clip(1)
+        gaps = (mixes.sum(axis=1) - 1)[:, None] * (load.sum(axis=0) / load[:, 2].sum() - grain) / 2
+        left = (mixes @ (menu.rooms // grain * grain) - gaps)[None] - self._need[:, None]
         has_largest = (menu.rooms[None] >= largest[:, None]).all(axis=-1) @ mixes.T > 0
         is_possible = (left >= 0).all(axis=-1) & has_largest & menu.within_limits(mixes)
 
