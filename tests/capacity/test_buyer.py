@@ -28,6 +28,14 @@ def test_a_large_node_with_two_small_pods_is_swapped_and_no_order_stays():
     assert figures.pending_pod_minutes == 0
 
 
+def test_no_node_is_drained_onto_one_that_is_about_to_be_swapped():
+    oversized = [sized("a1", "huge"), b.workload("web", "a1 a1", cpu="250m")]
+    figures, cluster = with_loop(
+        [oversized, sized("a2", "large"), b.workload("big", "a2 " * 8, cpu="1")]
+    )
+    assert (fleet(cluster), figures.evictions) == (["large", "small"], 2)
+
+
 @pytest.mark.parametrize(("payback_hours", "want"), [(3, ["large"]), (720, ["small"] * 4)])
 def test_the_price_of_a_move_decides(payback_hours, want):
     parts = [[sized(f"a{n}", "small"), b.workload(f"app{n}", f"a{n}", cpu="2")] for n in range(4)]
@@ -39,7 +47,7 @@ def test_room_that_an_hpa_may_soon_need_is_not_given_up_for_many_moves():
     parts = [sized("a1", "huge"), b.workload("web", "a1 " * 24, cpu="1")]
     dear = LoopSettings(payback_seconds=12 * HOUR)
     assert fleet(with_loop(parts, loops=dear)[1]) == ["large"] * 3
-    assert fleet(with_loop([parts, b.autoscaler("web", 24)], loops=dear)[1]) == ["huge"]
+    assert fleet(with_loop([parts, b.autoscaler("web", 12)], loops=dear)[1]) == ["huge"]
 
 
 def trickle(pods, minutes_apart=5):

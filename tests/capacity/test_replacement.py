@@ -23,7 +23,7 @@ def swaps(*parts, types=TYPES, **options):
 
 def acted_on(*parts, types=TYPES, now=b.NOW):
     seen = view(*parts, node_types=types, now=now)
-    return replacements_after(seen, make_plan(seen, PlanOptions()), PlanOptions())
+    return replacements_after(seen, make_plan(seen, PlanOptions()), PlanOptions())[1]
 
 
 def told(found):
@@ -141,6 +141,15 @@ def test_a_plans_options_hold(options, want):
     other = b.workload("other", "b1", nodeSelector={b.ZONE: "b"})
     found = told(swaps(HUGE, sized("b1", "huge"), zonal, other, **options))
     assert sorted(found.split("; ")) == want.split("; ")
+
+
+def test_no_node_is_drained_onto_one_that_is_then_replaced():
+    seen = view(
+        HUGE, TINY, sized("a2", "large"), b.workload("big", "a2", cpu="8"), node_types=TYPES
+    )
+    plan = make_plan(seen, PlanOptions())
+    fewer, found = replacements_after(seen, plan, PlanOptions())
+    assert (len(plan.remove), fewer.remove, told(found)) == (1, [], "a1 -> small")
 
 
 def test_headroom_holds():

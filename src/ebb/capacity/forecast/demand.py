@@ -117,6 +117,11 @@ class DemandForecast:
         """Up or down."""
         return self._change(abs(self._shares(pool)))
 
+    def share_of_time_near(self, pool: Hashable, within: float) -> float:
+        """Of the next cycle, with demand within that share of where it is."""
+        share = float((abs(self._shares(pool)) <= within).mean())
+        return share if self.has_seen_a_cycle(pool) else min(share, UNPROVEN_CYCLES)
+
     def _shares(self, pool: Hashable) -> Amounts:
         return np.array((self.paths(pool) / self._samples[pool][-1].clip(1)).mean(axis=-1))
 

@@ -18,12 +18,14 @@ from ebb.model.objects import Node
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason, listed
 from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.consolidation.plan import Plan, Removal
+from ebb.moves.consolidation.plan import Keep, Plan, Removal
 from ebb.moves.view import ClusterView
 from ebb.scheduling.incoming_pod import incoming_pod_for
 
 # Each search for a swap reads the whole cluster, so a large one gets fewer.
 _PODS_READ, _FEWEST_SEARCHES, _MAX_SEARCHES = 100_000, 2, 40
+_NEARLY_AS_MUCH = 0.9
+_WOULD_MOVE_TWICE = Reason(Code.RECEIVES_PODS, "its pods would go to a node that is to be replaced")
 _KEPT_BY_OPTION = (
     Code.OVER_THRESHOLD,
     Code.MAX_NODES,
@@ -75,12 +77,38 @@ def advise(
 
 def replacements_after(
     view: ClusterView, plan: Plan, options: PlanOptions, progress: Progress = no_progress
-) -> list[Replacement]:
-    """For a run that is to carry them out, once it has removed the plan's nodes."""
+) -> tuple[Plan, list[Replacement]]:
+    """For a run that is to carry out the plan that this returns, and then the replacements.
+
+    A removal that would fill a node which is then replaced is left out, unless that saves less.
+    """
     if not may_pay(view):
-        return []
-    after = _with_same_catalog(view, _after(view.cluster, view.now, plan))
-    return _replacements(after, plan, dataclasses.replace(options, will_drain=True), progress)
+        return plan, []
+
+    def following(first: Plan) -> list[Replacement]:
+        after = _with_same_catalog(view, _after(view.cluster, view.now, first))
+        return _replacements(after, first, dataclasses.replace(options, will_drain=True), progress)
+
+    found = following(plan)
+    replaced = {name for each in found for name in each.swap.nodes}
+    filling = [each for each in plan.remove if any(move.to in replaced for move in each.moves)]
+    if not filling:
+        return plan, found
+    fewer = plan._replace(
+        remove=[each for each in plan.remove if each not in filling],
+        keep=[
+            *plan.keep,
+            *(Keep(each.node, each.utilisation, [_WOULD_MOVE_TWICE]) for each in filling),
+        ],
+    )
+    instead = following(fewer)
+    if _saving(fewer, instead) >= _NEARLY_AS_MUCH * _saving(plan, found):
+        return fewer, instead
+    return plan, found
+
+
+def _saving(plan: Plan, replacements: list[Replacement]) -> float:
+    return sum(plan.prices) + sum(each.swap.saving for each in replacements)
 
 
 def _with_same_catalog(view: ClusterView, cluster: Cluster) -> ClusterView:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ from ebb.moves.view import ClusterView
 
 SWAPS_IN_A_PASS = 3
 """One for each zone, usually. They count as one run, so a cool-down does not part them."""
+_IN_THE_TROUGH = 0.05
 
 
 class Ahead(NamedTuple):
@@ -66,8 +67,14 @@ class Buyer:
 
         return Ahead(list(rises.to_order(is_wanted)), rises.to_let_go(), Ledger(view).fulfilled)
 
-    def swap(self, view: ClusterView, progress: Progress = no_progress) -> Replacement | None:
-        """The best swap in a place where one has paid for long enough."""
+    def swap(
+        self, view: ClusterView, drains: Sequence[str] = (), progress: Progress = no_progress
+    ) -> Replacement | None:
+        """The best swap in a place where one has paid for long enough.
+
+        It must save more for each move than the `drains` that are due. Those would otherwise fill
+        a node that is about to be replaced.
+        """
         nodes, limits = view.cluster.nodes, self._pacer.limits(view)
         self._resting.forget_all_but(nodes)
         resting = self._resting.at(view.now)
@@ -85,6 +92,13 @@ class Buyer:
         held = self._paying.due(places, view.now)
         self.next_due = self._paying.next_due(view.now)
         due = [swap for swap, place in zip(chooser.swaps, places, strict=True) if place in held]
+
+        def per_move(names: Sequence[str], saving: float) -> float:
+            return saving / max(sum(float(capacity.loads[name][2]) for name in names), 1)
+
+        prices = {name: view.catalog.price_of(nodes[name]) for name in drains if name in nodes}
+        to_beat = max((per_move([name], price) for name, price in prices.items()), default=0)
+        due = [swap for swap in due if per_move(swap.nodes, swap.saving) > to_beat]
         best = chooser.best(due, progress)
         for name, reason in dict(chooser.refusals).items():
             if not (best and name in best.swap.nodes):
@@ -98,7 +112,7 @@ class Buyer:
         for node in Ranking(view, loop=self._pacer.limits(view)).in_order(asked):
             in_order[capacity.keys[node.name].pool].append(node.name)
         lasts: dict[str, float] = {}
-        swing = {}
+        swing, recurs = {}, {}
         unproven = UNPROVEN_CYCLES * self._loops.cycle_seconds
         for pool, names in in_order.items():
             # Scale-downs empty the nodes in their order, so each waits for those before it.
@@ -106,12 +120,15 @@ class Buyer:
             shares = (loads / capacity.pools[pool].requested.clip(1)).mean(axis=1)
             ahead = shares.cumsum() - shares / 2
             seconds, swing[pool] = demand.fall(pool).seconds_until(ahead), demand.swing(pool)
+            scaled, surplus = _shares_under_hpas(view, names)
+            # The pods that are left at the HPAs' minimums are the same in every trough.
+            if surplus <= _IN_THE_TROUGH:
+                recurs[pool] = demand.share_of_time_near(pool, _IN_THE_TROUGH)
             if not demand.has_seen_a_cycle(pool):
-                scaled, surplus = _shares_under_hpas(view, names)
                 seconds = np.where(ahead < surplus, seconds.clip(max=unproven), seconds)
                 swing[pool] = swing[pool].at_least(scaled, after=unproven)
             lasts |= dict(zip(names, seconds.tolist(), strict=True))
-        return Prospects(lasts, swing, self._pacer.kept_clear)
+        return Prospects(lasts, swing, recurs, self._pacer.kept_clear)
 
 
 def _shares_under_hpas(view: ClusterView, nodes: list[str]) -> tuple[float, float]:

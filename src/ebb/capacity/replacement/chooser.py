@@ -43,6 +43,8 @@ class Prospects:
     """For a node that scale-downs should empty, the seconds until then."""
     swing: Mapping[Hashable, Change] = field(default_factory=dict)
     """For each pool, how soon its demand will change."""
+    recurs: Mapping[Hashable, float] = field(default_factory=dict)
+    """For a pool that is in its trough, the share of its time that it spends there."""
     going: Collection[str] = ()
     """The nodes that are expected to go without a replacement."""
 
@@ -64,6 +66,7 @@ class SwapChooser:
         self._capacity = Capacity(view)
         self._menus = Menus(view)
         self._ledger = Ledger(view)
+        self._longest = LASTING_CYCLES * view.settings.loops.cycle_seconds
         self.refusals: list[Refusal] = []
 
     @cached_property
@@ -120,7 +123,6 @@ class SwapChooser:
         names = sorted(name for name in capacity.offers if capacity.loads[name][2])
         occupied = [cluster.nodes[name] for name in names]
         move_price = price_of_a_move(view, capacity, occupied)
-        longest = LASTING_CYCLES * view.settings.loops.cycle_seconds
         by_menu: dict[Menu, list[Candidate]] = {}
         for name, node in zip(names, occupied, strict=True):
             is_paused = self._options.will_drain and not self._ledger.may_order(node)
@@ -134,7 +136,7 @@ class SwapChooser:
                 capacity.offers[name],
                 catalog.price_of(node),
                 not catalog.has_price(node),
-                min(prospects.lasts.get(name, longest), longest),
+                min(prospects.lasts.get(name, self._longest), self._longest),
                 move_price * weight_of_moves(view, pods),
             )
             menu = self._menus.of(node, pods, self._ledger.avoided_types(node))
@@ -153,11 +155,12 @@ class SwapChooser:
         ]
         spare_pods = sum(max(int((each / typical).min()), 0) for each in free)
         swing = self._prospects.swing.get(key.pool, _STEADY)
+        in_troughs = self._prospects.recurs.get(key.pool, 0) * self._longest
         pods = max(capacity.pools[key.pool].requested[2], 1)
         return Surroundings(
             typical,
             spare_pods,
-            lambda count: swing.seconds_until(count / pods),
+            lambda count: swing.seconds_until(count / pods).clip(in_troughs),
             view.autoscalers.removal_delay(example),
         )
 

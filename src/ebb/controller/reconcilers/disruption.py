@@ -115,19 +115,21 @@ class DisruptionLoops:
         if may_order := await self._orders.may_order(view):
             await self._orders.tend(view)
         del view
+        if may_order and (result := await self._swap(due)):
+            return result
         if not due:
             self._reasons.report(self._pacer.reasons)
-        elif result := await self._drain(due):
-            return result
-        return await self._swap() if may_order else None
+            return None
+        return await self._drain(due)
 
-    async def _swap(self) -> DisruptionResult | None:
+    async def _swap(self, drains: list[str]) -> DisruptionResult | None:
         context, run, result = self._context, self._run_state(), None
-        for _ in range(SWAPS_IN_A_PASS):
+        for turn in range(SWAPS_IN_A_PASS):
             with collecting_once():
-                ask = partial(self._buyer.swap, self._view().with_run(run), yield_to_event_loop)
+                view = self._view().with_run(run)
+                ask = partial(self._buyer.swap, view, [] if turn else drains, yield_to_event_loop)
                 planned = await in_worker(ask)
-                del ask
+                del ask, view
             if planned is None:
                 break
             swap, placeholders = planned.swap, self._orders.placeholders

@@ -75,13 +75,11 @@ class Consolidating(Admission):
         due = self._pacer.due(view, names_blockers=False)
         if self._may_order:
             view = self._order_ahead(view)
-        batch = self._pacer.batch(view, due) if due else None
-        if batch and batch.plan.remove:
+            self._start_swap(view, due)
+        if due and not self._under_way and (batch := self._pacer.batch(view, due)).plan.remove:
             self._drain(view.run, batch)
             # Other passes would find what this one found, until demand changes.
             self.next_event = self._next_pass
-        elif self._may_order:
-            self._start_swap(view)
         next_due = min(self._pacer.next_due, self._buyer.next_due)
         self.next_event = min(self.next_event, max(next_due, self._next_pass))
 
@@ -97,8 +95,8 @@ class Consolidating(Admission):
             self.writes += 3
         return self._view() if any(ahead) else view
 
-    def _start_swap(self, view: ClusterView, swaps_before: int = 0) -> None:
-        if planned := self._buyer.swap(view):
+    def _start_swap(self, view: ClusterView, drains: list[str], swaps_before: int = 0) -> None:
+        if planned := self._buyer.swap(view, drains):
             seconds = self.setup.evictions.timeout_seconds
             jobs = [
                 ordering.place(
@@ -126,7 +124,7 @@ class Consolidating(Admission):
         for job in swap.jobs:
             (ordering.close if is_done else ordering.release)(simulated, job)
         if is_done and swap.swaps_before + 1 < SWAPS_IN_A_PASS:
-            self._start_swap(self._view(swap.run), swap.swaps_before + 1)
+            self._start_swap(self._view(swap.run), [], swap.swaps_before + 1)
 
     def _drain_in_turns(self, swap: _UnderWay) -> bool:
         """Returns whether any node was emptied."""

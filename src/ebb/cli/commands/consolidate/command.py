@@ -36,6 +36,7 @@ def consolidate(
     from ebb.actions.disruption.executor import Method
     from ebb.actions.disruption.swap import InTurn, SwapMethod
     from ebb.capacity.provisioning.advice import replacements_after
+    from ebb.capacity.replacement.check import Replacement
     from ebb.capacity.replacement.ordering import CANNOT_ORDER, Ledger
     from ebb.cli import evicting
     from ebb.cli.commands.consolidate import report
@@ -59,9 +60,10 @@ def consolidate(
     def choose(view: ClusterView) -> Work:
         with progress_bar() as progress:
             batch = choose_batch(view, options, progress)
-            replacements = []
+            replacements: list[Replacement] = []
             if view.autoscalers.is_known_to_add_nodes:
-                replacements = replacements_after(view, batch.plan, options, progress)
+                plan, replacements = replacements_after(view, batch.plan, options, progress)
+                batch = batch._replace(plan=plan)
                 batch.plan.warnings.extend(Ledger(view).warnings())
             return Work(batch, replacements, view.catalog.pricing)
 
