@@ -27,11 +27,12 @@ class Trace(NamedTuple):
     """Each workload follows a series from a midnight of its own, and peaks at its 99th centile."""
 
     series: list
+    types: list | None = None
 
     def case(self, setup, seed):
         daily = load_scenario("daily")
         groups = [group._replace(workloads=WORKLOADS) for group in daily.groups]
-        case = replace(daily, groups=groups).case(setup, seed)
+        case = replace(daily, groups=groups, types=self.types or daily.types).case(setup, seed)
         random, times, history = (
             np.random.default_rng(seed),
             np.arange(0, setup.end, setup.step),
@@ -48,12 +49,12 @@ class Trace(NamedTuple):
         return case._replace(changes=replayed(history, setup))
 
 
-def trace(folder, name):
+def trace(folder, name, types=None):
     """`folder` is the benchmark's `data`."""
     paths = sorted(folder.glob(SERIES[name]))
     if not paths:
         raise SystemExit(f"{folder} has no {SERIES[name]}")
-    return Trace([read(path) for path in paths])
+    return Trace([read(path) for path in paths], types)
 
 
 def read(path):

@@ -157,6 +157,7 @@ class SimulatedAutoscaler:
             few = [node for node in candidates[:_MAX_SWAP_CANDIDATES] if not rules.is_blocked(node)]
             for swap in find_replacements(self._view(), few, self._supply, self._counts_room):
                 self._launch(swap.offering, tuple(swap.nodes))
+                self._next_swap = simulated.now
 
     def _counts_room(self, node: Node) -> bool:
         """Karpenter takes a PreferNoSchedule taint for a hard one. Cluster Autoscaler does not."""

@@ -20,7 +20,7 @@ from ebb.model.cluster import Cluster
 from ebb.model.markers import HOSTNAME, SYSTEM_NAMESPACE, ZONE
 from ebb.model.node_state import NodePool, PoolBudget
 from ebb.model.objects import PodShape, Workload
-from ebb.model.policies import Hpa, JobRetries
+from ebb.model.policies import Hpa, JobRetries, RolloutStrategy
 from ebb.model.refs import Owner, Ref
 from ebb.model.spec.resources import Container, Sizing, Volumes
 from ebb.model.spec.rules import SpreadConstraint
@@ -210,6 +210,7 @@ def _workload(ref: Ref, size: Size, spread: Spread, group: Group | None = None) 
         min_ready_seconds=0,
         template=shape,
         template_node="",
+        strategy=RolloutStrategy() if ref.traits.can_surge else None,
     )
 
 
