@@ -37,7 +37,9 @@ def row(name, subject, empty, seeds, jobs):
         Trial("stock", replace(empty, consolidation=Consolidation.WHEN_POSSIBLE)),
         Trial("ebb-consolidate", empty),
     ]
-    stock, ebb = (point.mean for point in map(Point, trials, run_trials(subject, trials, seeds, jobs)))
+    stock, ebb = (
+        point.mean for point in map(Point, trials, run_trials(subject, trials, seeds, jobs))
+    )
     return (
         name,
         f"{stock.cost:,.0f}, {stock.evictions:,.0f}",

@@ -98,4 +98,10 @@ def _print_simulated(raw, types):
             real, _ = _until(demand.END, _LAST, runs)
             together = (peak + trough) / (real_peak.last_price + real.last_price)
             ratios = together, mean / real.mean_price
-            _row(name, f"{peak:.2f}", f"{trough:.2f}", *(f"{each:.3f}" for each in ratios), f"{moves:.0f}")
+            _row(
+                name,
+                f"{peak:.2f}",
+                f"{trough:.2f}",
+                *(f"{each:.3f}" for each in ratios),
+                f"{moves:.0f}",
+            )

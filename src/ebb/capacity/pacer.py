@@ -105,10 +105,11 @@ class Pacer:
             capacity.set_aside(name)
             free = capacity.pool_of(name).free(self._loops.headroom)
             pods = list(filter(must_move, view.cluster.pods_by_node[name].values()))
-            unneeded = self.demand.seconds_unneeded(capacity.keys[name].pool, free, name)
+            leaving, pool = departures.of(pods, node), capacity.keys[name].pool
+            unneeded = self.demand.seconds_unneeded(pool, free, name, most=leaving[-1])
             weight = weight_of_moves(view, pods, self._scale_downs.pod_life) / max(len(pods), 1)
             per_move = weight * move_price / (view.catalog.price_of(node) or 1)
-            reasons[name] = weigh_drain(departures.of(pods, node), unneeded, per_move)
+            reasons[name] = weigh_drain(leaving, unneeded, per_move)
         return reasons
 
     def pause(self) -> None:

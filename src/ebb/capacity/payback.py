@@ -60,7 +60,7 @@ def weigh_drain(departures: list[float], unneeded: float, per_move: float) -> Re
     can do without the node. Each move must remove the node for `per_move`.
     """
     moves, cost = counted(len(departures), "move"), len(departures) * per_move
-    if unneeded < cost:
+    if unneeded < cost <= departures[-1]:
         said = f"demand is likely to need it in {_span(unneeded)}"
         return Reason(Code.NEEDED_SOON, f"{said}, and {moves} must save {_span(cost)}")
     for count in range(len(departures), 0, -1):
@@ -69,11 +69,10 @@ def weigh_drain(departures: list[float], unneeded: float, per_move: float) -> Re
         if wait < count * per_move:
             said = f"{count} of its {counted(len(departures), 'pod')} should leave unevicted"
             return Reason(Code.EMPTYING, f"{said} within {_span(wait)}")
-    saved = min(unneeded, departures[-1])
-    if saved == math.inf:
+    if unneeded == math.inf:
         said = f"no scale-down or rise so far would empty it or need it, and it takes {moves}"
         return Reason(Code.DRAIN_PAYS, said)
-    return Reason(Code.DRAIN_PAYS, f"{moves} should save {_span(saved)} of its time")
+    return Reason(Code.DRAIN_PAYS, f"{moves} should save {_span(unneeded)} of its time")
 
 
 def _span(seconds: float) -> str:

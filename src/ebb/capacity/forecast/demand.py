@@ -96,19 +96,22 @@ class DemandForecast:
             self._paths[pool] = _futures(past, _most_alike(past))
         return self._paths[pool]
 
-    def seconds_unneeded(self, pool: Hashable, free: Amounts, node: str) -> float:
-        """How long the pool could do without the node. `free` is the room that would be left."""
-        steps = float(_steps_until_above(self.paths(pool), free).mean())
-        if steps == _STEPS:
-            return math.inf
+    def seconds_unneeded(self, pool: Hashable, free: Amounts, node: str, most: float) -> float:
+        """How long the pool could do without the node, as the mean of the paths.
+
+        `free` is the room that would be left. No path counts for longer than `most`.
+        """
+        steps = _steps_until_above(self.paths(pool), free)
+        if steps.min() == _STEPS:
+            return most
         seconds = steps * self.step
         if self.is_rising(pool):
             # A node may have been launched for one zone, which the pool's sums do not show. While
             # demand rises that will happen again, so ebb expects to need a new node again soon.
-            seconds = min(seconds, self._seen - self._joined[node])
+            seconds = seconds.clip(max=self._seen - self._joined[node])
         elif len(self._samples[pool]) < UNPROVEN_CYCLES * _STEPS:
             seconds += _DOUBT * (_STEPS - steps) * self.step
-        return max(seconds - _REMOVAL_TAKES * self.step, 0)
+        return float((seconds - _REMOVAL_TAKES * self.step).clip(0, most).mean())
 
     def fall(self, pool: Hashable) -> Change:
         return self._change(-self._shares(pool))
