@@ -6,7 +6,7 @@ import pytest
 
 from ebb.capacity.provisioning.advice import advise, replacements_after
 from ebb.capacity.replacement.check import next_turn, why_not_with
-from ebb.model.markers import CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL
+from ebb.model.markers import ARCH, CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL
 from ebb.moves.consolidation.options import Objective, PlanOptions
 from ebb.moves.consolidation.plan import make_plan
 from harness import builders as b
@@ -224,6 +224,13 @@ def test_the_placeholder_names_the_place_and_every_type_that_pays():
 )
 def test_karpenter_may_pick_any_type_but_the_old_one(found):
     assert requirements(found())[INSTANCE_TYPE] == ("NotIn", "huge")
+
+
+@pytest.mark.parametrize(("labels", "want"), [({ARCH: "amd64"}, "m6i.large"), ({}, "m7g.large")])
+def test_a_swap_keeps_the_architecture_that_the_node_states(labels, want):
+    types = [*TYPES[2:], kind("m7g.large", 0.5, 2), kind("m6i.large", 1, 2)]
+    found = swaps(b.node_pool(), sized("a1", "huge", "general", labels=labels), TINY, types=types)
+    assert (told(found), ARCH in requirements(found)) == (f"a1 -> {want}", bool(labels))
 
 
 def test_a_pool_of_one_type_gets_no_guess():

@@ -123,13 +123,16 @@ def _group_keys(cluster: Cluster) -> dict[str, GroupKey]:
 
 
 def group_key(cluster: Cluster, node: Node) -> GroupKey:
-    barring = frozenset(
+    pool = barring_taints(cluster, node), *map(node.labels.get, _PLATFORM)
+    return GroupKey(pool, tuple(map(node.labels.get, POOL_LABELS)), node.zone)
+
+
+def barring_taints(cluster: Cluster, node: Node) -> frozenset[tuple[str, str]]:
+    return frozenset(
         (taint.key, taint.value)
         for taint in lasting_taints(cluster, node)
         if untolerated([taint], ()) and taint.key not in _PASSING_TAINTS
     )
-    pool = barring, *map(node.labels.get, _PLATFORM)
-    return GroupKey(pool, tuple(map(node.labels.get, POOL_LABELS)), node.zone)
 
 
 def _loads_and_offers(

@@ -11,7 +11,7 @@ from ebb.autoscalers import karpenter
 from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.autoscalers.node_types import Offering
 from ebb.capacity.provisioning.supply import NodeSupply
-from ebb.capacity.room import Amounts, group_key
+from ebb.capacity.room import Amounts, barring_taints, group_key
 from ebb.model.markers import ARCH, CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, OS, POOL_LABELS, ZONE
 from ebb.model.node_usage import SIZED
 from ebb.model.objects import Node, Pod
@@ -23,7 +23,7 @@ from ebb.moves.view import ClusterView
 _MAX_CHOICES = 18
 # Karpenter passes no more than this many types on to the cloud.
 _MAX_TYPES_NAMED = 60
-_PLACE = NODE_POOL, ZONE, CAPACITY_TYPE, OS, ARCH
+_PLACE = NODE_POOL, ZONE, CAPACITY_TYPE
 
 
 class Placeholder(NamedTuple):
@@ -90,7 +90,7 @@ class Menu:
     ) -> Placeholder:
         """It names every type that has room for `size`, and costs no more than `most_price`."""
         labels = offering.labels
-        place = {key: labels[key] for key in _PLACE if key in labels}
+        place = {key: labels[key] for key in _PLACE if key in labels} | _platform(self.example)
         if ZONE not in place and offering.zone:
             place |= {key: value for key, value in labels.items() if value == offering.zone}
         wanted = [Requirement(key, "In", (value,)) for key, value in place.items()]
@@ -116,7 +116,7 @@ class Menu:
             each.labels.get(INSTANCE_TYPE, "")
             for each in self._offerings
             if each.type.price <= most_price
-            and place.items() <= each.labels.items()
+            and each.labels.get(CAPACITY_TYPE) == labels.get(CAPACITY_TYPE)
             and self._supply.holds(each, size.tolist())
         )
         names = [name for name in dict.fromkeys([labels[INSTANCE_TYPE], *paying]) if name]
@@ -142,7 +142,8 @@ class Menus:
 
     def of(self, node: Node, pods: Collection[Pod], avoided: Collection[str] = ()) -> Menu:
         """`avoided` names the types that an order has recently failed to get there."""
-        group = self.group(node)
+        pool, _, zone = group_key(self._view.cluster, node)
+        group = pool, zone, node.labels.get(NODE_POOL)
         if group not in self._in_group:
             self._in_group[group] = [
                 each for each in self._offered_like(node) if each.type.name not in avoided
@@ -155,16 +156,24 @@ class Menus:
             self._menus.setdefault(key, Menu(self._view, self.supply, node, accepted))
         return self._menus[self._accepted[group, filters, extras]]
 
-    def group(self, node: Node) -> Hashable:
-        """Under Cluster Autoscaler, any node group whose nodes bar the same pods will do."""
-        key = group_key(self._view.cluster, node)
-        return key.pool, key.zone, node.labels.get(NODE_POOL)
-
     def _offered_like(self, node: Node) -> list[Offering]:
-        catalog, group = self._view.catalog, self.group(node)
+        """Under Cluster Autoscaler, any node group whose nodes bar the same pods will do."""
+        cluster, catalog = self._view.cluster, self._view.catalog
+        pool, barring = node.labels.get(NODE_POOL), barring_taints(cluster, node)
+        platform = _platform(node)
         every = sorted([*catalog.offerings, *catalog.guesses], key=lambda each: each.type.price)
-        in_zone = (each for each in every if each.zone == node.zone)
-        return [each for each in in_zone if self.group(each.node("")) == group]
+        return [
+            each
+            for each in every
+            if (each.zone, each.labels.get(NODE_POOL)) == (node.zone, pool)
+            and all(each.labels.get(key, value) == value for key, value in platform.items())
+            and barring_taints(cluster, each.node("")) == barring
+        ]
+
+
+def _platform(node: Node) -> dict[str, str]:
+    """A pod's image may be built for this one alone, whether or not the pod says so."""
+    return {key: node.labels[key] for key in (OS, ARCH) if key in node.labels}
 
 
 def extra_requests(pods: Collection[Pod]) -> dict[str, int]:
