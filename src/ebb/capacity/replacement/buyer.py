@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -51,10 +51,15 @@ class Buyer:
         self._pacer = pacer
         self._paying: HeldFor[Hashable] = HeldFor(loops.removable_seconds)
         self._resting = Rests(loops.interval_seconds)
+        self._bought: dict[str, float] = {}
         self.next_due = math.inf
 
     def pause(self) -> None:
         self._paying.clear()
+
+    def note_bought(self, nodes: Iterable[str], now: float) -> None:
+        """A swap's new nodes are left alone for some hours, or their pods would move again."""
+        self._bought |= dict.fromkeys(nodes, now + UNPROVEN_CYCLES * self._loops.cycle_seconds)
 
     def ahead(self, view: ClusterView) -> Ahead:
         limits, rises = self._pacer.limits(view), Rises(view, self._pacer.demand)
@@ -77,7 +82,8 @@ class Buyer:
         """
         nodes, limits = view.cluster.nodes, self._pacer.limits(view)
         self._resting.forget_all_but(nodes)
-        resting = self._resting.at(view.now)
+        self._bought = {name: until for name, until in self._bought.items() if until > view.now}
+        resting = {*self._resting.at(view.now), *self._bought}
         capacity = Capacity(view)
         # A rise fills the nodes that are there, so it is too early to tell which are wrong.
         settled = {pool for pool in capacity.pools if not self._pacer.demand.is_rising(pool)}

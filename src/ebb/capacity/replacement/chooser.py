@@ -1,9 +1,9 @@
 """The best swap in a cluster, for the loop, `ebb consolidate`, `ebb plan` and the simulator."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import count, islice
+from itertools import count
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ebb.capacity.forecast.demand import Change
 from ebb.capacity.payback import price_of_a_move, weight_of_moves
 from ebb.capacity.replacement.check import Refusal, Replacement, add_nodes, play_through
 from ebb.capacity.replacement.menu import Menu, Menus, Placeholder
-from ebb.capacity.replacement.ordering import Ledger
+from ebb.capacity.replacement.ordering import Ledger, place_of
 from ebb.capacity.replacement.search import (
     Candidate,
     Surroundings,
@@ -30,7 +30,8 @@ from ebb.moves.view import ClusterView, NodeStanding
 
 LASTING_CYCLES = 7
 """A saving that nothing is expected to end counts for this long."""
-_MAX_TRIED = 6
+# Each try reads the whole cluster, so a large one gets fewer.
+_PODS_READ, _FEWEST_TRIES, _MAX_TRIES = 150_000, 3, 12
 _NEEDS_NO_NODE = Reason(Code.NO_LONGER_PAYS, "its pods would all go to nodes that are there")
 _STEADY = Change(np.zeros(0), 0)
 
@@ -82,17 +83,34 @@ class SwapChooser:
         return sorted(found, key=lambda swap: -swap.gain)
 
     def best(
-        self, among: Collection[Swap] | None = None, progress: Progress = no_progress
+        self, among: Sequence[Swap] | None = None, progress: Progress = no_progress
     ) -> Replacement | None:
         """The first in which every pod has a place. It notes why those before it have not."""
         planned = {name for swap in self.swaps for name in swap.nodes}
-        for swap in _varied(self.swaps if among is None else among):
+        tries = min(
+            max(_PODS_READ // (len(self._view.cluster.pods) + 1), _FEWEST_TRIES), _MAX_TRIES
+        )
+        for swap in self._ladder(self.swaps if among is None else among, tries):
             kept_clear = frozenset({*self._prospects.going, *planned} - {*swap.nodes})
             played = self._play(swap, kept_clear, progress)
             if not isinstance(played, Refusal):
                 return played
             self.refusals.append(played)
         return None
+
+    def _ladder(self, swaps: Sequence[Swap], most: int) -> list[Swap]:
+        """The best swap and its fallbacks, thinned evenly. The next search may try another zone."""
+        nodes = self._view.cluster.nodes
+        there = [
+            each
+            for each in swaps
+            if place_of(nodes[each.nodes[0]]) == place_of(nodes[swaps[0].nodes[0]])
+        ]
+        if len(there) > most:
+            return [
+                there[index] for index in np.linspace(0, len(there) - 1, most).astype(int).tolist()
+            ]
+        return [*there, *(each for each in swaps if each not in there)][:most]
 
     def _play(
         self, swap: Swap, kept_clear: frozenset[str], progress: Progress
@@ -187,13 +205,6 @@ def may_pay(view: ClusterView) -> bool:
 
 def _price(add: list[Placeholder]) -> float:
     return sum(each.offering.type.price for each in add)
-
-
-def _varied(swaps: Collection[Swap]) -> Iterator[Swap]:
-    """The best few, and the best of one node, which the fewest rules can forbid."""
-    first = list(islice(swaps, _MAX_TRIED - 1))
-    alone = (swap for swap in swaps if len(swap.nodes) == 1 and swap not in first)
-    yield from [*first, *islice(alone, 1)]
 
 
 def _unused_names(view: ClusterView) -> Iterator[str]:

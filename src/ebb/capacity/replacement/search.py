@@ -18,6 +18,7 @@ from ebb.capacity.replacement.menu import Menu, Placeholder, extra_requests
 from ebb.capacity.room import Amounts
 from ebb.model.objects import Node, Pod, size_of
 from ebb.moves.consolidation.batch import MAX_PODS
+from ebb.scheduling.node_table import Mask
 
 MAX_NEW_NODES = 3
 _MAX_OLD_NODES, _TRIED_ALONE = 60, 6
@@ -85,20 +86,23 @@ def wasteful(menu: Menu, nodes: Sequence[Candidate], around: Surroundings) -> li
 
 
 def find_swaps(menu: Menu, nodes: Sequence[Candidate], around: Surroundings) -> list[Swap]:
-    """The best first, and then others for the case that the pods' rules forbid it."""
+    """The best first, and then others, in case it is too tight or the pods' rules forbid it."""
     pods_so_far = np.cumsum([len(each.pods) for each in nodes])
     nodes = nodes[: min(max(int((pods_so_far <= MAX_PODS).sum()), 1), _MAX_OLD_NODES)]
     runs = np.tri(len(nodes))
     sets = np.concatenate([runs, np.eye(len(nodes))[1:_TRIED_ALONE]])
-    found = {}
+    found: dict[tuple[int, int], Swap] = {}
     for spare_pods in dict.fromkeys((around.spare_pods, 0)):
         table = _Table(menu, nodes, sets, around._replace(spare_pods=spare_pods))
-        sizes, counts = sets.sum(axis=1), table.mixes.sum(axis=1)
-        for most_old in {len(nodes), max(len(nodes) // 3, 1), 1}:
-            for fewest_new in range(1, MAX_NEW_NODES + 1):
-                allowed = (sizes <= most_old)[:, None] & (counts >= fewest_new)
-                if best := table.best(allowed):
-                    found[best] = table.swap(*best)
+        old_counts, new_counts = sets.sum(axis=1)[:, None], table.mixes.sum(axis=1)
+        ladder = [table.fits_if_sorted, table.fits_as_mixed, table.fits_with_ease]
+        if not spare_pods:
+            fewer = old_counts <= len(nodes) // 3
+            ladder += [table.fits_as_mixed & (new_counts >= count) for count in (2, MAX_NEW_NODES)]
+            ladder += [table.fits_with_ease & fewer, table.fits_as_mixed & (old_counts == 1)]
+            ladder += [table.fits_with_ease & (old_counts == 1)]
+        for best in filter(None, map(table.best, ladder)):
+            found[best] = table.swap(*best)
     return sorted(found.values(), key=lambda swap: (-swap.gain, swap.nodes, len(swap.add)))
 
 
@@ -150,12 +154,20 @@ class _Table:
         # The staying nodes take their share of the pods, whatever their shape.
         stay = around.spare_pods / (load / typical).max(axis=-1).clip(1e-9)
         self._need = np.maximum(load * (1 - stay[:, None]), largest)
-        # Pods come whole. Those of unlike sizes also leave a gap on each node but the last.
+        # Pods come whole, so room that is less than their common measure is of no use.
         grain = np.gcd.reduce([size_of([pod]) for node in nodes for pod in node.pods]).clip(1)
-        gaps = (mixes.sum(axis=1) - 1)[:, None] * (load.sum(axis=0) / load[:, 2].sum() - grain) / 2
-        left = (mixes @ (menu.rooms // grain * grain) - gaps)[None] - self._need[:, None]
+        rooms, need = menu.rooms // grain * grain, self._need[:, None].clip(1)
+
+        def share_held(room: Amounts) -> Amounts:
+            return np.array((room[None] / need).min(axis=-1) @ mixes.T + 1e-9)
+
+        self.fits_if_sorted = ((mixes @ rooms)[None] >= self._need[:, None]).all(axis=-1)
+        """If each pod goes to the type of node that suits its shape."""
+        self.fits_as_mixed = share_held(rooms) >= 1
+        """If every node gets the same mix of pods, which is what the scheduler tends to."""
+        self.fits_with_ease = share_held((rooms - typical).clip(0)) >= 1
         has_largest = (menu.rooms[None] >= largest[:, None]).all(axis=-1) @ mixes.T > 0
-        is_possible = (left >= 0).all(axis=-1) & has_largest & menu.within_limits(mixes)
+        is_possible = has_largest & menu.within_limits(mixes)
 
         old_price, new_price = sets @ each("price"), mixes @ menu.prices
         lasts = sets @ (each("lasts") * each("price")) / old_price
@@ -175,7 +187,7 @@ class _Table:
         gain = (self._saving - breaks_even) * lasts
         self._gain = np.where(is_possible & (self._saving >= self._least), gain, 0)
 
-    def best(self, allowed: Amounts) -> tuple[int, int] | None:
+    def best(self, allowed: Mask) -> tuple[int, int] | None:
         gain = np.where(allowed, self._gain, 0)
         old, new = np.unravel_index(gain.round(6).argmax(), gain.shape)
         return (int(old), int(new)) if gain[old, new] > 0 else None

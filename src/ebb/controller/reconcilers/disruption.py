@@ -143,6 +143,7 @@ class DisruptionLoops:
             method = SwapMethod(self._pacer.options, planned, placeholders, at_once, is_loop=True)
             if (result := await self._act("consolidate", method, run)) is None:
                 break
+            self._buyer.note_bought(result.added, context.clock.now())
             context.metrics.nodes_ordered.labels(Purpose.REPLACE).inc(method.ordered)
             why = Reason(Code.DRAIN_PAYS, f"it is replaced by {listed(types)}, which costs less")
             self._reasons.report_drain(dict.fromkeys(swap.nodes, why), result)

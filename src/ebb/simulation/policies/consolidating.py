@@ -121,6 +121,7 @@ class Consolidating(Admission):
             and not why_not_with(view.of(cluster.frozen()), options, swap.planned, came)
             and self._drain_in_turns(swap)
         )
+        self._buyer.note_bought((node.name for node in came), simulated.now)
         for job in swap.jobs:
             (ordering.close if is_done else ordering.release)(simulated, job)
         if is_done and swap.swaps_before + 1 < SWAPS_IN_A_PASS:
