@@ -32,7 +32,7 @@ askPods: false
 config: {}
 # Your KubeSchedulerConfiguration, if it is not the default one. The loops and evacuate read it.
 schedulerConfig: {}
-# The types of node and their prices, as the list in a file of node types: see docs/reference/files.md.
+# The types of node and their prices, as the list in a file of node types: see docs/reference/plan.md.
 nodeTypes: []
 # An existing namespace for the ConfigMap, Secret and Leases. By default the release's.
 stateNamespace: ""

@@ -66,6 +66,8 @@ class Launcher:
 
     def _launch(self, pod):
         labels = required_labels(pod)
+        if b.HOST in labels:
+            return
         planned = json.loads(pod["metadata"]["annotations"][ORDER])["nodeType"]
         size = labels.get(INSTANCE_TYPE) or (planned if planned in BY_NAME else "small")
         self.asked.append(size)

@@ -102,3 +102,9 @@ def test_a_node_group_offers_its_type_with_its_labels():
     member = sized("a1", "large", labels={"eks.amazonaws.com/nodegroup": "web"})
     [group] = (each for each in offered(member) if each.labels[INSTANCE_TYPE] == "large")
     assert (group.labels["eks.amazonaws.com/nodegroup"], group.type.price) == ("web", 3)
+
+
+def test_a_type_that_the_cluster_runs_has_no_more_room_than_its_nodes():
+    real = b.node("a1", cpu="7910m", labels={INSTANCE_TYPE: "large"})
+    rooms = {each.type.name: each.type.allocatable["cpu"] for each in offered(b.node_pool(), real)}
+    assert (rooms["large"], rooms["small"]) == (7910, 2000)

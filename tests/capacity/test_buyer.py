@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 
 from ebb.capacity.forecast.demand import DemandForecast
+from ebb.capacity.pacer import Pacer
+from ebb.capacity.replacement.buyer import Buyer
 from ebb.model.markers import INSTANCE_TYPE
 from ebb.model.orders import orders
 from ebb.model.settings import LoopSettings
 from harness import builders as b
 from harness.cases.swaps import TYPES, sized
 from harness.simulated import at_hour, play
+from harness.views import view
 
 HOUR = 3600
 
@@ -26,6 +29,17 @@ def test_a_large_node_with_two_small_pods_is_swapped_and_no_order_stays():
     figures, cluster = with_loop([sized("a1", "huge"), b.workload("web", "a1 a1", cpu="250m")])
     assert (fleet(cluster), figures.evictions, orders(cluster)) == (["small"], 2, {})
     assert figures.pending_pod_minutes == 0
+
+
+@pytest.mark.parametrize(("policy", "orders_nodes"), [("WhenEmpty", True), ("Balanced", False)])
+def test_the_loop_leaves_the_choice_of_nodes_to_a_karpenter_that_repacks(policy, orders_nodes):
+    parts = [b.node_pool(consolidationPolicy=policy), sized("a1", "huge", "general")]
+    seen, loops = (
+        view(parts, b.workload("web", "a1"), node_types=TYPES),
+        LoopSettings(removable_seconds=0),
+    )
+    pacer = Pacer(loops)
+    assert bool(Buyer(loops, pacer).swap(seen, pacer.due(seen))) == orders_nodes
 
 
 def test_no_node_is_drained_onto_one_that_is_about_to_be_swapped():

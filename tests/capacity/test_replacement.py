@@ -1,9 +1,11 @@
 """Which nodes cheaper ones replace, and the placeholders that order those."""
 
 import random
+from collections import Counter
 
 import pytest
 
+from ebb.autoscalers.node_types import NodeType
 from ebb.capacity.provisioning.advice import advise, replacements_after
 from ebb.capacity.replacement.check import next_turn, why_not_with
 from ebb.model.markers import ARCH, CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL
@@ -67,6 +69,9 @@ TINY = b.workload("web", "a1 a1", cpu="250m")
         ),
         pytest.param([HUGE, singles("a1 " * 12, cpu="10m")], "a1 -> small small", id="pod limit"),
         pytest.param([HUGE, b.workload("web", [b.at("a1", annotations=KEEP)])], "", id="pinned"),
+        pytest.param(
+            [HUGE, b.workload("web", "a1", containers=[{"name": "main"}])], "", id="no requests"
+        ),
         pytest.param(
             [HUGE, b.workload("web", "a1", nodeSelector={INSTANCE_TYPE: "huge"})], "", id="tied"
         ),
@@ -233,6 +238,48 @@ def test_a_swap_keeps_the_architecture_that_the_node_states(labels, want):
     assert (told(found), ARCH in requirements(found)) == (f"a1 -> {want}", bool(labels))
 
 
+@pytest.mark.parametrize(("limit", "want"), [("1Gi", "a1 -> tiny"), ("8Gi", "a1 -> small")])
+def test_a_new_node_has_room_for_a_pods_memory_limit(limit, want):
+    main = b.container()
+    main["resources"]["limits"] = {"memory": limit}
+    tiny = NodeType("tiny", 0.5, {"cpu": 2000, "memory": 2 << 30, "pods": 8})
+    assert (
+        told(swaps(HUGE, b.workload("web", "a1", containers=[main]), types=[*TYPES, tiny])) == want
+    )
+
+
+@pytest.mark.parametrize(
+    ("runs_spot", "workload", "want"),
+    [
+        (True, b.workload("web", "a1"), "spot"),
+        (False, b.workload("web", "a1"), "on-demand"),
+        (True, b.stateful_set("a1"), "on-demand"),
+        (True, b.job("a1"), "on-demand"),
+    ],
+)
+def test_only_stateless_pods_move_to_spot_and_only_where_it_is_in_use(runs_spot, workload, want):
+    pool, old, _ = in_pool(requirements=[wanted(CAPACITY_TYPE, "In", "spot", "on-demand")])
+    spot = sized("b1", "small", "general", labels={CAPACITY_TYPE: "spot"})
+    others = [spot, b.workload("full", "b1", cpu="2", annotations=KEEP)] * runs_spot
+    found = swaps(pool, old, workload, others, nodes=("a1",))
+    assert requirements(found)[CAPACITY_TYPE] == ("In", want)
+
+
+@pytest.mark.parametrize(("prefers", "most_on_a_node"), [(False, 2), (True, 1)])
+def test_no_swap_gives_up_a_preference_to_be_apart(prefers, most_on_a_node):
+    rules = {"rather_apart": [(100, b.term("web"))]} if prefers else {}
+    web = b.workload("web", ON_EACH, cpu="2", **rules)
+    found = swaps(FOUR_SMALL, web, types=[*TYPES, kind("medium", 1.6, 4)])
+    places = Counter(move.to for each in found for move in each.moves)
+    assert max(places.values(), default=1) == most_on_a_node
+
+
+def test_a_pool_at_its_limit_is_named():
+    seen = view(in_pool(limits={"cpu": "33"}), node_types=TYPES)
+    [warning] = advise(seen, make_plan(seen, PlanOptions()), PlanOptions()).warnings
+    assert (warning.code, warning.objects) == ("cannot-order", ("NodePool/general",))
+
+
 def test_a_pool_of_one_type_gets_no_guess():
     assert not swaps(in_pool(requirements=[wanted(INSTANCE_TYPE, "In", "huge")]), types=None)
 
@@ -266,8 +313,10 @@ def test_each_order_that_came_to_nothing_doubles_the_pause(failures, seconds_lat
     assert bool(acted_on(in_pool(), jobs, now=b.NOW + seconds_later)) == orders
 
 
-def test_a_type_that_did_not_come_is_not_planned_on_again():
-    assert told(acted_on(in_pool(), order_job("old", since=b.NOW - 3600))) == "a1 -> large"
+def test_a_type_that_twice_did_not_come_is_not_planned_on_again():
+    failed = [order_job(f"old{hours}", since=b.NOW - 3600 * hours) for hours in (1, 2)]
+    assert told(acted_on(in_pool(), failed[:1])) == "a1 -> small"
+    assert told(acted_on(in_pool(), failed)) == "a1 -> large"
 
 
 def test_nothing_is_ordered_from_a_pool_with_a_node_that_never_started():

@@ -85,6 +85,27 @@ def test_several_nodes_are_merged(api, prices):
     assert (status, result["emptied"], api.places()) == (0, names, " ".join(["a-new1"] * 4))
 
 
+def test_the_new_node_is_not_empty_while_an_evicted_pod_is_slow_to_stop(api, prices):
+    api.load(in_pool("a1", "huge"), b.stateful_set("a1"))
+    api.wait_for("db", 1)
+    api.patch("Pod", "db-0", {"metadata": {"finalizers": [live.HOLD]}})
+    with Launcher(api) as launcher, started_ebb(api, "consolidate", "--yes", *prices) as process:
+        eventually(lambda: not api.pods("db"))
+        [holder] = eventually(lambda: [p for p in placeholders(api) if p["spec"].get("nodeName")])
+        api.patch("Pod", "db-0", {"metadata": {"finalizers": None}})
+        status, _ = process.finish()
+    assert (holder["spec"]["nodeName"], holder["spec"]["containers"][0]["resources"]) == (
+        "a-new1",
+        {},
+    )
+    assert (status, api.places("db"), launcher.asked, order_jobs(api)) == (
+        0,
+        "a-new1",
+        ["small"],
+        [],
+    )
+
+
 def test_a_dry_run_orders_nothing(oversized, prices):
     done = run_ebb("consolidate", "--dry-run", *prices, KUBECONFIG=oversized.kubeconfig)
     assert "With new-node-1 (small in a). That saves 8,030 USD a month." in done.stdout
@@ -94,7 +115,7 @@ def test_a_dry_run_orders_nothing(oversized, prices):
 def test_a_node_that_is_there_already_may_take_the_placeholder(oversized, prices):
     oversized.load(in_pool("a2", "large"), b.workload("filler", "a2", cpu="8"))
     with Launcher(oversized, lambda _: oversized.set_replicas("filler", 0)):
-        status, result = act(oversized, "consolidate", "--timeout=20s", *prices)
+        status, result = act(oversized, "consolidate", *prices)
     assert (status, result["added"], oversized.places("web")) == (0, [], "a2 a2")
 
 
@@ -192,6 +213,13 @@ def test_the_loop_swaps_a_node(oversized, prices):
     with Launcher(oversized) as launcher, loop(oversized, *prices) as ebb:
         eventually(lambda: ebb.metric("ebb_nodes_ordered_total", purpose="replace") == 1)
     assert (oversized.places("web"), launcher.asked) == ("a-new1 a-new1", ["small"])
+
+
+def test_status_shows_an_open_order(oversized, prices):
+    with loop(oversized, *prices):
+        eventually(lambda: placeholders(oversized))
+        said = run_ebb("status", KUBECONFIG=oversized.kubeconfig).stdout
+    assert "small in a, to replace other nodes" in said
 
 
 def passes_go_by(gateway, count=10):

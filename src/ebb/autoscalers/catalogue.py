@@ -16,6 +16,7 @@ from ebb.model.markers import CAPACITY_TYPE, INSTANCE_TYPE, OS, POOL_LABELS
 from ebb.model.money import PriceSource, Pricing
 from ebb.model.node_kinds import is_control_plane, is_spot, is_virtual, pool_name
 from ebb.model.node_state import NodePool, ReportedPrices
+from ebb.model.node_usage import SIZED
 from ebb.model.objects import Node
 from ebb.model.reasons import Code, Reason, counted, listed
 
@@ -119,6 +120,11 @@ class Catalog:
         """False if ebb only estimates it."""
         return bool(self.type_of(node)) or _kind(node) in self._reported
 
+    def is_estimate(self, node: Node) -> bool:
+        """Its price is by size, or is a listed one less the usual discount."""
+        known = self.type_of(node)
+        return not (_has_own_price(known, node) if known else self.has_price(node))
+
     def on_demand_estimate(self, node: Node) -> float:
         """By its size, at the rate of the types whose prices are known."""
         return self._rate * price_by_size(node)
@@ -148,6 +154,16 @@ class Catalog:
         return sorted(workers, key=lambda node: node.name)
 
     @cached_property
+    def _seen_room(self) -> dict[str, dict[str, int]]:
+        """By type, the most that any of its nodes has."""
+        seen: dict[str, dict[str, int]] = {}
+        for node in (node for node in self._workers if INSTANCE_TYPE in node.labels):
+            room = seen.setdefault(node.labels[INSTANCE_TYPE], {})
+            for key in node.allocatable.keys() & {*SIZED}:
+                room[key] = max(room.get(key, 0), node.allocatable[key])
+        return seen
+
+    @cached_property
     def _templates(self) -> list[PoolTemplate]:
         return [] if self._pools is None else pool_templates(self._pools, self._workers)
 
@@ -159,8 +175,15 @@ class Catalog:
             node, unpriced = offering.node(""), offering.type
             price = self.price_of(node)
             if (id(unpriced), price) not in types:
-                pricing = self.pricing if self.has_price(node) else Pricing()
-                priced = dataclasses.replace(unpriced, price=price, pricing=pricing)
+                pricing = Pricing() if self.is_estimate(node) else self.pricing
+                # A list often gives a machine's size, which is more than is allocatable.
+                real = self._seen_room.get(offering.labels.get(INSTANCE_TYPE, ""), {})
+                room = {
+                    key: min(size, real.get(key, size)) for key, size in node.allocatable.items()
+                }
+                priced = dataclasses.replace(
+                    unpriced, price=price, allocatable=room, pricing=pricing
+                )
                 # The first is kept, so that its id is not used again.
                 types[id(unpriced), price] = unpriced, priced
             offering = dataclasses.replace(offering, type=types[id(unpriced), price][1])

@@ -41,9 +41,14 @@ def weight_of_moves(
     return sum(_weight(view, pod, pod_life) for pod in pods)
 
 
-def _weight(view: ClusterView, pod: Pod, pod_life: Callable[[Ref], float]) -> float:
+def is_stateful(pod: Pod) -> bool:
+    """It has data, a place in a quorum, or work in hand."""
     traits = pod.owner.ref.traits if pod.owner else None
-    if traits is None or traits.is_batch or traits.may_hold_quorum or pod.shape.volumes.claims:
+    return not traits or traits.is_batch or traits.may_hold_quorum or bool(pod.shape.volumes.claims)
+
+
+def _weight(view: ClusterView, pod: Pod, pod_life: Callable[[Ref], float]) -> float:
+    if is_stateful(pod):
         return _STATEFUL
     workload = workload_of(view.cluster, pod)
     if not (workload.traits.can_surge and view.run.may_surge):

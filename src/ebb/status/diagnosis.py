@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from ebb.capacity.loop_limits import LoopLimits
 from ebb.capacity.ranking import Ranking
+from ebb.capacity.replacement.ordering import Ledger
 from ebb.controller.telemetry.record import Count, Record
 from ebb.model.cluster import Cluster
 from ebb.model.markers import DRAINING_TAINT, ENABLED, NOMINATION, PAUSED
 from ebb.model.moves import detached_pods, nomination_of, surge_of
 from ebb.model.node_removal import is_ebbing, was_emptied
 from ebb.model.node_usage import must_move
+from ebb.model.orders import Order
 from ebb.model.ownership import has_pause_switch, workload_of, workload_ref
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.refs import Ref
@@ -83,6 +85,7 @@ class Diagnosis:
     drained: list[str] = field(default_factory=list)
     """The nodes that a drain has emptied, and that their autoscaler has yet to remove."""
     moves: list[MoveInFlight] = field(default_factory=list)
+    orders: list[Order] = field(default_factory=list)
     done: Record | None = None
 
 
@@ -99,6 +102,7 @@ def diagnose(install: Install, now: float, settings: Settings) -> Diagnosis:
     ]
     replicas = replicas_of(install, now)
     is_running = _is_running(install, setup, replicas)
+    ledger = Ledger(view)
     status = Diagnosis(
         is_installed=True,
         namespace=install.namespace,
@@ -113,6 +117,7 @@ def diagnose(install: Install, now: float, settings: Settings) -> Diagnosis:
         ebbing=sorted(_ebbing(install, view, setup), key=lambda node: not node.pods),
         drained=sorted(name for name, node in cluster.nodes.items() if was_emptied(cluster, node)),
         moves=sorted(_moves(cluster, now)),
+        orders=list(ledger.open.values()),
         done=install.record,
     )
     if setup.has("--consolidate") or setup.has("--rebalance"):
@@ -125,6 +130,7 @@ def diagnose(install: Install, now: float, settings: Settings) -> Diagnosis:
         *(_own_warnings(install, now, status, setup) if is_running else ()),
         *_overdue_warnings(status.moves),
         *(stray_pod_warnings(cluster) if install.leader else detached_pod_warnings(cluster)),
+        *(ledger.warnings() if setup.has("--consolidate") else ()),
         *setting_warnings.node_pool_warnings(view),
         *setting_warnings.opt_in_warnings(cluster, scope),
         *permission_warnings(cluster.forbidden | ({"events"} if install.events is None else set())),

@@ -25,6 +25,7 @@ from ebb.model.markers import DRAINING_TAINT, KEEP_OFF_TAINT
 from ebb.model.moves import MoveKind
 from ebb.model.node_removal import is_empty, was_emptied
 from ebb.model.objects import Pod
+from ebb.model.orders import placeholders
 from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
@@ -179,7 +180,9 @@ class Executor:
         """
         cluster, now = self.cluster.frozen(), self.clock.now()
         self.taints.hide_in(cluster)
-        for pod in (*self.terminating(nodes), *self.surges.pods()):
+        # A placeholder that only holds a node goes once the first pod is there.
+        holders = [pod for pod in placeholders(cluster) if not pod.requests.get("cpu")]
+        for pod in (*self.terminating(nodes), *self.surges.pods(), *holders):
             cluster.remove(pod.ref)
         run = dataclasses.replace(self.state, busy=busy)
         return view_to_act_on(self._config.view(cluster, now, run))

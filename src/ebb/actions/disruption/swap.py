@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from ebb.actions.disruption.consolidation import ConsolidationMethod
 from ebb.actions.disruption.executor import Executor, Method
 from ebb.actions.disruption.replacements import Eviction
@@ -14,13 +16,16 @@ from ebb.actions.writers.placeholders import Placeholders
 from ebb.autoscalers.daemon_pods import DaemonPods
 from ebb.capacity.replacement import check
 from ebb.capacity.replacement.check import Replacement
+from ebb.capacity.replacement.menu import holder_of
 from ebb.capacity.replacement.ordering import is_new, order_for
 from ebb.errors import EbbError
 from ebb.kube.client import ApiError
 from ebb.kube.tasks import all_of
 from ebb.kube.worker_threads import in_worker, yield_to_event_loop
+from ebb.model.markers import INSTANCE_TYPE
 from ebb.model.node_kinds import is_starting, is_uninitialized
 from ebb.model.node_state import NodeClaim
+from ebb.model.node_usage import must_move
 from ebb.model.objects import Node
 from ebb.model.orders import Order, Purpose, placeholder_of
 from ebb.model.reasons import Code, Reason, counted, listed
@@ -77,6 +82,7 @@ class SwapMethod(InTurn):
         self._at_once = at_once
         self._is_loop = is_loop
         self._orders: dict[Ref, Order] = {}
+        self._holders: dict[Ref, str] = {}
 
     @property
     def ordered(self) -> int:
@@ -123,7 +129,8 @@ class SwapMethod(InTurn):
         await executor.waiter.until(counted(len(self._orders), "new node"), delivery.is_complete)
         came = [node for job, node in delivery.nodes.items() if is_new(node, self._orders[job])]
         if came:
-            executor.say(f"Got {listed([node.name for node in came])}")
+            named = [f"{node.name} ({node.labels.get(INSTANCE_TYPE, 'no type')})" for node in came]
+            executor.say(f"Got {listed(named)}")
         return came
 
     async def _drains(self, executor: Executor) -> AsyncGenerator[Method, None]:
@@ -151,16 +158,31 @@ class SwapMethod(InTurn):
             result.given_up.pop(name, None)
 
     async def _release(self, executor: Executor, job: Ref) -> None:
+        """A placeholder that takes no room stays, since a pod may be slow to stop and come."""
+        cluster = executor.cluster
+        pod = placeholder_of(cluster, job)
         await self._placeholders.release(job)
-        pods = executor.cluster.pods_by_owner
-        await executor.waiter.until("a placeholder to go", lambda: not pods[job])
+        await executor.waiter.until("a placeholder to go", lambda: not cluster.pods_by_owner[job])
+        if node := cluster.nodes.get(pod.node_name) if pod else None:
+            now = executor.clock.now()
+            order = replace(self._orders[job], until=now + executor.settings.timeout_seconds)
+            self._holders[await self._placeholders.place(holder_of(node), order)] = node.name
+
+    async def completed(self, executor: Executor, evictions: list[Eviction]) -> None:
+        await super().completed(executor, evictions)
+        for job, name in list(self._holders.items()):
+            if any(map(must_move, executor.cluster.pods_by_node[name].values())):
+                del self._holders[job]
+                await self._placeholders.close(job)
 
     async def _end_orders(self, was_worth_it: bool) -> None:
         """If this fails too, each Job's deadline does it."""
         end = self._placeholders.close if was_worth_it else self._placeholders.release
         with suppress(EbbError, Stopped, TimeoutError):
             async with asyncio.timeout(UNDO_SECONDS):
-                await all_of(map(end, self._orders))
+                await all_of(
+                    [*map(end, self._orders), *map(self._placeholders.close, self._holders)]
+                )
 
 
 class _Delivery:
@@ -203,7 +225,8 @@ class _Delivery:
         claims = [claim.created or 0 for claim in executor.cluster.every(NodeClaim)]
         if order.node_pool and claims and waited > short and max(claims) < order.since - 1:
             return (
-                "Karpenter is launching nothing. It may have no such capacity, or be at its limit"
+                "Karpenter is launching nothing. It may have no such capacity or be at its limit, "
+                "or the type may have less room than listed"
             )
         if waited > _SHARE_FOR_DELIVERY * (order.until - order.since):
             return f"no such node was Ready after {waited:.0f} s"

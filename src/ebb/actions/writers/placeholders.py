@@ -49,7 +49,7 @@ class Placeholders:
         if self._namespace == OWN_NAMESPACE and _OWN_QUOTA not in cluster.refs(QUOTA.kind):
             await self._make_namespace()
         job = Ref(JOB.kind, self._namespace, f"node-{secrets.token_hex(5)}")
-        body = _job(job, placeholder, order, _pause_image(cluster))
+        body = _job(job, placeholder, order, _pause_image(cluster), self._client.clock.now())
         # A request that is sent again after a lost answer meets its own Job.
         with suppress(Conflict):
             await uninterrupted(self._client.create(JOB.path(job.namespace), body))
@@ -102,14 +102,16 @@ def _pause_image(cluster: Cluster) -> str:
     return next(filter(_PAUSE_IMAGE.fullmatch, names), "pause")
 
 
-def _job(job: Ref, placeholder: Placeholder, order: Order, image: str) -> dict[str, Any]:
+def _job(
+    job: Ref, placeholder: Placeholder, order: Order, image: str, now: float
+) -> dict[str, Any]:
     notes = {ORDER: order.encoded()}
     protected = {**notes, DO_NOT_DISRUPT: "true", f"{CA}safe-to-evict": "false"}
     return {
         "metadata": {"name": job.name, "labels": _LABELS, "annotations": notes},
         "spec": {
             "backoffLimit": 0,
-            "activeDeadlineSeconds": math.ceil(order.until - order.since),
+            "activeDeadlineSeconds": max(math.ceil(order.until - now), 1),
             "ttlSecondsAfterFinished": KEPT_SECONDS,
             "template": {
                 "metadata": {"labels": _LABELS, "annotations": protected},
@@ -120,8 +122,10 @@ def _job(job: Ref, placeholder: Placeholder, order: Order, image: str) -> dict[s
 
 
 def _pod_spec(namespace: str, placeholder: Placeholder, image: str) -> dict[str, Any]:
-    requests = {name: str(amount) for name, amount in placeholder.requests.items()}
-    requests["cpu"] += "m"
+    requests = {
+        name: f"{amount}m" if name == "cpu" else str(amount)
+        for name, amount in placeholder.requests.items()
+    }
     wanted = [
         {"key": key, "operator": operator, "values": values}
         for key, operator, values in placeholder.requirements

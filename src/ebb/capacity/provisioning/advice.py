@@ -11,6 +11,7 @@ from ebb.capacity.provisioning.new_nodes import Provisioning, provision
 from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.capacity.replacement.check import Replacement, add_nodes
 from ebb.capacity.replacement.chooser import SwapChooser, may_pay, new_node_name
+from ebb.capacity.replacement.ordering import Ledger
 from ebb.model.cluster import Cluster
 from ebb.model.node_kinds import is_starting, once_started
 from ebb.model.node_state import NodePool
@@ -53,7 +54,7 @@ def advise(
     view: ClusterView, plan: Plan, options: PlanOptions, progress: Progress = no_progress
 ) -> Advice:
     cluster, catalog = view.cluster, view.catalog
-    warnings = catalog.warnings(cluster)
+    warnings = [*catalog.warnings(cluster), *Ledger(view).warnings()]
     waiting = [pod for pod in view.waiting_pods() if pod.key not in plan.waiting]
     if not waiting and not may_pay(view):
         return Advice(Provisioning([], [], []), [], catalog, warnings)

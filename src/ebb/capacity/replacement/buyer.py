@@ -65,10 +65,7 @@ class Buyer:
         limits, rises = self._pacer.limits(view), Rises(view, self._pacer.demand)
 
         def is_wanted(node: Node) -> bool:
-            # A Karpenter that repacks would swap a node that is still filling for a smaller one.
-            pool = karpenter.pool_of(view.cluster, node)
-            repacks = pool and karpenter.mode_of(pool) is Consolidation.WHEN_POSSIBLE
-            return not repacks and limits.is_in_scope(node)
+            return not _is_repacked(view, node) and limits.is_in_scope(node)
 
         return Ahead(list(rises.to_order(is_wanted)), rises.to_let_go(), Ledger(view).fulfilled)
 
@@ -90,7 +87,8 @@ class Buyer:
 
         def is_wanted(node: Node) -> bool:
             is_settled = capacity.keys[node.name].pool in settled
-            return is_settled and limits.selects(node) and node.name not in resting
+            is_ours = limits.selects(node) and not _is_repacked(view, node)
+            return is_settled and is_ours and node.name not in resting
 
         options = replace(self._pacer.options, will_drain=True)
         chooser = SwapChooser(view, options, is_wanted, self._prospects(view, capacity, settled))
@@ -135,6 +133,12 @@ class Buyer:
                 swing[pool] = swing[pool].at_least(scaled, after=unproven)
             lasts |= dict(zip(names, seconds.tolist(), strict=True))
         return Prospects(lasts, swing, recurs, self._pacer.kept_clear)
+
+
+def _is_repacked(view: ClusterView, node: Node) -> bool:
+    """Karpenter chooses that pool's nodes by its own prices, and the two would undo each other."""
+    pool = karpenter.pool_of(view.cluster, node)
+    return pool is not None and karpenter.mode_of(pool) is Consolidation.WHEN_POSSIBLE
 
 
 def _shares_under_hpas(view: ClusterView, nodes: list[str]) -> tuple[float, float]:

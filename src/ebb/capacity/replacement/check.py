@@ -23,7 +23,7 @@ from ebb.moves.consolidation.eviction_order import EvictionOrderSearch, OrderFai
 from ebb.moves.consolidation.first_drainable import first_drainable
 from ebb.moves.consolidation.limits import PlanLimits
 from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.consolidation.plan import Removal
+from ebb.moves.consolidation.plan import Removal, gives_up_preferences
 from ebb.moves.view import ClusterView
 from ebb.scheduling.rules.redundancy import crowded_workloads
 
@@ -95,6 +95,10 @@ def play_through(
         return Refusal(candidates.layout.table.nodes[commands.node].name, commands.reasons[0])
     found = removals(candidates, nodes, commands)
     candidates.layout.settle()
+    # A drain uses room that is there. ebb does not buy a node that suits a pod less well.
+    for removal in filter(gives_up_preferences, found):
+        said = "a pod would give up a preference, such as a soft spread"
+        return Refusal(removal.node, Reason(Code.GIVES_UP_PREFERENCE, said))
     return Replacement(swap, list(new_nodes), found, kept_clear, crowded)
 
 

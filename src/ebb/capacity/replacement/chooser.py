@@ -147,13 +147,16 @@ class SwapChooser:
             if is_paused or name in prospects.going or not self._is_wanted(node):
                 continue
             pods = list(filter(must_move, cluster.pods_by_node[name].values()))
+            # Nobody knows how small a node would do for a pod that asks for no memory.
+            if not all(pod.requests.get("memory") for pod in pods):
+                continue
             candidate = Candidate(
                 node,
                 pods,
                 capacity.loads[name],
                 capacity.offers[name],
                 catalog.price_of(node),
-                not catalog.has_price(node),
+                catalog.is_estimate(node),
                 min(prospects.lasts.get(name, self._longest), self._longest),
                 move_price * weight_of_moves(view, pods),
             )

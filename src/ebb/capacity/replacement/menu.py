@@ -9,10 +9,22 @@ import numpy as np
 
 from ebb.autoscalers import karpenter
 from ebb.autoscalers.daemon_pods import DaemonPods
-from ebb.autoscalers.node_types import Offering
+from ebb.autoscalers.node_types import NodeType, Offering
+from ebb.autoscalers.pool_templates import taints_when_new
+from ebb.capacity.payback import is_stateful
 from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.capacity.room import Amounts, barring_taints, group_key
-from ebb.model.markers import ARCH, CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, OS, POOL_LABELS, ZONE
+from ebb.model.markers import (
+    ARCH,
+    CAPACITY_TYPE,
+    HOSTNAME,
+    INSTANCE_TYPE,
+    NODE_POOL,
+    OS,
+    POOL_LABELS,
+    ZONE,
+)
+from ebb.model.node_kinds import is_spot
 from ebb.model.node_usage import SIZED
 from ebb.model.objects import Node, Pod
 from ebb.model.spec.resources import Resources
@@ -32,6 +44,13 @@ class Placeholder(NamedTuple):
     offering: Offering
     requirements: tuple[Requirement, ...]
     requests: Resources
+
+
+def holder_of(node: Node) -> Placeholder:
+    """It only keeps the node from being empty. No autoscaler launches a node for a hostname."""
+    node_type = NodeType("", 0, node.allocatable, taints=taints_when_new(node))
+    here = Requirement(HOSTNAME, "In", (node.labels.get(HOSTNAME, node.name),))
+    return Placeholder(Offering(node_type, node.zone, node.labels), (here,), {})
 
 
 class Menu:
@@ -94,7 +113,7 @@ class Menu:
         if ZONE not in place and offering.zone:
             place |= {key: value for key, value in labels.items() if value == offering.zone}
         wanted = [Requirement(key, "In", (value,)) for key, value in place.items()]
-        requests = {"cpu": int(size[0]), "memory": int(size[1]), **extras}
+        requests = {"cpu": max(int(size[0]), 1), "memory": int(size[1]), **extras}
         wanted += self._types(offering, place, size, most_price)
         return Placeholder(offering, tuple(wanted), requests)
 
@@ -150,11 +169,26 @@ class Menus:
             ]
         filters = frozenset(pod.shape.node_filter for pod in pods) - {ANY_NODE}
         extras = frozenset(extra_requests(pods))
-        if (group, filters, extras) not in self._accepted:
+        has_state = any(map(is_stateful, pods))
+        needs = group, filters, extras, has_state, is_spot(node)
+        if needs not in self._accepted:
             accepted = _accepted(self._in_group[group], filters, extras)
-            key = self._accepted[group, filters, extras] = group, *accepted
+            accepted = [each for each in accepted if self._may_buy(each, node, has_state)]
+            key = self._accepted[needs] = group, *accepted
             self._menus.setdefault(key, Menu(self._view, self.supply, node, accepted))
-        return self._menus[self._accepted[group, filters, extras]]
+        return self._menus[self._accepted[needs]]
+
+    def _may_buy(self, offering: Offering, node: Node, has_state: bool) -> bool:
+        """On-demand pods move to spot only without state, and where spot is in use or listed."""
+        if is_spot(node) or not is_spot(offering.node("")):
+            return True
+        is_used = node.labels.get(NODE_POOL) in self._pools_with_spot
+        return not has_state and (is_used or not offering.type.is_estimate)
+
+    @cached_property
+    def _pools_with_spot(self) -> set[str]:
+        spot = filter(is_spot, self._view.cluster.nodes.values())
+        return {node.labels[NODE_POOL] for node in spot if NODE_POOL in node.labels}
 
     def _offered_like(self, node: Node) -> list[Offering]:
         """Under Cluster Autoscaler, any node group whose nodes bar the same pods will do."""

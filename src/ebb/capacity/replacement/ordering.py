@@ -1,13 +1,16 @@
 """When ebb may order a node, so that no fault can make it buy in a loop."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from ebb.autoscalers import karpenter
 from ebb.capacity.replacement.menu import Placeholder
 from ebb.model.cluster import Cluster
 from ebb.model.markers import NODE_POOL, PLACEHOLDER_NAMESPACES
 from ebb.model.node_kinds import is_starting, is_uninitialized
 from ebb.model.node_removal import is_empty
+from ebb.model.node_state import NodePool
 from ebb.model.objects import Node
 from ebb.model.orders import MAX_ON_ORDER, Order, Purpose, orders, placeholder_of
 from ebb.model.reasons import Code, Reason
@@ -23,6 +26,9 @@ CANNOT_ORDER = Reason(
 )
 HOLD_SECONDS = 1800
 """How long a node that was ordered for a rise waits for its first pod."""
+
+_SMALLEST_NODE = 2000
+"""In millicores."""
 
 _Place = tuple[str, str]
 """A NodePool, if there is one, and a zone."""
@@ -67,6 +73,12 @@ class Ledger:
         for pool, node in sorted(self._stuck.items()):
             said = f"ebb orders no node from NodePool {pool} while {node} has not started. "
             yield Reason(Code.CANNOT_ORDER, f"{said}Mend or delete it", (f"Node/{node}",))
+        cluster = self._view.cluster
+        for stated in cluster.every(NodePool):
+            room = karpenter.room_under_limits(cluster, stated)
+            if room.get("cpu", math.inf) < _SMALLEST_NODE or room.get("nodes", 1) < 1:
+                said = f"NodePool {stated.ref.name} is at its limit, so ebb can order no node there"
+                yield Reason(Code.CANNOT_ORDER, said, (str(stated.ref),))
         for place in sorted(self._failed):
             if (until := self._paused_until(place)) > self._view.now:
                 where = " ".join(filter(None, place)) or "this cluster"
@@ -85,8 +97,10 @@ class Ledger:
         return MAX_ON_ORDER - len(self.open)
 
     def avoided_types(self, like: Node) -> set[str]:
+        """Those of two swaps that failed. One alone may just have been interrupted."""
         failed = self._failed.get(place_of(like), ())
-        return {order.node_type for order in failed if order.purpose is Purpose.REPLACE}
+        tries = {(each.node_type, each.since) for each in failed if each.purpose is Purpose.REPLACE}
+        return {name for name, count in Counter(name for name, _ in tries).items() if count > 1}
 
     def _enter(self, job: Ref, order: Order) -> None:
         cluster = self._view.cluster

@@ -167,7 +167,10 @@ class _Table:
         """If every node gets the same mix of pods, which is what the scheduler tends to."""
         self.fits_with_ease = share_held((rooms - typical).clip(0)) >= 1
         has_largest = (menu.rooms[None] >= largest[:, None]).all(axis=-1) @ mixes.T > 0
-        is_possible = has_largest & menu.within_limits(mixes)
+        # A pod may use memory up to its limit, on whichever of the new nodes it lands.
+        self._limit = (sets * [_memory_limit(node.pods) for node in nodes]).max(axis=1)
+        is_too_small = (menu.rooms[None, :, 1] < self._limit[:, None]) @ mixes.T > 0
+        is_possible = has_largest & ~is_too_small & menu.within_limits(mixes)
 
         old_price, new_price = sets @ each("price"), mixes @ menu.prices
         lasts = sets @ (each("lasts") * each("price")) / old_price
@@ -208,10 +211,14 @@ class _Table:
                 name: min(-(-amount // len(picks)), offered[name])
                 for name, amount in extras.items()
             }
-            size = self._need[old] * share
+            size = np.maximum(self._need[old] * share, [0, self._limit[old], 0])
             add.append(menu.placeholder(offering, size, offering.type.price * leeway, own))
         names = [node.node.name for node in nodes]
         return Swap(names, add, float(saving), float(least), float(self._gain[old, new]))
+
+
+def _memory_limit(pods: Sequence[Pod]) -> int:
+    return max(pod.shape.limits.get("memory", 0) for pod in pods)
 
 
 def _largest(pods: Sequence[Pod]) -> list[int]:

@@ -93,7 +93,7 @@ class EvictionChecks:
 
     @cached_property
     def ordered_nodes(self) -> set[str]:
-        return {pod.node_name for pod in placeholders(self._cluster)}
+        return {pod.node_name for pod in placeholders(self._cluster) if pod.requests.get("cpu")}
 
     def node_blockers(self, node: Node) -> Iterator[Reason]:
         """Those that are about the node itself."""

@@ -65,6 +65,7 @@ def consolidate(
                 plan, replacements = replacements_after(view, batch.plan, options, progress)
                 batch = batch._replace(plan=plan)
                 batch.plan.warnings.extend(Ledger(view).warnings())
+            batch.plan.warnings.extend(view.catalog.warnings(view.cluster))
             return Work(batch, replacements, view.catalog.pricing)
 
     async def act() -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from ebb.cli.output.columns import at_most
 from ebb.cli.output.console import emit, reasons_data
 from ebb.controller.telemetry.record import Count, Record
+from ebb.model.orders import Order, Purpose
 from ebb.model.printable import printable
 from ebb.model.reasons import counted, listed
 from ebb.model.times import format_time
@@ -62,6 +63,10 @@ def _data(status: Diagnosis) -> dict[str, Any]:
             {"pod": pod, "state": state, "node": node, "to": to, "until": until, "overdue": overdue}
             for pod, state, node, to, until, overdue in status.moves
         ],
+        "orders": [
+            {"type": each.node_type, "zone": each.zone, "purpose": each.purpose.value}
+            for each in status.orders
+        ],
         "done": done
         and {
             "source": "record",
@@ -89,6 +94,7 @@ def _for_people(status: Diagnosis, now: float) -> Iterator[str]:
         "May move": list(_movable(status)),
         "Done": list(_done(status.done, now)),
         "Moves": at_most([*map(_move, status.moves)], _MOST_ROWS) or ["none in flight"],
+        "Ordered": [*map(_order, status.orders)],
         "Drained": [f"{listed(status.drained)}: empty, and waiting for the node autoscaler"]
         if status.drained
         else [],
@@ -168,6 +174,11 @@ def _done(done: Record | None, now: float) -> Iterator[str]:
     if counts[Count.NODES_DRAINED] or counts[Count.EVICTIONS]:
         nodes, pods = counted(counts[Count.NODES_DRAINED], "node"), counts[Count.EVICTIONS]
         yield f"{nodes} drained and {counted(pods, 'pod')} evicted by the loops"
+
+
+def _order(order: Order) -> str:
+    why = "for a rise" if order.purpose is Purpose.RISE else "to replace other nodes"
+    return f"{order.node_type}{f' in {order.zone}' if order.zone else ''}, {why}"
 
 
 def _move(move: MoveInFlight) -> str:
