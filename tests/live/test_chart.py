@@ -605,6 +605,9 @@ def test_every_option_and_the_plain_manifest_are_accepted(api):
             base = f"/apis/{version}" if "/" in version else "/api/v1"
             kinds = api.call("GET", base)["resources"]
             plural = next(kind["name"] for kind in kinds if kind["kind"] == item["kind"])
+            # A dry run does not make the chart's own namespace.
+            if metadata.get("namespace") == PLACEHOLDERS:
+                metadata["namespace"] = NAMESPACE
             place = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
             query = "dryRun=All&fieldValidation=Strict&fieldManager=test"
             path = f"{base}{place}/{plural}/{metadata['name']}?{query}"

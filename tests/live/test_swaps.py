@@ -86,8 +86,8 @@ def test_several_nodes_are_merged(api, prices):
 
 
 def test_the_new_node_is_not_empty_while_an_evicted_pod_is_slow_to_stop(api, prices):
-    api.load(in_pool("a1", "huge"), b.stateful_set("a1"))
-    api.wait_for("db", 1)
+    api.load(in_pool("a1", "huge"))
+    api.deploy(b.controller("StatefulSet", "db", 1, {"app": "db"}, b.pod_spec()))
     api.patch("Pod", "db-0", {"metadata": {"finalizers": [live.HOLD]}})
     with Launcher(api) as launcher, started_ebb(api, "consolidate", "--yes", *prices) as process:
         eventually(lambda: not api.pods("db"))

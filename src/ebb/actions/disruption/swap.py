@@ -127,6 +127,7 @@ class SwapMethod(InTurn):
         """The new nodes. One that was there already may have taken a placeholder instead."""
         delivery = _Delivery(executor, self._orders)
         await executor.waiter.until(counted(len(self._orders), "new node"), delivery.is_complete)
+        self._planned = self._planned.delivered_as(delivery.nodes.values())
         came = [node for job, node in delivery.nodes.items() if is_new(node, self._orders[job])]
         if came:
             named = [f"{node.name} ({node.labels.get(INSTANCE_TYPE, 'no type')})" for node in came]

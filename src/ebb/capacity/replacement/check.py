@@ -1,6 +1,6 @@
 """A swap, played through with the scheduler's filters, on templates or on the real nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -45,6 +45,10 @@ class Replacement(NamedTuple):
     """Nodes that are likely to go too, so that a pod would move twice."""
     crowded: frozenset[tuple[str, Ref]]
     """As in `Layout.crowded`."""
+
+    def delivered_as(self, nodes: Iterable[Node]) -> "Replacement":
+        """A node that was there already may have taken a placeholder, and is then to stay."""
+        return self._replace(kept_clear=self.kept_clear - {node.name for node in nodes})
 
     @property
     def moves(self) -> list[Move]:

@@ -116,6 +116,7 @@ class Consolidating(Admission):
         self._under_way, self.next_event = None, self._next_pass
         nodes = [cluster.nodes[pod.node_name] for pod in pods if pod and pod.node_name]
         came = [node for node in nodes if (node.created or 0) >= swap.since]
+        swap = swap._replace(planned=swap.planned.delivered_as(nodes))
         is_done = (
             all(pods)
             and not why_not_with(view.of(cluster.frozen()), options, swap.planned, came)
