@@ -1,12 +1,15 @@
 """What a node costs, and what a plain list of types puts on offer."""
 
+import json
+
 import pytest
 
 from ebb.model.markers import ARCH, CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL
-from ebb.model.node_state import REPORTED_PRICES, ReportedPrices
+from ebb.model.node_state import REPORTED_PRICES, NodePool, ReportedPrices
 from ebb.model.spec.rules import Taint
 from harness import builders as b
 from harness.cases.swaps import TYPES, kind, sized
+from harness.commands import run_ebb
 from harness.views import view
 
 
@@ -96,6 +99,20 @@ def test_requirements_on_a_types_name_narrow_the_list(key, operator, values, wan
     narrow = pool("general", {"key": key, "operator": operator, "values": values})
     found = offered(narrow, b.karpenter_node("a1"), types=types)
     assert " ".join(sorted(each.type.name for each in found)) == want
+
+
+def test_a_snapshot_keeps_what_a_pool_gives_its_nodes():
+    some = {"key": INSTANCE_TYPE, "operator": "Exists", "minValues": 2}
+    stated = pool("batch", some, labels={"team": "x"}, taints=[b.taint("x")])
+    stated["spec"]["limits"] = {"cpu": 100}
+    saved = run_ebb("snapshot", "-f", "-", stdin=json.dumps(b.as_list(stated)).encode()).stdout
+    [found] = b.cluster(json.loads(saved)["items"]).every(NodePool)
+    assert found == b.cluster(stated).every(NodePool)[0]
+    assert (found.labels, found.limits, found.has_min_values) == (
+        {"team": "x"},
+        {"cpu": 100_000},
+        True,
+    )
 
 
 def test_a_node_group_offers_its_type_with_its_labels():

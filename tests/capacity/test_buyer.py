@@ -10,7 +10,7 @@ from ebb.model.markers import INSTANCE_TYPE
 from ebb.model.orders import orders
 from ebb.model.settings import LoopSettings
 from harness import builders as b
-from harness.cases.swaps import TYPES, sized
+from harness.cases.swaps import TYPES, order_job, sized
 from harness.simulated import at_hour, play
 from harness.views import view
 
@@ -86,6 +86,14 @@ def test_a_node_for_a_rise_that_stops_is_let_go():
     spare = sum(node.allocatable["cpu"] for node in cluster.nodes.values()) - 19_000
     assert spare < 8000
     assert not any(pod.is_placeholder for pod in cluster.pods.values())
+
+
+def test_a_simulation_starts_without_the_clusters_open_orders():
+    job = order_job("open", since=b.NOW, purpose="rise")
+    notes, namespace = job["metadata"]["annotations"], job["metadata"]["namespace"]
+    held = b.pod("open-0", "a2", ns=namespace, owner=job, annotations=notes)
+    _, cluster = with_loop([FULL, sized("a2", "large"), job, held], policy="stock")
+    assert (fleet(cluster), orders(cluster)) == (["large"], {})
 
 
 def forecast_of(levels):

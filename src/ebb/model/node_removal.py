@@ -56,7 +56,7 @@ def is_ebbing(cluster: Cluster, node: Node) -> bool:
 
 def is_empty(cluster: Cluster, node: Node) -> bool:
     pods = cluster.pods_by_node[node.name].values()
-    return all(pod.belongs_to_node or pod.terminating for pod in pods)
+    return all(pod.belongs_to_node or pod.terminating or pod.is_placeholder for pod in pods)
 
 
 def was_emptied(cluster: Cluster, node: Node) -> bool:

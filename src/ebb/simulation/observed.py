@@ -24,6 +24,7 @@ from ebb.model.node_kinds import is_starting, once_started
 from ebb.model.node_removal import removal_evidence
 from ebb.model.node_state import EBBING_REF
 from ebb.model.objects import Pod
+from ebb.model.orders import orders
 from ebb.model.policies import Hpa, Pdb, VerticalAutoscaler
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.refs import Ref
@@ -89,10 +90,12 @@ class Observed:
 def as_if_stock(observed: Cluster, now: float) -> Cluster:
     """Without what ebb wrote, and with whatever is on its way out gone."""
     cluster = observed.frozen()
-    cluster.remove(EBBING_REF)
+    for own in (EBBING_REF, *orders(cluster)):
+        cluster.remove(own)
     for pod in list(cluster.pods.values()):
         is_lost = pod.node_name not in cluster.nodes and (pod.node_name or pod.belongs_to_node)
-        if not pod.active or is_lost or (pod.shape.is_gated and not pod.node_name):
+        is_gated = pod.shape.is_gated and not pod.node_name
+        if not pod.active or is_lost or is_gated or pod.is_placeholder:
             cluster.remove(pod.ref)
         elif pod.nominated_node or has_trace_of_ebb(pod) or SHELTERED_UNTIL in pod.annotations:
             cluster.put(replace(pod, nominated_node="", annotations=_without_marks(pod)))

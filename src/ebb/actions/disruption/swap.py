@@ -25,7 +25,6 @@ from ebb.kube.worker_threads import in_worker, yield_to_event_loop
 from ebb.model.markers import INSTANCE_TYPE
 from ebb.model.node_kinds import is_starting, is_uninitialized
 from ebb.model.node_state import NodeClaim
-from ebb.model.node_usage import must_move
 from ebb.model.objects import Node
 from ebb.model.orders import Order, Purpose, placeholder_of
 from ebb.model.reasons import Code, Reason, counted, listed
@@ -172,7 +171,7 @@ class SwapMethod(InTurn):
     async def completed(self, executor: Executor, evictions: list[Eviction]) -> None:
         await super().completed(executor, evictions)
         for job, name in list(self._holders.items()):
-            if any(map(must_move, executor.cluster.pods_by_node[name].values())):
+            if check.still_occupied(executor.cluster, [name]):
                 del self._holders[job]
                 await self._placeholders.close(job)
 

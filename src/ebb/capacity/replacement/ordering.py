@@ -120,8 +120,7 @@ class Ledger:
     def _has_drawn_pods(self, order: Order, node: Node | None, is_gone: bool) -> bool:
         cluster = self._view.cluster
         if node:
-            pods = cluster.pods_by_node[node.name].values()
-            return any(not (pod.belongs_to_node or pod.is_placeholder) for pod in pods)
+            return not is_empty(cluster, node)
         # A pod has preempted the placeholder, if a new node has pods while the order still stands.
         new = (each for each in cluster.nodes.values() if is_new(each, order))
         in_use = (each for each in new if not is_empty(cluster, each))
