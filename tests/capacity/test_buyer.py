@@ -90,6 +90,7 @@ def test_a_node_for_a_rise_that_stops_is_let_go():
 
 def test_a_simulation_starts_without_the_clusters_open_orders():
     job = order_job("open", since=b.NOW, purpose="rise")
+    job["metadata"]["uid"] = b.uid("open")
     notes, namespace = job["metadata"]["annotations"], job["metadata"]["namespace"]
     held = b.pod("open-0", "a2", ns=namespace, owner=job, annotations=notes)
     _, cluster = with_loop([FULL, sized("a2", "large"), job, held], policy="stock")
