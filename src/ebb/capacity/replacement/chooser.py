@@ -28,8 +28,11 @@ from ebb.model.reasons import Code, Reason
 from ebb.moves.consolidation.options import Objective, PlanOptions
 from ebb.moves.view import ClusterView, NodeStanding
 
-LASTING_CYCLES = 7
-"""A saving that nothing is expected to end counts for this long."""
+LASTING_CYCLES = 3
+"""A saving that nothing is expected to end counts for this long.
+
+With longer, a percent or two would pay for merging full nodes, which then empty less well.
+"""
 # Each try reads the whole cluster, so a large one gets fewer.
 _PODS_READ, _FEWEST_TRIES, _MAX_TRIES = 150_000, 3, 12
 _NEEDS_NO_NODE = Reason(Code.NO_LONGER_PAYS, "its pods would all go to nodes that are there")
