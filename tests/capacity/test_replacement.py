@@ -95,6 +95,13 @@ def test_the_saving_is_the_difference_in_price():
     assert {move.to for move in found.moves} == {"new-node-1"}
 
 
+@pytest.mark.parametrize(("price", "want"), [(0.92, ""), (0.85, "a1 -> cheaper")])
+def test_a_saving_counts_for_three_cycles_at_most(price, want):
+    """A stateful pod's move costs nine hours of its room, which is an eighth of three days."""
+    parts = [sized("a1", "small"), b.stateful_set("a1", cpu="2")]
+    assert told(swaps(parts, types=[*TYPES, kind("cheaper", price, 2)])) == want
+
+
 def test_a_new_node_attaches_no_more_volumes_than_the_old():
     claims = [b.bound_claim(f"data{index}") for index in range(4)]
     users = [
