@@ -17,7 +17,7 @@ from ebb.inputs.files.scenario import built_in_scenarios, load_scenario
 from ebb.simulation.recommendation.frontier import Point
 from ebb.simulation.setup import Setup, Trial
 
-# The defaults were chosen on seed 0.
+# The defaults were chosen on seeds 0 and 3.
 FIRST_SEED = 1
 ZONES = "a", "b", "c"
 HEADINGS = (
@@ -55,7 +55,7 @@ def row(name, subject, empty, seeds, jobs):
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--jobs", type=int, default=usable_cores())
     parser.add_argument("--prices", type=Path)
     parser.add_argument("--traces", type=Path)
