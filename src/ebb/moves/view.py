@@ -71,6 +71,11 @@ class ClusterView:
         reported = [] if self.node_types else reported_prices(cluster)
         return Catalog(nodes, self.node_types, reported=reported, cluster=cluster)
 
+    @cached_property
+    def hourly_cost(self) -> float:
+        """What all the nodes cost now. Every report starts from this sum."""
+        return sum(map(self.catalog.price_of, self.cluster.nodes.values()))
+
     def layout(self, nodes: Sequence[Node] | None = None) -> Layout:
         """With each nominated pod on its node, so that no move takes that room."""
         layout = Layout(self.cluster, nodes)
