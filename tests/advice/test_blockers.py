@@ -1,7 +1,4 @@
-"""What keeps the nodes, what lifting it saves, and the cures."""
-
-import json
-import shlex
+"""What keeps the nodes, and what lifting it saves."""
 
 import pytest
 from typer.main import get_command
@@ -9,12 +6,10 @@ from typer.main import get_command
 from ebb.advice.blockers.ranking import rank_blockers
 from ebb.advice.blockers.trials import Trials, make_trial
 from ebb.cli.main import app
-from ebb.cli.output import screen
 from ebb.errors import InputError
 from ebb.moves.consolidation.options import PlanOptions
 from harness import builders as b
-from harness import kubectl_commands
-from harness.cases.blocked import CURED_BY_A_COMMAND, DO_NOT_DISRUPT, annotated, blocked_cluster
+from harness.cases.blocked import DO_NOT_DISRUPT, annotated, blocked_cluster
 from harness.views import view
 
 COMMANDS = get_command(app)
@@ -34,17 +29,6 @@ MIXED = [
     b.pod("debug", "n2"),
     pinned("gpu", "n3"),
 ]
-
-
-@pytest.fixture
-def ebb(tmp_path, capsys):
-    def run(parts, *arguments):
-        (path := tmp_path / "cluster.json").write_text(json.dumps(b.as_list(parts)))
-        COMMANDS([*map(str, arguments), "-f", str(path)], standalone_mode=False)
-        out, err = capsys.readouterr()
-        return json.loads(out) if "-ojson" in arguments else out + err
-
-    return run
 
 
 def removed(result):
@@ -88,36 +72,6 @@ def test_a_rule_behind_a_blocker_joins_its_step(ebb):
     [step] = ebb(parts, "plan", "-ojson")["steps"]
     assert [each["cause"] for each in step["blockers"]] == ["opted-out", "pod-anti-affinity"]
     assert len(removed(ebb(parts, "plan", "--waive=web", "-ojson"))) == 1
-
-
-@pytest.mark.parametrize("case", CURED_BY_A_COMMAND)
-def test_the_commands_of_a_fix_free_what_was_promised(ebb, case):
-    parts = CURED_BY_A_COMMAND[case]
-    before = ebb(parts, "plan", "-ojson")
-    [step] = before["steps"]
-    [blocker] = (each for each in before["blockers"] if each["step"])
-    assert (removed(before), blocker["cause"]) == ([], case.split()[0])
-    cured = ebb(kubectl_commands.after(parts, blocker["cure"]["commands"]), "plan", "-ojson")
-    assert (len(removed(cured)), cured["saving"]) == (1, step["saving"])
-
-
-@pytest.mark.parametrize(
-    ("cause", "parts"),
-    [
-        ("job-would-fail", b.job("n1", backoffLimit=0)),
-        ("quota-exceeded", [b.workload("web", "n1"), b.quota({"pods": "0"})]),
-        ("tolerates-drain", b.workload("web", "n1", tolerations=[{"operator": "Exists"}])),
-    ],
-)
-def test_a_fix_that_takes_a_person_has_no_command(ebb, cause, parts):
-    first = ebb([ROOMY, b.node("n1"), parts], "plan", "-ojson")["blockers"][0]
-    assert (first["cause"], first["step"], first["cure"]["commands"]) == (cause, 1, [])
-
-
-def test_nodes_that_wait_for_a_budget_need_no_change(ebb):
-    parts = [ROOMY, b.nodes("n1 n2"), b.workload("web", "n1 n2"), b.budget("web", "web", 1)]
-    first = ebb(parts, "plan", "-ojson")["blockers"][0]
-    assert (first["cause"], first["step"], first["cure"]["commands"]) == ("budget-shared", 1, [])
 
 
 @pytest.mark.parametrize(
@@ -197,19 +151,10 @@ def test_the_default_output_fits_one_screen(ebb, monkeypatch):
         assert all(f"Deployment/{long}/{long}{index}" in wide for index in range(1, 30))
 
 
-def test_a_command_means_the_same_when_it_is_broken_into_lines():
-    body = {f"key-{index}": [{"a": 'x,y:{"z', "b": None}] for index in range(9)}
-    command = ["kubectl", "-n", "n" * 63, "patch", "deployment", "d" * 63, "-p", json.dumps(body)]
-    lines = screen.shell_lines(command, "   ")
-    *words, patch = shlex.split("\n".join(lines).replace("\\\n", ""))
-    assert (words, json.loads(patch)) == (command[:-1], body)
-    assert max(map(len, lines)) <= 100
-
-
 def test_the_report_leads_with_the_ranking(ebb, tmp_path):
     ebb(MIXED, "plan", "--html", tmp_path / "plan.html")
     page = (tmp_path / "plan.html").read_text()
-    marks = ["Lifting 3 blockers", "patch deployment gpu", "patch deployment wide", 'id="nodes"']
+    marks = ["Lifting 3 blockers", "{name: gpu,", "{name: wide,", 'id="nodes"']
     assert sorted(marks, key=page.index) == marks
 
 

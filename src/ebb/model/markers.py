@@ -14,6 +14,8 @@ SYSTEM_NAMESPACE = "kube-system"
 MIRROR = "kubernetes.io/config.mirror"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 REVISION = "deployment.kubernetes.io/revision"
+HELM_RELEASE = "meta.helm.sh/release-name"
+ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
 
 ENABLED = "kube-ebb.io/enabled"
 PROFILE = "kube-ebb.io/profile"
@@ -103,6 +105,8 @@ READ_ANNOTATIONS = frozenset(
         MIRROR,
         DELETION_COST,
         REVISION,
+        HELM_RELEASE,
+        ARGO_TRACKING,
         ENABLED,
         PROFILE,
         SPREAD_WEIGHTS,

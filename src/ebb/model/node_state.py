@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from ebb.model.provenance import Provenance
 from ebb.model.refs import Ref, SupportingObject
 from ebb.model.spec.resources import Resources
 from ebb.model.spec.rules import Taint
@@ -54,6 +55,7 @@ class NodePool(SupportingObject, frozen=True):
     """It launches a node only from a list of types that is long enough."""
     is_built_in: bool = False
     """One of EKS Auto Mode's own, which cannot be changed."""
+    provenance: Provenance = Provenance()
 
 
 class ReportedPrices(SupportingObject, frozen=True):

@@ -13,6 +13,7 @@ from ebb.model.policies import (
     MemberRules,
     RolloutStrategy,
 )
+from ebb.model.provenance import Provenance
 from ebb.model.reasons import Code
 from ebb.model.refs import Owner, Ref, SupportingObject
 from ebb.model.spec.resources import HostPort, Resources, Server, Sizing, Unmodelled, Volumes
@@ -218,6 +219,9 @@ class Workload(Struct, frozen=True):
     """Only a StatefulSet has these."""
     autoscaler_flags: Mapping[str, str] | None = None
     """Only Cluster Autoscaler's Deployment has these, and only those that ebb reads."""
+    template_from: Ref | None = None
+    """An Argo Rollout's `workloadRef`."""
+    provenance: Provenance = Provenance()
 
     def ordinal_of(self, pod: Pod) -> int | None:
         """None unless it is one of the members that this StatefulSet asks for."""

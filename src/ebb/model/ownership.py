@@ -4,7 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from ebb.model.cluster import Cluster
 from ebb.model.markers import ENABLED, PAUSED, REVISION
+from ebb.model.node_state import NodePool
 from ebb.model.objects import Pod, Workload
+from ebb.model.policies import Pdb, Quota
+from ebb.model.provenance import Provenance
 from ebb.model.refs import Ref
 
 
@@ -17,6 +20,25 @@ def workload_of(cluster: Cluster, pod: Pod) -> Ref:
     if owner := cluster.owner_of(pod):
         return workload_ref(owner)
     return pod.owner.ref if pod.owner else pod.ref
+
+
+def provenance_of(cluster: Cluster, ref: Ref) -> Provenance:
+    item = cluster.get(ref)
+    return item.provenance if isinstance(item, Workload | Pdb | Quota | NodePool) else Provenance()
+
+
+def operator_of(cluster: Cluster, ref: Ref) -> Ref | None:
+    """The resource whose controller would undo a change to this object, or to its pods."""
+    item = cluster.get(ref)
+    if isinstance(item, Pod):
+        if item.owner is None or item.is_static:
+            return None
+        ref = workload_of(cluster, item)
+        if not ref.traits.has_template:
+            return ref
+    elif item is None and not ref.traits.has_template:
+        return ref
+    return provenance_of(cluster, ref).owner
 
 
 def newest_revision(replica_set: Workload) -> tuple[int, str, str]:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ebb.model.provenance import Provenance
 from ebb.model.refs import Ref, SupportingObject
 from ebb.model.spec.resources import Amounts, Resources
 from ebb.model.spec.selectors import Requirement, Selector
@@ -30,6 +31,7 @@ class Pdb(SupportingObject, frozen=True):
     max_unavailable: int | str | None
     always_allows_unhealthy: bool
     status: PdbStatus | None
+    provenance: Provenance = Provenance()
 
     @property
     def counts_replicas(self) -> bool:
@@ -97,6 +99,7 @@ class Quota(SupportingObject, frozen=True):
     used: Resources | None
     """None if a file states no status."""
     scopes: tuple[Requirement, ...]
+    provenance: Provenance = Provenance()
 
 
 class DeviceClass(SupportingObject, frozen=True):

@@ -29,6 +29,11 @@ class Traits:
         return self.honours_deletion_costs or self.makes_replica_sets
 
     @property
+    def has_template(self) -> bool:
+        """ebb knows where this kind defines its pods. An operator's resource has its own way."""
+        return bool(self.is_made_again) or self.runs_on_every_node
+
+    @property
     def is_stateless(self) -> bool:
         return bool(self.is_made_again) and not self.is_ordered
 

@@ -8,23 +8,26 @@ from msgspec.structs import replace
 
 from ebb.advice.blockers import rule_fixes
 from ebb.advice.blockers.grouping import Blocker
+from ebb.advice.blockers.lasting import made_to_last
 from ebb.advice.blockers.patches import (
-    Command,
+    REMOVE_OBJECT,
+    Change,
     Fix,
     annotate,
-    annotate_pods,
+    annotate_template,
+    change_template,
     kubectl,
+    left_to_a_person,
     patch,
-    patch_template,
-    with_annotations,
 )
 from ebb.autoscalers.karpenter import allows_no_node
 from ebb.model.cluster import Cluster
 from ebb.model.markers import MOVE
 from ebb.model.moves import MoveKind
-from ebb.model.node_state import NodePool
+from ebb.model.node_state import NodePool, PoolBudget
 from ebb.model.objects import Pod
 from ebb.model.opt_outs import OPT_OUTS, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT, On
+from ebb.model.ownership import operator_of
 from ebb.model.policies import Pdb, PdbStatus, Quota
 from ebb.model.reasons import Code, listed
 from ebb.model.refs import Ref
@@ -57,10 +60,14 @@ class Fixes:
         return Pdbs(self._cluster)
 
     def of(self, blocker: Blocker) -> Fix | None:
+        fix = self._direct_fix(blocker)
+        return made_to_last(self._cluster, fix) if fix else None
+
+    def _direct_fix(self, blocker: Blocker) -> Fix | None:
         cause, subject = blocker.key
         if cause == Code.BUDGET_SHARED:
             advice = "Change nothing: drain the nodes that can go, and plan again"
-            return Fix(advice, [], _take_turns)
+            return Fix(advice, [], [], _take_turns)
         if subject is None or cause not in FIXABLE:
             return None
         if subject.kind == "Node" and not blocker.pods:
@@ -88,8 +95,7 @@ class Fixes:
             for opt_out in OPT_OUTS
             if opt_out.on is On.NODE and opt_out.applies(node.annotations)
         )
-        commands = [annotate([ref], changes)]
-        return Fix("Remove the annotation", commands, with_annotations([ref], changes))
+        return annotate("Remove the annotation", [ref], changes)
 
     def _opted_out(self, workload: Ref, pods: list[Pod]) -> Fix:
         changes: dict[str, str | None] = {}
@@ -98,37 +104,38 @@ class Fixes:
             if opt_out.on is not On.NODE and opt_out.applies(pod.annotations):
                 changes[opt_out.key] = None
                 marked[pod.key] = pod
-        # An annotation that only some of the pods have did not come from the template.
-        in_template = len(marked) == len(pods)
         advice = "If its pods may be evicted, drop the opt-out"
-        return annotate_pods(advice, workload, list(marked.values()), changes, in_template)
+        # An annotation that only some of the pods have did not come from the template.
+        if len(marked) < len(pods):
+            return annotate(advice, [pod.ref for pod in marked.values()], changes)
+        return annotate_template(advice, workload, pods, changes)
 
     def _safe_to_evict(self, workload: Ref, pods: list[Pod], advice: str) -> Fix:
-        return annotate_pods(advice, workload, pods, {SAFE_TO_EVICT: "true"})
+        return annotate_template(advice, workload, pods, {SAFE_TO_EVICT: "true"})
 
     def _job(self, workload: Ref, pods: list[Pod]) -> Fix:
         advice = "Let the Job finish. Next time, have its podFailurePolicy ignore DisruptionTarget"
-        return self._safe_to_evict(workload, pods, advice)._replace(commands=[])
+        return left_to_a_person(advice, workload, self._safe_to_evict(workload, pods, advice).apply)
 
     def _local_storage(self, workload: Ref, pods: list[Pod]) -> Fix:
         names = sorted({name for pod in pods for name in pod.shape.volumes.local})
         advice = f"If what its pods keep on the node may be lost ({listed(names, 2)}), say so"
-        return annotate_pods(advice, workload, pods, {SAFE_LOCAL_VOLUMES: ",".join(names)})
+        return annotate_template(advice, workload, pods, {SAFE_LOCAL_VOLUMES: ",".join(names)})
 
     def _node_name(self, workload: Ref, pods: list[Pod]) -> Fix:
         def apply(cluster: Cluster) -> None:
             for owner in filter(None, map(cluster.owner_of, pods)):
                 cluster.put(replace(owner, template_node=""))
 
-        commands = patch_template(workload, spec={"nodeName": None})
-        return Fix("Let the scheduler choose its node", commands, apply)
+        advice = "Let the scheduler choose its node"
+        return change_template(advice, workload, {"spec": {"nodeName": None}}, apply)
 
     def _rollout(self, workload: Ref, _: list[Pod]) -> Fix | None:
         if workload not in self._cluster.workloads:
             return None
         changes = {MOVE: MoveKind.EVICT_FIRST.value}
         advice = "If it can do with one pod fewer during a move, say so"
-        return Fix(advice, [annotate([workload], changes)], with_annotations([workload], changes))
+        return annotate(advice, [workload], changes)
 
     def _quota(self, _: Ref, pods: list[Pod]) -> Fix | None:
         refusal = Quotas(self._cluster).refusal(pods[0])
@@ -137,7 +144,7 @@ class Fixes:
         if not named:
             return None
         advice = f"Change the quota {named[0].name} or the template, so that a new pod is admitted"
-        return Fix(advice, [], partial(_remove, named))
+        return left_to_a_person(advice, named[0], partial(_remove, named))
 
     def _covering(self, pods: list[Pod]) -> list[Pdb]:
         by_ref = {pdb.ref: pdb for pod in pods for pdb in self._pdbs.consulted(pod)}
@@ -150,14 +157,20 @@ class Fixes:
             for pdb in self._covering(pods)
             if pdb.selector is not None
         }
-        # Among PDBs that cover the same pods, the strictest one stays.
-        kept = max(shapes, key=lambda ref: (len(shapes[ref]), -self._pdbs.status(ref).allowed))
+
+        def claim_to_stay(ref: Ref) -> tuple[int, bool, int]:
+            """Among PDBs that cover the same pods, an operator's stays, or else the strictest."""
+            is_owned = operator_of(self._cluster, ref) is not None
+            return len(shapes[ref]), is_owned, -self._pdbs.status(ref).allowed
+
+        kept = max(shapes, key=claim_to_stay)
         others = [ref for ref in shapes if ref != kept]
         if not all(shapes[ref] <= shapes[kept] for ref in others):
             return None
-        commands = [kubectl("delete", _short(ref)) for ref in others]
+        changes = [Change(ref, REMOVE_OBJECT) for ref in others]
+        commands = [kubectl("delete", ref) for ref in others]
         advice = f"Keep only the budget {kept.name}, which covers the same pods"
-        return Fix(advice, commands, partial(_remove, others))
+        return Fix(advice, changes, commands, partial(_remove, others))
 
     def _pdb_spent(self, workload: Ref, pods: list[Pod]) -> Fix | None:
         pdb = self._pdbs.consulted(pods[0])[0]
@@ -167,7 +180,10 @@ class Fixes:
             has_replicas = workload.kind in _HAS_REPLICAS
             min_available = None if has_replicas else expected - 1
             max_unavailable = 1 if has_replicas else None
-            spec = {"minAvailable": min_available, "maxUnavailable": max_unavailable}
+            if (pdb.min_available, min_available) != (None, None):
+                spec["minAvailable"] = min_available
+            if (pdb.max_unavailable, max_unavailable) != (None, None):
+                spec["maxUnavailable"] = max_unavailable
             allowed = _IN_TURN if status.healthy >= expected else 0
             status = PdbStatus(allowed, status.healthy, expected - 1)
             pdb = replace(pdb, min_available=min_available, max_unavailable=max_unavailable)
@@ -184,7 +200,8 @@ class Fixes:
             if cluster.get(pdb.ref):
                 cluster.put(replace(pdb, status=status))
 
-        return Fix(advice, [patch(_short(pdb.ref), {"spec": spec})], apply)
+        fields = {"spec": spec}
+        return Fix(advice, [Change(pdb.ref, fields)], [patch(pdb.ref, fields)], apply)
 
     def _pool(self, ref: Ref, cause: str) -> Fix | None:
         pool = self._cluster.find(NodePool, ref.name)
@@ -203,16 +220,31 @@ class Fixes:
         def apply(cluster: Cluster) -> None:
             cluster.put(replace(pool, budgets=tuple(budgets), consolidate_after=after))
 
+        if not changes:
+            return None
+        disruption: dict[str, object] = {}
+        if pool.consolidate_after is None:
+            disruption["consolidateAfter"] = changes["consolidateAfter"]
+        if tuple(budgets) != pool.budgets:
+            # A merge replaces a custom resource's list, so the other budgets are written too.
+            disruption["budgets"] = [_written(budget) for budget in budgets]
         body = [
             {"op": "replace", "path": f"/spec/disruption/{path}", "value": value}
             for path, value in changes.items()
         ]
-        commands: list[Command] = [patch(ref, body, "json")]
-        return Fix("Let Karpenter remove its nodes", commands, apply) if changes else None
+        change = Change(ref, {"spec": {"disruption": disruption}})
+        return Fix("Let Karpenter remove its nodes", [change], [patch(ref, body, "json")], apply)
 
 
-def _short(pdb: Ref) -> Ref:
-    return pdb._replace(kind="pdb")
+def _written(budget: PoolBudget) -> dict[str, object]:
+    written: dict[str, object] = {"nodes": budget.nodes}
+    if budget.schedule:
+        minutes = round(budget.seconds / 60)
+        duration = f"{minutes}m" if minutes % 60 else f"{minutes // 60}h"
+        written |= {"schedule": budget.schedule, "duration": duration}
+    if budget.reasons:
+        written["reasons"] = list(budget.reasons)
+    return written
 
 
 def _remove(refs: list[Ref], cluster: Cluster) -> None:

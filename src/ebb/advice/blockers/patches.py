@@ -1,9 +1,9 @@
-"""Changes to a workload, as kubectl commands and as edits of the model."""
+"""Changes to an object: as the fields of its manifest, as commands, and as edits of the model."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,23 +15,39 @@ Command = tuple[str, ...]
 Annotations = Mapping[str, str | None]
 """None removes one."""
 
-# A Job's template cannot change, and a change of a ReplicaSet's does not reach its pods.
-ROLLS_OUT = ("Deployment", "StatefulSet", "DaemonSet")
+REMOVE_OBJECT = {"$patch": "delete"}
+# `kubectl patch` merges the lists of built-in kinds only, and only these replace their pods.
+_PATCHED_BY_KUBECTL = ("Deployment", "StatefulSet", "DaemonSet")
+
+
+class Change(NamedTuple):
+    """What to change in one object."""
+
+    ref: Ref
+    fields: Mapping[str, Any]
+    """As in a merge patch, where None removes a field. Empty if only a person can write them."""
+    deployed_by: str = ""
 
 
 class Fix(NamedTuple):
     """What lifts a blocker."""
 
     advice: str
+    changes: Sequence[Change]
     commands: Sequence[Command]
-    """Empty if only a person can say what to write."""
+    """They make the change in the cluster itself."""
     apply: Callable[[Cluster], None]
     """Makes the same change to a copy of the cluster."""
+    owner: Ref | None = None
+    """The operator's resource that has to change instead."""
+    needs_commands: bool = False
+    """No change to a manifest would reach the pods or the node that are there now."""
 
 
 def kubectl(verb: str, ref: Ref, *words: str) -> Command:
     namespace = ("-n", ref.namespace) if ref.namespace else ()
-    return "kubectl", *namespace, verb, ref.kind.lower(), ref.name, *words
+    kind = "pdb" if ref.kind == "PodDisruptionBudget" else ref.kind.lower()
+    return "kubectl", *namespace, verb, kind, ref.name, *words
 
 
 def patch(ref: Ref, body: object, patch_type: str = "") -> Command:
@@ -39,18 +55,22 @@ def patch(ref: Ref, body: object, patch_type: str = "") -> Command:
     return kubectl("patch", ref, *stated, "-p", json.dumps(body, separators=(",", ":")))
 
 
-def patch_template(ref: Ref, **parts: object) -> list[Command]:
-    return [patch(ref, {"spec": {"template": parts}})] if ref.kind in ROLLS_OUT else []
+def change_template(
+    advice: str, workload: Ref, template: Mapping[str, Any], apply: Callable[[Cluster], None]
+) -> Fix:
+    fields: dict[str, Any] = {"spec": {"template": template}}
+    if workload.kind == "CronJob":
+        fields = {"spec": {"jobTemplate": fields}}
+    commands = [patch(workload, fields)] if workload.kind in _PATCHED_BY_KUBECTL else []
+    return Fix(advice, [Change(workload, fields)], commands, apply)
 
 
-def annotate(refs: Sequence[Ref], changes: Annotations) -> Command:
-    words = [f"{key}-" if value is None else f"{key}={value}" for key, value in changes.items()]
-    overwrite = ["--overwrite"] if any(changes.values()) else []
-    return kubectl("annotate", refs[0], *(ref.name for ref in refs[1:]), *overwrite, *words)
+def left_to_a_person(advice: str, ref: Ref, apply: Callable[[Cluster], None]) -> Fix:
+    return Fix(advice, [Change(ref, {})], [], apply)
 
 
-def with_annotations(refs: Sequence[Ref], changes: Annotations) -> Callable[[Cluster], None]:
-    """What `annotate` does, as an edit of the model."""
+def annotate(advice: str, refs: Sequence[Ref], changes: Annotations) -> Fix:
+    """The objects are of one kind and namespace."""
 
     def apply(cluster: Cluster) -> None:
         for item in map(cluster.get, refs):
@@ -59,16 +79,19 @@ def with_annotations(refs: Sequence[Ref], changes: Annotations) -> Callable[[Clu
             kept = {key: value for key, value in merged.items() if value is not None}
             cluster.put(replace(item, annotations=kept))
 
-    return apply
+    words = [f"{key}-" if value is None else f"{key}={value}" for key, value in changes.items()]
+    overwrite = ["--overwrite"] if any(changes.values()) else []
+    command = kubectl("annotate", refs[0], *(ref.name for ref in refs[1:]), *overwrite, *words)
+    fields = {"metadata": {"annotations": changes}}
+    return Fix(advice, [Change(ref, fields) for ref in refs], [command], apply)
 
 
-def annotate_pods(
-    advice: str, workload: Ref, pods: Sequence[Pod], changes: Annotations, in_template: bool = True
-) -> Fix:
-    refs = [pod.ref for pod in pods]
-
-    commands = patch_template(workload, metadata={"annotations": changes}) if in_template else []
-    return Fix(advice, commands or [annotate(refs, changes)], with_annotations(refs, changes))
+def annotate_template(advice: str, workload: Ref, pods: Sequence[Pod], changes: Annotations) -> Fix:
+    on_pods = annotate(advice, [pod.ref for pod in pods], changes)
+    if workload.kind == "Pod":
+        return on_pods
+    fix = change_template(advice, workload, {"metadata": {"annotations": changes}}, on_pods.apply)
+    return fix._replace(commands=fix.commands or on_pods.commands)
 
 
 def reshape(

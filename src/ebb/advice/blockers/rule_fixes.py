@@ -3,12 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from ebb.advice.blockers.patches import Fix, patch_template, reshape
+from ebb.advice.blockers.patches import Fix, change_template, left_to_a_person, reshape
 from ebb.model.objects import Pod, PodShape
 from ebb.model.refs import Ref
 from ebb.model.spec.rules import PodTerm, WeightedTerm
+from ebb.model.spec.selectors import Selector
 
 _WEIGHT = 100
+_REVISION_LABELS = ("pod-template-hash", "controller-revision-hash")
 _WHEN = "DuringSchedulingIgnoredDuringExecution"
 
 
@@ -39,10 +41,11 @@ def _change_spread(
     entries = [{"topologyKey": rule.topology_key, **fields} for rule in rules if rule.hard]
     if not entries:
         return None
-    commands = patch_template(workload, spec={"topologySpreadConstraints": entries})
-    # kubectl merges this list by topologyKey.
-    is_clear = len({rule.topology_key for rule in rules}) == len(rules)
-    return Fix(advice, commands if is_clear else [], reshape(pods, change))
+    # A patch finds an entry by its topologyKey, so it cannot tell two with one key apart.
+    if len({rule.topology_key for rule in rules}) < len(rules):
+        return left_to_a_person(advice, workload, reshape(pods, change))
+    template = {"spec": {"topologySpreadConstraints": entries}}
+    return change_template(advice, workload, template, reshape(pods, change))
 
 
 def soften_anti_affinity(workload: Ref, pods: list[Pod]) -> Fix | None:
@@ -59,31 +62,54 @@ def soften_anti_affinity(workload: Ref, pods: list[Pod]) -> Fix | None:
         for weight, term in change(shape).preferred_anti_affinity
     ]
     rule = {f"required{_WHEN}": None, f"preferred{_WHEN}": terms}
-    commands = patch_template(workload, spec={"affinity": {"podAntiAffinity": rule}})
-    is_written = all(term["podAffinityTerm"] for term in terms)
+    template = {"spec": {"affinity": {"podAntiAffinity": rule}}}
     # The old pods keep the new ones away until they are gone.
     advice = (
         "Make its anti-affinity a preference. Its pods may then fail together. "
         "The rollout needs a spare node, or a maxUnavailable of 1 or more"
     )
-    return Fix(advice, commands if is_written else [], reshape(pods, change))
+    return change_template(advice, workload, template, reshape(pods, change))
 
 
-def _written(term: PodTerm, namespace: str) -> dict[str, object] | None:
-    """The term as a manifest states it, or None if the model has lost a part of it."""
-    if term.selector is None or term.namespace_selector or term.namespaces != (namespace,):
-        return None
-    labels = {}
-    for key, operator, values in term.selector.requirements:
-        if operator != "In" or len(values) != 1 or key.endswith("-hash"):
-            return None
-        labels[key] = values[0]
-    return {"topologyKey": term.topology_key, "labelSelector": {"matchLabels": labels}}
+def _written(term: PodTerm, namespace: str) -> dict[str, object]:
+    """The term as a template states it."""
+    written: dict[str, Any] = {"topologyKey": term.topology_key}
+    if term.selector is not None:
+        lasting = []
+        for rule in term.selector.requirements:
+            # A revision's hash changes with the template, so only its key can stand there.
+            if rule.key.endswith(_REVISION_LABELS) and rule.values:
+                field = "matchLabelKeys" if rule.operator == "In" else "mismatchLabelKeys"
+                written.setdefault(field, []).append(rule.key)
+            else:
+                lasting.append(rule)
+        written["labelSelector"] = _written_selector(Selector.of(lasting))
+    if term.namespace_selector is not None:
+        written["namespaceSelector"] = _written_selector(term.namespace_selector)
+    implied = (namespace,) if term.namespace_selector is None else ()
+    if term.namespaces != implied:
+        written["namespaces"] = list(term.namespaces)
+    return written
 
 
-def narrow_tolerations(_: Ref, pods: list[Pod]) -> Fix:
+def _written_selector(selector: Selector) -> dict[str, object]:
+    labels: dict[str, str] = {}
+    expressions: list[dict[str, object]] = []
+    for key, operator, values in selector.requirements:
+        if operator == "In" and len(values) == 1 and key not in labels:
+            labels[key] = values[0]
+        elif values:
+            expressions.append({"key": key, "operator": operator, "values": list(values)})
+        else:
+            expressions.append({"key": key, "operator": operator})
+    parts = {"matchLabels": labels, "matchExpressions": expressions}
+    return {name: part for name, part in parts.items() if part}
+
+
+def narrow_tolerations(workload: Ref, pods: list[Pod]) -> Fix:
     def change(shape: PodShape) -> PodShape:
         keyed = tuple(toleration for toleration in shape.tolerations if toleration.key)
         return replace(shape, tolerations=keyed)
 
-    return Fix("Remove its toleration of every taint, or give it a key", [], reshape(pods, change))
+    advice = "Remove its toleration of every taint, or give it a key"
+    return left_to_a_person(advice, workload, reshape(pods, change))

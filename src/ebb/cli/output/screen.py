@@ -1,11 +1,9 @@
 """Output that fits one screen, whatever the size of the cluster. `-o wide` has the rest."""
 
-import re
-import shlex
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from ebb.cli.output.console import say
 from ebb.model.printable import printable
@@ -14,8 +12,6 @@ from ebb.model.reasons import Reason, counted
 LINES, COLUMNS = 40, 100
 _NARROWEST = 60
 _MAX_WARNINGS = 3
-# A piece ends at a comma, or at a colon before a bracket. It never ends inside a string.
-_JSON_PIECE = re.compile(r'(?:"(?:\\.|[^"\\])*"|:(?![{\[])|[^,:])+[,:]?')
 
 
 def width() -> int:
@@ -40,28 +36,6 @@ def clipped(text: str, most: int) -> str:
     """Both ends stay, since names often differ only in their last characters."""
     text, half = printable(text), (most - 3) // 2
     return text if len(text) <= most else f"{text[: most - 3 - half]}...{text[-half:]}"
-
-
-def shell_lines(command: Sequence[str], indent: str) -> list[str]:
-    """Breaks lines only where both a shell and a JSON parser allow it, so it can be pasted."""
-    lines, more = [indent], indent + "  "
-    for word in command:
-        quoted = printable(shlex.quote(word))
-        is_json = word.startswith(("{", "["))
-        first, *others = _JSON_PIECE.findall(quoted) if is_json else [quoted]
-        if lines[-1] == indent:
-            lines[-1] += first
-        elif len(lines[-1]) + len(first) + 3 <= width():
-            lines[-1] += f" {first}"
-        else:
-            lines[-1] += " \\"
-            lines.append(more + first)
-        for piece in others:
-            if len(lines[-1]) + len(piece) <= width():
-                lines[-1] += piece
-            else:
-                lines.append(more + piece)
-    return lines
 
 
 def brief_warnings(warnings: Iterable[Reason]) -> list[str]:

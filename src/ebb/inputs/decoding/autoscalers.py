@@ -90,6 +90,7 @@ def to_node_pool(resource: Resource, pool: NodePool) -> node_state.NodePool:
             )
             for budget in budgets
         ),
+        provenance=meta.provenance(pool.metadata, ""),
         is_static=pool.spec.replicas is not None,
         startup_taints=tuple(taint.key for taint in template.startup_taints),
         requirements=tuple(

@@ -177,6 +177,10 @@ def _workload(resource: Resource, workload: wire.Workload | wire.ReplicationCont
         autoscaler_flags=workload.autoscaler_flags
         if isinstance(workload, wire.Deployment)
         else None,
+        template_from=rollouts.template_source(workload, ref.namespace)
+        if isinstance(workload, rollouts.Rollout)
+        else None,
+        provenance=meta.provenance(metadata, ref.namespace),
     )
 
 

@@ -10,6 +10,7 @@ from ebb.inputs.decoding import wire
 from ebb.inputs.decoding.resources import Resource
 from ebb.model.markers import READ_ANNOTATIONS, SHELTERED_UNTIL
 from ebb.model.opt_outs import SAFE_TO_EVICT
+from ebb.model.provenance import Provenance, deployed_by
 from ebb.model.refs import Owner, Ref
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -59,6 +60,14 @@ def owner(metadata: wire.Metadata, namespace: str) -> Owner | None:
         if reference.controller:
             return _shared_owner(reference.kind, namespace, reference.name, reference.uid)
     return None
+
+
+def provenance(metadata: wire.Metadata, namespace: str) -> Provenance:
+    first = max(metadata.owner_references, key=lambda stated: stated.controller, default=None)
+    return Provenance(
+        Ref(first.kind, namespace, first.name) if first else None,
+        deployed_by(metadata.labels or {}, metadata.annotations or {}),
+    )
 
 
 @lru_cache(maxsize=8192)

@@ -53,13 +53,15 @@ def to_pdb(resource: Resource, pdb: Pdb) -> policies.Pdb:
         counts = status.disruptions_allowed, status.current_healthy, status.desired_healthy
         has_failed = any(condition.reason == "SyncFailed" for condition in status.conditions)
         known = policies.PdbStatus(*counts, is_current, has_failed)
+    ref = meta.ref(resource, pdb.metadata)
     return policies.Pdb(
-        ref=meta.ref(resource, pdb.metadata),
+        ref=ref,
         selector=selector(spec.selector),
         min_available=spec.min_available,
         max_unavailable=spec.max_unavailable,
         always_allows_unhealthy=spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
         status=known,
+        provenance=meta.provenance(pdb.metadata, ref.namespace),
     )
 
 
@@ -178,11 +180,13 @@ def to_quota(resource: Resource, quota: ResourceQuota) -> policies.Quota:
     scopes = [Requirement(name, "Exists") for name in spec.scopes]
     for scope in spec.scope_selector.match_expressions:
         scopes.append(Requirement(scope.scope_name, scope.operator, scope.values))
+    ref = meta.ref(resource, quota.metadata)
     return policies.Quota(
-        meta.ref(resource, quota.metadata),
+        ref,
         in_units(spec.hard or quota.status.hard or {}, "spec.hard"),
         None if used is None else in_units(used, "status.used"),
         tuple(scopes),
+        meta.provenance(quota.metadata, ref.namespace),
     )
 
 

@@ -7,6 +7,7 @@ from msgspec import field
 from ebb.inputs.decoding import meta, wire
 from ebb.inputs.decoding.wire import Nothing, Time, Wire
 from ebb.model.policies import RolloutStrategy
+from ebb.model.refs import Ref
 
 
 class _BlueGreen(Wire):
@@ -24,7 +25,13 @@ class _Strategy(wire.Strategy):
     canary: _Canary | None = None
 
 
+class _WorkloadRef(Wire):
+    kind: str = ""
+    name: str = ""
+
+
 class _Spec(wire.WorkloadSpec):
+    workload_ref: _WorkloadRef | None = None
     strategy: _Strategy | None = None
     restart_at: Time | None = None
 
@@ -42,6 +49,11 @@ class Rollout(wire.Workload, kw_only=True):
 
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
+
+
+def template_source(rollout: Rollout, namespace: str) -> Ref | None:
+    stated = rollout.spec.workload_ref
+    return Ref(stated.kind, namespace, stated.name) if stated else None
 
 
 def strategy_of(rollout: Rollout) -> RolloutStrategy:

@@ -9,6 +9,7 @@ from ebb.advice.blockers.patches import Fix
 from ebb.advice.blockers.ranking import BlockerRanking
 from ebb.advice.blockers.trials import Gain
 from ebb.advice.blockers.waiving import WaiverResult
+from ebb.cli.output.fixes import yaml_lines
 from ebb.model.money import Pricing
 from ebb.model.reasons import Code, counted, listed
 from ebb.moves.consolidation.plan import Plan
@@ -123,9 +124,12 @@ class PlanReport(NamedTuple):
         fix = self.fix(key)
         return f"{fix.advice if fix else self.ranking.blockers[key].example.message}."
 
-    def commands(self, key: Key) -> list[str]:
+    def fix_lines(self, key: Key) -> list[str]:
+        """The YAML, and the commands for what no manifest reaches."""
         fix = self.fix(key)
-        return [shlex.join(command) for command in fix.commands] if fix else []
+        if fix is None:
+            return []
+        return yaml_lines(fix) + (_commands(fix) if fix.needs_commands else [])
 
     def staying(self) -> str:
         count = len({node for each in self._left() for node in each.nodes} - self.going())
@@ -192,8 +196,21 @@ class PlanReport(NamedTuple):
             "nodes": sorted(blocker.nodes),
             "step": step,
             "alone": None if alone is None else self.pricing.monthly(alone).data(),
-            "cure": {"advice": fix.advice, "commands": self.commands(key)} if fix else None,
+            "cure": _fix_data(fix) if fix else None,
         }
+
+
+def _commands(fix: Fix) -> list[str]:
+    return [shlex.join(command) for command in fix.commands]
+
+
+def _fix_data(fix: Fix) -> dict[str, object]:
+    return {
+        "advice": fix.advice,
+        "yaml": "".join(f"{line}\n" for line in yaml_lines(fix)) or None,
+        "commands": _commands(fix),
+        "owner": str(fix.owner) if fix.owner else None,
+    }
 
 
 def _key_data(key: Key) -> dict[str, object]:

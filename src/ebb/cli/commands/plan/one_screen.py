@@ -10,10 +10,11 @@ from ebb.cli.commands.plan import provisioning_report
 from ebb.cli.commands.plan.blockers_report import PlanReport, Row
 from ebb.cli.output import screen
 from ebb.cli.output.columns import aligned
+from ebb.model.printable import printable
 from ebb.model.reasons import counted, listed
 from ebb.moves.consolidation.plan import Removal
 
-_LINES_FOR_A_FIX = 7
+_LINES_FOR_ADVICE = 4
 _LINES_FOR_A_NODE = 8
 _FEW_NODES = 2
 _FIXES_WANTED = 3
@@ -36,12 +37,12 @@ def one_screen(report: PlanReport, advice: Advice, room: int) -> list[str]:
     start = screen.wrapped(report.verdict())
     start += _each_node(report) if is_few else _as_many_as_fit(names)
     end = [*_provisioning(advice), "", *screen.wrapped(report.pricing.note)]
-    end.append("Nothing was changed. -o wide has every blocker, node and move.")
+    end.append("Nothing was changed. -o wide has every blocker, fix, node and move.")
     for layout in _LAYOUTS:
         table = list(_table(report, rows, layout.rows))
         staying = [] if is_few else list(_remainders(report, layout))
         left = room - len(start) - len(table) - len(staying) - len(end)
-        fixes = list(_fixes(report, rows[: layout.rows], left - 1))
+        fixes = _fixes(report, rows[: layout.rows], left - 1)
         if left >= 0 and len(fixes) >= min(len(rows), _FIXES_WANTED):
             break
     gap = [""] if fixes else []
@@ -91,23 +92,29 @@ def _table(report: PlanReport, rows: Sequence[tuple[Key, Row]], most: int) -> It
         yield f"and {counted(steps, 'more step')}"
 
 
-def _fixes(report: PlanReport, rows: Sequence[tuple[Key, Row]], room: int) -> Iterator[list[str]]:
+def _fixes(report: PlanReport, rows: Sequence[tuple[Key, Row]], room: int) -> list[list[str]]:
+    """The first fixes get their advice. Then each in turn gets its YAML, if there is room."""
+    indent = " " * 3
+    advice = []
     for key, row in rows:
         who = f"{key.subject.name}: " if key.subject else ""
-        indent = " " * 3
-        lines = screen.wrapped(who + report.advice(key), f"{row.step:<3}", indent, 2)
-        commands = []
-        if fix := report.fix(key):
-            commands = [
-                line for words in fix.commands for line in screen.shell_lines(words, indent)
-            ]
-        is_long = len(commands) >= _LINES_FOR_A_FIX
-        if is_long or any(len(line) > screen.COLUMNS for line in commands):
-            commands = [f"{indent}-o wide has the command, which is long."]
-        room -= len(lines) + len(commands)
-        if room < 0:
-            return
-        yield lines + commands
+        text = who + report.advice(key)
+        advice.append(screen.wrapped(text, f"{row.step:<3}", indent, _LINES_FOR_ADVICE))
+    fixes = []
+    for index, (key, _) in enumerate(rows):
+        lines = advice[index]
+        if len(lines) > room:
+            break
+        edit = [indent + printable(line) for line in report.fix_lines(key)]
+        kept_for_others = sum(len(later) + 1 for later in advice[index + 1 : _FIXES_WANTED])
+        has_room = len(lines) + len(edit) + kept_for_others <= room
+        if has_room and all(len(line) <= screen.COLUMNS for line in edit):
+            lines += edit
+        elif edit and len(lines) < room:
+            lines.append(f"{indent}-o wide shows the change.")
+        room -= len(lines)
+        fixes.append(lines)
+    return fixes
 
 
 def _remainders(report: PlanReport, layout: _Layout) -> Iterator[str]:

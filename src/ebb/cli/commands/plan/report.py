@@ -70,7 +70,7 @@ def _in_full(report: PlanReport, advice: Advice) -> Iterator[str]:
         yield heading
         for line, (key, _) in zip(lines, rows, strict=True):
             fix = (
-                f"      {printable(text)}" for text in (report.advice(key), *report.commands(key))
+                f"      {printable(text)}" for text in (report.advice(key), *report.fix_lines(key))
             )
             yield "\n".join([line, *fix])
         yield ""

@@ -1,12 +1,32 @@
-"""What the kubectl commands of a cure do to a list of manifests, with the rollout that follows."""
+"""What a fix's YAML or commands do to a list of manifests, with the rollout that follows."""
 
 import json
 import shlex
 
+import yaml
+
 from harness import builders as b
 
 
-def after(manifests, commands):
+def after_yaml(manifests, text):
+    manifests = b.copied(b.flat(manifests))
+    for change in yaml.safe_load_all(text):
+        [target] = (each for each in manifests if _identity(each) == _identity(change))
+        if change.get("$patch") == "delete":
+            manifests.remove(target)
+            continue
+        _merge(target, change)
+        if template := change.get("spec", {}).get("template"):
+            _roll_out(manifests, target, template)
+    return manifests
+
+
+def _identity(manifest):
+    metadata = manifest["metadata"]
+    return manifest["apiVersion"], manifest["kind"], metadata["name"], metadata.get("namespace")
+
+
+def after_commands(manifests, commands):
     manifests = b.copied(b.flat(manifests))
     for command in commands:
         words = shlex.split(command)[1:]
