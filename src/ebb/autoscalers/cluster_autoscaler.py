@@ -27,6 +27,7 @@ THRESHOLD = "scale-down-utilization-threshold"
 GPU_THRESHOLD = "scale-down-gpu-utilization-threshold"
 IGNORE_DAEMONS = "ignore-daemonsets-utilization"
 IGNORE_STATIC = "ignore-mirror-pods-utilization"
+_UNNEEDED_TIME = "scale-down-unneeded-time"
 DEFAULT_DELAY = 600
 """Of --scale-down-unneeded-time, and of --scale-down-delay-after-add."""
 _DEFAULT_THRESHOLD = 0.5
@@ -52,12 +53,12 @@ def statuses(cluster: Cluster) -> list[AutoscalerStatus]:
     return [status for status in found if status.ref.namespace == SYSTEM_NAMESPACE] or found
 
 
+def is_its_deployment(workload: Workload) -> bool:
+    return workload.ref.name.endswith("cluster-autoscaler") or workload.autoscaler_flags is not None
+
+
 def is_running(cluster: Cluster) -> bool:
-    if any(
-        (ref.name.endswith("cluster-autoscaler") or own.autoscaler_flags is not None)
-        and own.replicas
-        for ref, own in cluster.workloads.items()
-    ):
+    if any(own.replicas for own in filter(is_its_deployment, cluster.workloads.values())):
         return True
     nodes = cluster.nodes.values()
     # A status is often left behind by a move to Karpenter, whose nodes are then younger than it.
@@ -165,18 +166,26 @@ class Flags:
 
     @property
     def removal_delay(self) -> float:
-        names = ("scale-down-unneeded-time", "scale-down-delay-after-add")
+        names = (_UNNEEDED_TIME, "scale-down-delay-after-add")
         delays = (parse_duration(self.stated.get(name, "")) for name in names)
         return sum(DEFAULT_DELAY if delay is None else delay for delay in delays)
+
+    def tuning(self, assumed: Tuning) -> Tuning:
+        threshold = self._threshold(THRESHOLD)
+        delay = parse_duration(self.stated.get(_UNNEEDED_TIME, ""))
+        if threshold is not None and threshold <= _ONLY_EMPTY:
+            tuning = assumed.in_mode(Consolidation.WHEN_EMPTY)
+        else:
+            tuning = assumed.in_mode(Consolidation.WHEN_UNDERUSED)
+            tuning = tuning._replace(threshold=min(threshold or _DEFAULT_THRESHOLD, 1))
+        return tuning._replace(delay_seconds=DEFAULT_DELAY if delay is None else delay)
 
     def why_never_removed(self, cluster: Cluster, node: Node) -> Reason | None:
         """Even with only its DaemonSet and static pods."""
         if self._is_off("scale-down-enabled"):
             return _kept("has --scale-down-enabled=false, so it keeps even empty nodes")
         name = GPU_THRESHOLD if has_gpu_label(node) else THRESHOLD
-        try:
-            threshold = float(self.stated.get(name, _DEFAULT_THRESHOLD))
-        except ValueError:
+        if (threshold := self._threshold(name)) is None:
             return None
         pods = cluster.daemons_by_node[node.name].values()
         counted = [pod for pod in pods if pod.active and self._counts(pod)]
@@ -193,6 +202,12 @@ class Flags:
         return _kept(
             f"{has}, and DaemonSet and static pods keep even an empty node over that. {fix}"
         )
+
+    def _threshold(self, name: str) -> float | None:
+        try:
+            return float(self.stated.get(name, _DEFAULT_THRESHOLD))
+        except ValueError:
+            return None
 
     def _counts(self, pod: Pod) -> bool:
         return self.stated.get(_flag_to_ignore(pod), "false").lower() in _FALSE
@@ -254,12 +269,16 @@ def missing_input(cluster: Cluster) -> Iterator[Reason]:
 
 
 def flags_for(tuning: Tuning) -> dict[str, object]:
-    delay = {"scale-down-unneeded-time": tuning.delay}
+    delay = {_UNNEEDED_TIME: tuning.delay}
     if tuning.mode is not Consolidation.WHEN_EMPTY:
         return {THRESHOLD: tuning.threshold, **delay}
     # Its DaemonSets alone, or a static kube-proxy, would put an empty node over this threshold.
     ignored = {IGNORE_DAEMONS: "true", IGNORE_STATIC: "true"}
     return {THRESHOLD: _ONLY_EMPTY, **delay, **ignored, GPU_THRESHOLD: _ONLY_EMPTY}
+
+
+def threshold_of(tuning: Tuning) -> str:
+    return f"utilization threshold {flags_for(tuning)[THRESHOLD]}"
 
 
 def _settings_for(tuning: Tuning) -> dict[str, object]:

@@ -210,18 +210,30 @@ def mode_of(pool: NodePool | None) -> Consolidation:
     return Consolidation.WHEN_EMPTY if is_calm else Consolidation.WHEN_POSSIBLE
 
 
+def tuning_of(pool: NodePool | None, assumed: Tuning) -> Tuning:
+    if pool is None:
+        return assumed.in_mode(mode_of(pool))
+    delay = math.inf if pool.is_static or pool.consolidate_after is None else pool.consolidate_after
+    return Tuning(mode_of(pool), assumed.threshold, delay, pool.policy)
+
+
+def policy_of(tuning: Tuning) -> str:
+    usual = "WhenEmpty" if tuning.mode is Consolidation.WHEN_EMPTY else "WhenEmptyOrUnderutilized"
+    return tuning.policy or usual
+
+
 def is_worth_draining(cluster: Cluster, node: Node, price_of: Callable[[Node], float]) -> bool:
     """Under Balanced, it weighs a node's share of its pool's cost against its share of the pods."""
     pool = pool_of(cluster, node)
     if pool is None or pool.policy != "Balanced":
         return True
 
-    def disruption(member: Node) -> int:
+    def pods_disrupted(member: Node) -> int:
         return 1 + sum(map(must_move, cluster.pods_by_node[member.name].values()))
 
     peers = [peer for peer in cluster.nodes.values() if pool_of(cluster, peer) == pool]
     saved = price_of(node) / (sum(map(price_of, peers)) or 1)
-    return saved >= _BALANCED_FROM * disruption(node) / sum(map(disruption, peers))
+    return saved >= _BALANCED_FROM * pods_disrupted(node) / sum(map(pods_disrupted, peers))
 
 
 class StrictPods(MovingPods):
@@ -297,10 +309,13 @@ def repacking_warnings(pools: Iterable[NodePool], now: float) -> Iterator[Reason
             yield Reason(Code.POOL_REPACKS, message, tuple(f"NodePool/{name}" for name in names))
 
 
+def disruption(tuning: Tuning) -> dict[str, str]:
+    """A NodePool's `spec.disruption`."""
+    return {"consolidationPolicy": policy_of(tuning), "consolidateAfter": tuning.delay}
+
+
 def _settings_for(tuning: Tuning) -> dict[str, object]:
-    policy = "WhenEmpty" if tuning.mode is Consolidation.WHEN_EMPTY else "WhenEmptyOrUnderutilized"
-    disruption = {"consolidationPolicy": policy, "consolidateAfter": tuning.delay}
-    return {"nodePool": {"spec": {"disruption": disruption}}}
+    return {"nodePool": {"spec": {"disruption": disruption(tuning)}}}
 
 
 FACTS = AutoscalerFacts(

@@ -17,7 +17,7 @@ from ebb.autoscalers.rules import (
 )
 from ebb.model.cluster import Cluster
 from ebb.model.markers import NODE_POOL
-from ebb.model.node_state import AutoscalerStatus
+from ebb.model.node_state import AutoscalerStatus, NodePool
 from ebb.model.objects import Node, Pod
 from ebb.model.reasons import Code, Reason, counted
 from ebb.model.settings import AutoscalerSettings, NodeAutoscaler
@@ -104,15 +104,24 @@ class NodeAutoscalers:
         known = counts.keys() - {NodeAutoscaler.NONE, NodeAutoscaler.UNKNOWN}
         return max(sorted(known), key=counts.__getitem__, default=NodeAutoscaler.UNKNOWN)
 
-    def main_mode(self) -> Consolidation | None:
-        """The one in which the most nodes are, if that is known."""
-        modes: Counter[Consolidation] = Counter()
-        for node in self._cluster.nodes.values():
-            if self.of(node) is NodeAutoscaler.KARPENTER:
-                modes[karpenter.mode_of(karpenter.pool_of(self._cluster, node))] += 1
-            elif self.of(node) not in (NodeAutoscaler.NONE, NodeAutoscaler.UNKNOWN):
-                modes[Consolidation.WHEN_UNDERUSED] += 1
-        return max(modes, key=modes.__getitem__, default=None)
+    def tunings(self, assumed: Tuning) -> dict[str, Tuning]:
+        """By NodePool, and under "" for the other nodes of a known autoscaler.
+
+        Those that remove nodes come first, the largest before the others. `assumed` fills in what
+        the cluster does not show.
+        """
+        cluster, nobodys = self._cluster, (NodeAutoscaler.NONE, NodeAutoscaler.UNKNOWN)
+        managed = [node for node in cluster.nodes.values() if self.of(node) not in nobodys]
+        sizes = Counter(node.labels.get(NODE_POOL, "") for node in managed)
+        pools = {pool.ref.name for pool in cluster.every(NodePool)} if managed else set()
+        found = {}
+        for name in sorted({*sizes, *pools}):
+            if name or self._settings.name is NodeAutoscaler.KARPENTER:
+                found[name] = karpenter.tuning_of(cluster.find(NodePool, name), assumed)
+            else:
+                found[name] = (self._flags or Flags()).tuning(assumed)
+        names = sorted(found, key=lambda name: (not found[name].removes_nodes, -sizes[name]))
+        return {name: found[name] for name in names}
 
     def removal_delay(self, node: Node) -> float:
         """The seconds that its autoscaler may keep it once it is empty. 0 if not known."""
@@ -220,6 +229,20 @@ class NodeAutoscalers:
     @cached_property
     def _is_karpenter_alone(self) -> bool:
         return self.has_karpenter and not self._has_autoscaler
+
+
+def in_own_words(tuning: Tuning, autoscaler: NodeAutoscaler) -> str:
+    """The setting, as that autoscaler's users know it."""
+    is_karpenters = autoscaler is NodeAutoscaler.KARPENTER
+    if tuning.mode is Consolidation.WHEN_UNDERUSED:
+        said = cluster_autoscaler.threshold_of(tuning)
+    elif is_karpenters or tuning.mode is Consolidation.WHEN_POSSIBLE:
+        said = karpenter.policy_of(tuning)
+    elif autoscaler in (NodeAutoscaler.NONE, NodeAutoscaler.UNKNOWN):
+        said = "only empty nodes"
+    else:
+        said = cluster_autoscaler.threshold_of(tuning)
+    return f"{said}, {tuning.delay}"
 
 
 def no_removal_warnings(cluster: Cluster, autoscalers: NodeAutoscalers) -> Iterator[Reason]:

@@ -1,5 +1,6 @@
 """What every node autoscaler's file states."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -54,12 +55,24 @@ class Tuning(NamedTuple):
     mode: Consolidation
     threshold: float
     delay_seconds: float
+    """Infinite if it keeps even empty nodes."""
+    policy: str = ""
+    """A NodePool's `consolidationPolicy`, since two of them have the same mode."""
+
+    @property
+    def removes_nodes(self) -> bool:
+        return self.delay_seconds < math.inf
 
     @property
     def delay(self) -> str:
         """In minutes where it can be, since AKS takes nothing else."""
         seconds = self.delay_seconds
-        return f"{seconds:.0f}s" if seconds % 60 else f"{seconds // 60:.0f}m"
+        if not self.removes_nodes:
+            return "Never"
+        return f"{seconds // 60:.0f}m" if seconds and not seconds % 60 else f"{seconds:.0f}s"
+
+    def in_mode(self, mode: Consolidation) -> "Tuning":
+        return self if mode is self.mode else self._replace(mode=mode, policy="")
 
 
 @dataclass(frozen=True)

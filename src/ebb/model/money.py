@@ -1,6 +1,8 @@
 """A sum of money, which names its currency, its period and where its prices came from."""
 
+from collections.abc import Iterable
 from enum import StrEnum
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 HOURS_A_MONTH = 730
@@ -55,6 +57,26 @@ class Money(NamedTuple):
             "period": "month",
             "source": self.pricing.source.value,
         }
+
+    def less(self, other: "Money") -> "Money":
+        """The difference of the two as they are printed, so that a reader's own sum agrees."""
+        return Money(_as_printed(self.amount) - _as_printed(other.amount), self.pricing)
+
+
+def _as_printed(amount: float) -> float:
+    return round(amount, 2 if abs(amount) < 10 else 0)
+
+
+def whole_parts(amounts: Iterable[float]) -> list[int]:
+    """Each is rounded up or down, so that together they make their rounded sum."""
+    return [
+        after - before for before, after in pairwise(map(round, accumulate(amounts, initial=0)))
+    ]
+
+
+def cost_now(nodes: int, cost: Money) -> str:
+    """The sentence that every report on money opens with."""
+    return f"The node costs {cost} now." if nodes == 1 else f"The {nodes:,} nodes cost {cost} now."
 
 
 _NOTES = {

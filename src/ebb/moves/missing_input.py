@@ -4,7 +4,10 @@ from collections.abc import Collection, Iterator
 
 from ebb.autoscalers import cluster_autoscaler, karpenter
 from ebb.model.cluster import Cluster
+from ebb.model.markers import SYSTEM_NAMESPACE
 from ebb.model.reasons import Code, Reason, listed
+
+_FEW_NODES, _FEW_ABSENT = 10, 0.1
 
 
 def permission_warnings(forbidden: Collection[str]) -> Iterator[Reason]:
@@ -14,6 +17,33 @@ def permission_warnings(forbidden: Collection[str]) -> Iterator[Reason]:
             "state are left out. Grant list and watch on them"
         )
         yield Reason(Code.MISSING_PERMISSION, message)
+
+
+def why_partial(cluster: Cluster) -> str:
+    """A sentence, if most of the pods are plainly missing. Then no saving means anything."""
+    nodes = cluster.nodes.values()
+    # A file that someone wrote by hand has few nodes, and they have no UIDs.
+    is_exported = any(node.uid for node in nodes)
+    running = {pod.namespace for pod in cluster.pods.values() if pod.node_name}
+    if cluster.is_whole or not (is_exported or len(nodes) > _FEW_NODES):
+        return ""
+    with_pods = {pod.namespace for pod in cluster.pods.values()}
+    absent = {
+        ref: workload.replicas
+        for ref, workload in cluster.workloads.items()
+        if ref.kind == "ReplicaSet" and workload.replicas and ref.namespace not in with_pods
+    }
+    if running <= {SYSTEM_NAMESPACE} or (is_exported and len(running) == 1):
+        found = f"running pods only in {listed([*running])}" if running else "no running pod"
+    elif sum(absent.values()) > _FEW_ABSENT * len(cluster.pods):
+        namespaces = listed(sorted({ref.namespace for ref in absent}))
+        found = f"ReplicaSets in {namespaces}, and none of their pods"
+    else:
+        return ""
+    return (
+        f"ebb gives no saving, because the input is only a part of the cluster: it has {found}. "
+        "Export with -A, or use `ebb snapshot`."
+    )
 
 
 def missing_input_warnings(cluster: Cluster) -> Iterator[Reason]:
@@ -28,7 +58,8 @@ def missing_input_warnings(cluster: Cluster) -> Iterator[Reason]:
     # Nodes with UIDs come from a real cluster, which has pods in kube-system and elsewhere.
     running = {pod.namespace for pod in cluster.pods.values() if pod.node_name}
     looks_whole = "kube-system" in running and running - {"kube-system", "default"}
-    if not looks_whole and any(node.uid for node in cluster.nodes.values()):
+    is_exported = any(node.uid for node in cluster.nodes.values())
+    if why_partial(cluster) or (is_exported and not looks_whole):
         found = (
             f"has running pods only in {listed(sorted(running))}"
             if running

@@ -94,7 +94,7 @@ class SimulatedAutoscaler:
             self._launch(offering)
 
     def consolidate(self) -> None:
-        simulated, delay = self._simulated, self._setup.removal_delay
+        simulated = self._simulated
         cluster = simulated.cluster
         replaced = {name for launch in self.launches for name in launch.replaces}
         rules = RemovalRules(self._view())
@@ -103,20 +103,21 @@ class SimulatedAutoscaler:
         for node in list(simulated.cluster.nodes.values()):
             if node.name in replaced:
                 continue
-            due = max(simulated.quiet_since[node.name] + delay, self._removes_from)
+            tuning = self._setup.tuning_of(node)
+            due = max(simulated.quiet_since[node.name] + tuning.delay_seconds, self._removes_from)
             if len(cluster.pods_by_node[node.name]) > len(cluster.daemons_by_node[node.name]):
-                occupied.append(node)
+                if tuning.mode is not Consolidation.WHEN_EMPTY:
+                    occupied.append(node)
             elif due > simulated.now:
                 self._next_look = min(self._next_look, due)
             elif not rules.is_blocked(node):
                 simulated.remove_node(node.name)
-        if self._setup.consolidation is not Consolidation.WHEN_EMPTY:
-            candidates = sorted(self._underused(occupied), key=self._fewest_pods)
-            # It waits for the last pods to settle, or it would count their room twice.
-            is_calm = not replaced and all(pod.key in self._hopeless for pod in simulated.pending)
-            is_due = simulated.now >= max(self._next_drain, self._removes_from)
-            if candidates and is_calm and is_due:
-                self._disrupt(candidates, rules)
+        candidates = sorted(self._underused(occupied), key=self._fewest_pods)
+        # It waits for the last pods to settle, or it would count their room twice.
+        is_calm = not replaced and all(pod.key in self._hopeless for pod in simulated.pending)
+        is_due = simulated.now >= max(self._next_drain, self._removes_from)
+        if candidates and is_calm and is_due:
+            self._disrupt(candidates, rules)
 
     def _view(self) -> ClusterView:
         return self._setup.view(self._simulated.cluster, self._simulated.now)
@@ -125,20 +126,20 @@ class SimulatedAutoscaler:
         return len(self._simulated.cluster.pods_by_node[node.name]), node.name
 
     def _underused(self, nodes: list[Node]) -> Iterator[Node]:
-        simulated, setup = self._simulated, self._setup
+        simulated = self._simulated
         for node in nodes:
-            since = simulated.quiet_since[node.name]
-            if not self._is_karpenter:
+            since, tuning = simulated.quiet_since[node.name], self._setup.tuning_of(node)
+            if tuning.mode is Consolidation.WHEN_UNDERUSED:
                 held = zip(("cpu", "memory"), simulated.cluster.requested[node.name], strict=True)
                 is_busy = any(
-                    amount >= setup.threshold * node.allocatable.get(name, 0)
+                    amount >= tuning.threshold * node.allocatable.get(name, 0)
                     for name, amount in held
                 )
                 if is_busy or carriers(simulated.cluster.pods_by_node[node.name].values()):
                     self._below_since.pop(node.name, None)
                     continue
                 since = self._below_since.setdefault(node.name, simulated.now)
-            if since + setup.removal_delay <= simulated.now:
+            if since + tuning.delay_seconds <= simulated.now:
                 yield node
 
     def _disrupt(self, candidates: list[Node], rules: RemovalRules) -> None:
@@ -154,7 +155,12 @@ class SimulatedAutoscaler:
             first = self._swaps_tried % len(candidates)
             self._swaps_tried += _MAX_SWAP_CANDIDATES
             candidates = candidates[first:] + candidates[:first]
-            few = [node for node in candidates[:_MAX_SWAP_CANDIDATES] if not rules.is_blocked(node)]
+            few = [
+                node
+                for node in candidates[:_MAX_SWAP_CANDIDATES]
+                if self._setup.tuning_of(node).mode is Consolidation.WHEN_POSSIBLE
+                and not rules.is_blocked(node)
+            ]
             for swap in find_replacements(self._view(), few, self._supply, self._counts_room):
                 self._launch(swap.offering, tuple(swap.nodes))
                 self._next_swap = simulated.now

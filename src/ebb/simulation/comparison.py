@@ -43,20 +43,11 @@ class Conclusion(NamedTuple):
     doubts: tuple[str, ...] = ()
     """The codes of the warnings that say that the demand is not all known."""
 
-    def __str__(self) -> str:
-        caveat = " But demand may be missing: see the warnings." if self.doubts else ""
-        if not self.gains:
-            lost = f" With {self.policy}: {'; '.join(self.losses)}." if self.losses else ""
-            return f"ebb would gain nothing here.{lost}{caveat}"
-        price = f" The price: {'; '.join(self.losses)}." if self.losses else ""
-        return f"Against stock, {self.policy} gives {'; '.join(self.gains)}.{price}{caveat}"
-
 
 @dataclass(frozen=True)
 class Comparison:
     """The results of several policies on the same demand."""
 
-    subject: str
     setup: Setup
     seeds: Sequence[int]
     outcomes: Mapping[str, Sequence[RunResult]]
@@ -94,9 +85,12 @@ class Comparison:
                 round(means[policy].cost, 6),
             ),
         )
-        found = list(changes(self.mean(STOCK), self.mean(best), self.is_stuck))
+        return self.conclusion(best, self.mean(best))
+
+    def conclusion(self, policy: str, figures: Figures) -> Conclusion:
+        found = list(changes(self.mean(STOCK), figures, self.is_stuck))
         return Conclusion(
-            best,
+            policy,
             [text for is_gain, text in found if is_gain],
             [text for is_gain, text in found if not is_gain],
             self.doubts,
@@ -136,8 +130,12 @@ def changes(stock: Figures, ebb: Figures, is_stuck: bool) -> Iterator[tuple[bool
         if abs(after - before) >= _MIN_POINTS:
             yield after < before, f"{what} {after:.0%} of the time, not {before:.0%}"
     for before, after, what in (
-        (stock.evictions, ebb.evictions, "evictions"),
         (stock.pending_pod_minutes, ebb.pending_pod_minutes, "pod-minutes Pending"),
+        (stock.evictions, ebb.evictions, "evictions"),
     ):
         if abs(after - before) >= max(1, 0 if is_stuck else MIN_SHARE * before):
             yield after < before, f"{after:,.0f} {what}, not {before:,.0f}"
+    before, after = round(stock.warm_up_evictions), round(ebb.warm_up_evictions)
+    if before or after:
+        compared = "as today" if before == after else f"not {before:,}"
+        yield after < before, f"{after:,} evictions in the warm-up, {compared}"

@@ -67,7 +67,7 @@ def generated_changes(
 
 def replayed(history: History, setup: Setup) -> list[Change]:
     """The history starts when the simulation does. Of several counts in a step, the last holds."""
-    first = min(points[0][0] for points in history.values())
+    first = min(points[0][0] for points in history.values()) if history else 0
     stepped = {}
     for ref, points in history.items():
         counts = {setup.step * math.ceil((at - first) / setup.step): count for at, count in points}

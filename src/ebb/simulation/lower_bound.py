@@ -21,7 +21,7 @@ class Bound(NamedTuple):
 
     times: list[float]
     """From the start. Each value holds until the next time."""
-    nodes: list[int]
+    nodes: list[float]
     price: list[float]
 
     def hours(self, start: float, end: float) -> tuple[float, float]:
@@ -35,7 +35,10 @@ def lower_bound(case: Case, supply: NodeSupply, setup: Setup) -> Bound:
 
     An autoscaler that drains need not wait for the node that lost pods, and has no such delay.
     """
-    delay = setup.removal_delay if setup.consolidation is Consolidation.WHEN_EMPTY else 0
+    delay = min(
+        tuning.delay_seconds if tuning.mode is Consolidation.WHEN_EMPTY else 0
+        for tuning in (setup.tuning, *setup.pools.values())
+    )
     cluster = case.cluster
     offers = [(supply.room[offering], offering.type.price) for offering in case.catalog.offerings]
     for name, node in cluster.nodes.items():
@@ -58,8 +61,8 @@ def lower_bound(case: Case, supply: NodeSupply, setup: Setup) -> Bound:
     windows = list(map(slice, first, np.searchsorted(starts, moments, "right")))
     return Bound(
         moments.tolist(),
-        [int(nodes[window].max()) for window in windows],
-        [float(price[window].max()) for window in windows],
+        [case.scale.nodes * int(nodes[window].max()) for window in windows],
+        [case.scale.price * float(price[window].max()) for window in windows],
     )
 
 

@@ -7,20 +7,22 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ebb.autoscalers.catalogue import Catalog
 from ebb.model.markers import LEGACY_ZONE, ZONE
-from ebb.model.node_kinds import is_virtual
+from ebb.model.node_kinds import is_virtual, pool_name
 from ebb.model.objects import Node, PodShape
 from ebb.model.whatif import WhatIf
 from ebb.scheduling.spread import SpreadGroup, spread_groups
 from ebb.simulation.cluster import SimulatedCluster
+from ebb.simulation.sample.nodes import kind_of
+from ebb.simulation.setup import Case
 
 
 class Measurement(NamedTuple):
     """The simulated cluster at one moment."""
 
-    nodes: int
+    nodes: float
     price: float
     pods: int
     """DaemonSets' and static pods aside."""
@@ -34,6 +36,14 @@ class Measurement(NamedTuple):
     """Fullest zone less emptiest, as the mean over all kinds of pod with a spread or not."""
 
 
+class _Bill(NamedTuple):
+    """What one simulated node stands for."""
+
+    pool: str
+    nodes: float
+    price: float
+
+
 class _State(NamedTuple):
     over_skew: bool
     covers_zones: bool
@@ -45,13 +55,14 @@ class Meter:
     """Keeps a measurement for each event."""
 
     simulated: SimulatedCluster
-    catalog: Catalog
+    case: Case
     times: list[float] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
     _groups_of: dict[PodShape, list[SpreadGroup]] = field(default_factory=dict)
     _states: dict[SpreadGroup, _State] = field(default_factory=dict)
     _gaps: dict[PodShape, int] = field(default_factory=dict)
-    _prices: dict[str, float] = field(default_factory=dict)
+    _bills: dict[str, _Bill] = field(default_factory=dict)
+    _by_pool: list[dict[str, float]] = field(default_factory=list)
     _domains: dict[object, frozenset[str]] = field(default_factory=dict)
     _zones: frozenset[str] = frozenset()
     _node_changes: int = -1
@@ -61,15 +72,17 @@ class Meter:
         simulated, cluster = self.simulated, self.simulated.cluster
         self._follow()
         nodes = [*filterfalse(is_virtual, cluster.nodes.values()), *starting]
-        for node in nodes:
-            if node.name not in self._prices:
-                self._prices[node.name] = self.catalog.price_of(node)
+        bills = [self._bill(node) for node in nodes]
+        by_pool: dict[str, float] = {}
+        self._by_pool.append(by_pool)
+        for bill in bills:
+            by_pool[bill.pool] = by_pool.get(bill.pool, 0) + bill.price
         over, covering, empty = map(sum, zip((0, 0, 0), *self._states.values(), strict=True))
         self.times.append(simulated.now)
         self.measurements.append(
             Measurement(
-                len(nodes),
-                sum([self._prices[node.name] for node in nodes]),
+                sum([bill.nodes for bill in bills]),
+                sum([bill.price for bill in bills]),
                 len(cluster.pods) - sum(len(cluster.daemons_by_node[n]) for n in cluster.nodes),
                 sum(not pod.is_placeholder for pod in simulated.pending),
                 len(self._states),
@@ -82,10 +95,26 @@ class Meter:
 
     def totals(self, start: float, end: float) -> dict[str, float]:
         """Each reading times the hours that it held."""
-        spans = np.diff(np.clip([*self.times, end], start, end)) / 3600
-        return dict(
-            zip(Measurement._fields, (spans @ np.array(self.measurements)).tolist(), strict=True)
-        )
+        totals = self._hours(start, end) @ np.array(self.measurements)
+        return dict(zip(Measurement._fields, totals.tolist(), strict=True))
+
+    def cost_by_pool(self, start: float, end: float) -> dict[str, float]:
+        hours = self._hours(start, end)
+        return {
+            pool: float(hours @ [prices.get(pool, 0) for prices in self._by_pool])
+            for pool in {bill.pool: None for bill in self._bills.values()}
+        }
+
+    def _hours(self, start: float, end: float) -> NDArray[np.float64]:
+        return np.diff(np.clip([*self.times, end], start, end)) / 3600
+
+    def _bill(self, node: Node) -> _Bill:
+        if node.name not in self._bills:
+            case = self.case
+            scale = case.scales.get(kind_of(self.simulated.cluster, node), case.scale)
+            price = scale.price * case.catalog.price_of(node)
+            self._bills[node.name] = _Bill(pool_name(node) or "", scale.nodes, price)
+        return self._bills[node.name]
 
     def is_over_skew(self, shape: PodShape) -> bool:
         return any(

@@ -1,7 +1,8 @@
 """A user's own cluster as the start of a simulation."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from statistics import fmean
 
 from msgspec.structs import replace
 
@@ -33,7 +34,7 @@ from ebb.scheduling.profile import DEFAULT_SCHEDULERS
 from ebb.simulation.cluster import SimulatedCluster
 from ebb.simulation.demand import History, ReplicaRange, generated_changes, replayed, with_rollouts
 from ebb.simulation.deployments import scalable
-from ebb.simulation.setup import Case, Setup, Stream
+from ebb.simulation.setup import Case, Scale, Setup, Stream
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,17 @@ class Observed:
     catalog: Catalog
     history: History | None = None
     rollouts_per_day: float = 0
+    scale: Scale = field(default_factory=Scale)
+    scales: Mapping[Hashable, Scale] = field(default_factory=dict)
 
     def case(self, setup: Setup, seed: int) -> Case:
-        if self.history:
+        if self.history is not None:
             changes = replayed(self.history, setup)
         else:
             changes = generated_changes(self.replica_ranges(), setup, seed)
         rates = dict.fromkeys(scalable(self.cluster), self.rollouts_per_day)
         changes = with_rollouts(changes, rates, setup, seed)
-        return Case(self.cluster, self.now, self.catalog, changes, seed)
+        return Case(self.cluster, self.now, self.catalog, changes, seed, self.scale, self.scales)
 
     def replica_ranges(self) -> dict[Ref, ReplicaRange]:
         known, replica_ranges = set(scalable(self.cluster)), {}
@@ -63,6 +66,16 @@ class Observed:
                 most = max(hpa.min_replicas, hpa.max_replicas or start)
                 replica_ranges[hpa.target] = ReplicaRange(hpa.min_replicas, most, start=start)
         return replica_ranges
+
+    def sizes(self) -> dict[Ref, tuple[int, float]]:
+        """For each workload that scales: its replicas now, and about how many it has on average."""
+        if self.history is None:
+            means = {
+                ref: (each.least + each.most) / 2 for ref, each in self.replica_ranges().items()
+            }
+        else:
+            means = {ref: fmean(n for _, n in points) for ref, points in self.history.items()}
+        return {ref: (self.cluster.workloads[ref].replicas, mean) for ref, mean in means.items()}
 
     def warnings(self) -> Iterator[Reason]:
         replica_ranges, hpas = self.replica_ranges(), self.cluster.every(Hpa)

@@ -5,9 +5,11 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from ebb.autoscalers import karpenter
 from ebb.autoscalers.registry import FACTS
 from ebb.autoscalers.rules import Cap, Consolidation
 from ebb.model.cluster import Cluster
+from ebb.model.node_state import NodePool
 from ebb.model.objects import Node, Pod
 from ebb.model.reasons import Code
 from ebb.model.settings import NodeAutoscaler
@@ -35,9 +37,20 @@ def with_autoscaler(setup: Setup, cluster: Cluster, now: float) -> Setup:
 def is_karpenter(setup: Setup, cluster: Cluster, now: float) -> bool:
     """Either autoscaler can be set to remove only empty nodes. Then the cluster tells which."""
     if setup.consolidation is Consolidation.WHEN_EMPTY:
-        own = setup.view(cluster, now).autoscalers.main_mode()
-        return own is not Consolidation.WHEN_UNDERUSED
+        own = setup.view(cluster, now).autoscalers.main()
+        return Consolidation.WHEN_POSSIBLE in FACTS[own].modes or own is NodeAutoscaler.NONE
     return setup.consolidation is Consolidation.WHEN_POSSIBLE
+
+
+def with_tuning(pool: NodePool, setup: Setup) -> NodePool:
+    """The NodePool as a trial sets it, which is how ebb's loop then sees it."""
+    stated = setup.pools.get(pool.ref.name)
+    if stated and stated.removes_nodes:
+        pool = replace(pool, consolidate_after=stated.delay_seconds)
+    tuning = stated or setup.tuning
+    if not stated and tuning.mode is karpenter.mode_of(pool):
+        return pool
+    return replace(pool, policy=karpenter.policy_of(tuning))
 
 
 class RemovalRules:

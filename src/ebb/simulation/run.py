@@ -2,15 +2,13 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from ebb.autoscalers.daemon_pods import DaemonPods
-from ebb.autoscalers.rules import Consolidation
 from ebb.capacity.provisioning.supply import NodeSupply
 from ebb.model.node_state import NodePool
 from ebb.model.refs import Ref
@@ -20,7 +18,7 @@ from ebb.simulation.deployments import Deployment, scalable
 from ebb.simulation.lower_bound import lower_bound
 from ebb.simulation.measurements import Meter
 from ebb.simulation.policies.registry import POLICIES
-from ebb.simulation.removal_rules import with_autoscaler
+from ebb.simulation.removal_rules import with_autoscaler, with_tuning
 from ebb.simulation.scheduler import schedule
 from ebb.simulation.setup import Case, Change, Setup, Stream
 
@@ -45,6 +43,8 @@ class Figures(NamedTuple):
     scale_downs_over_skew_share: float
     pending_pod_minutes: float
     api_writes: float
+    warm_up_evictions: float
+    """They are not among the `evictions`. Those that only happen once are here."""
 
 
 class Timeline(NamedTuple):
@@ -64,6 +64,7 @@ class RunResult(NamedTuple):
     series: Timeline
     unplaceable: list[str]
     pod_hours: float = 0
+    cost_by_pool: Mapping[str, float] = {}
 
 
 class _Counts(NamedTuple):
@@ -84,14 +85,13 @@ class Simulation:
         self.simulated = simulated = SimulatedCluster(
             case.cluster.frozen(), case.now, setup.schedulers, random
         )
-        if setup.consolidation is Consolidation.WHEN_EMPTY:
-            for pool in simulated.cluster.every(NodePool):
-                simulated.cluster.put(structs.replace(pool, policy="WhenEmpty"))
+        for pool in simulated.cluster.every(NodePool):
+            simulated.cluster.put(with_tuning(pool, setup))
         self._supply = NodeSupply(case.catalog, DaemonPods(case.cluster))
         self._autoscaler = SimulatedAutoscaler(simulated, self._supply, setup)
         self._deployments = {ref: Deployment(simulated, ref) for ref in scalable(simulated.cluster)}
         self._policy = POLICIES[policy].start(simulated, setup)
-        self.meter = Meter(simulated, case.catalog)
+        self.meter = Meter(simulated, case)
         self._changes = deque(case.changes)
         self._busy: dict[Ref, None] = dict.fromkeys(self._deployments)
         self._next_rollout_step = math.inf
@@ -196,7 +196,8 @@ class Simulation:
         setup, start, recorder = self._setup, self._case.now, self.meter
         counts = _Counts(*(now - then for now, then in zip(self._counts(), at_start, strict=True)))
         bound = lower_bound(self._case, self._supply, setup)
-        totals = recorder.totals(start + setup.warm_up, start + setup.end)
+        measured, pods = (start + setup.warm_up, start + setup.end), self._case.scale.pods
+        totals = recorder.totals(*measured)
         least_hours, least_cost = bound.hours(setup.warm_up, setup.end)
         figures = Figures(
             node_hours=totals["nodes"],
@@ -204,12 +205,13 @@ class Simulation:
             node_hours_bound=least_hours,
             cost_bound=least_cost,
             node_hours_ratio=totals["nodes"] / least_hours if least_hours else 1,
-            evictions=counts.evictions,
+            evictions=counts.evictions * pods,
             over_skew_share=totals["over_skew"] / (totals["spreads"] or 1),
             zone_empty_share=totals["zone_empty"] / (totals["zone_spreads"] or 1),
             scale_downs_over_skew_share=counts.over_skew / (counts.scale_downs or 1),
-            pending_pod_minutes=totals["pending"] * 60,
-            api_writes=counts.writes,
+            pending_pod_minutes=totals["pending"] * 60 * pods,
+            api_writes=counts.writes * pods,
+            warm_up_evictions=at_start.evictions * pods,
         )
         moments = np.linspace(0, setup.end, min(_MAX_POINTS, math.ceil(setup.end / setup.step)) + 1)
         at = np.searchsorted(recorder.times, start + moments + 1e-3) - 1
@@ -221,4 +223,8 @@ class Simulation:
             [measurement.over_skew / (measurement.spreads or 1) for measurement in measurements],
             [measurement.zone_gap for measurement in measurements],
         )
-        return RunResult(figures, series, sorted(self._autoscaler.unplaceable), totals["pods"])
+        unplaceable, by_pool = (
+            sorted(self._autoscaler.unplaceable),
+            recorder.cost_by_pool(*measured),
+        )
+        return RunResult(figures, series, unplaceable, totals["pods"] * pods, by_pool)

@@ -51,17 +51,24 @@ class Consolidating(Admission):
 
     def __init__(self, simulated: SimulatedCluster, setup: Setup) -> None:
         super().__init__(simulated, setup, taints=True)
-        self._pacer = Pacer(setup.loops)
-        self._next_pass = simulated.now + setup.loops.interval_seconds
+        loops = setup.loops
+        self._interval, self._drains_in_a_pass = loops.interval_seconds, 1
+        self._next_pass = simulated.now + self._interval
+        if setup.is_coarse:
+            # Demand holds for the whole step, so what pays now would still pay after the wait.
+            self._drains_in_a_pass = math.ceil(setup.step / self._interval)
+            self._interval, self._next_pass = max(setup.step, self._interval), simulated.now
+            loops = replace(loops, removable_seconds=0, interval_seconds=self._interval / 4)
+        self._pacer = Pacer(loops)
         self._evicted: dict[Ref, float] = {}
         self._drained: list[str] = []
-        self._buyer = Buyer(setup.loops, self._pacer)
+        self._buyer = Buyer(loops, self._pacer)
         self._under_way: _UnderWay | None = None
         view = self._view()
         self._may_order = may_pay(view) and not view.autoscalers.is_fixed_size
 
     def react(self, arrivals: list[Pod]) -> None:
-        simulated, loops = self.simulated, self.setup.loops
+        simulated = self.simulated
         self._lift_taints()
         ordering.end_overdue(simulated)
         super().react(arrivals)
@@ -70,18 +77,32 @@ class Consolidating(Admission):
         if self._under_way or simulated.now < self._next_pass:
             self.next_event = math.inf if self._under_way else self.next_event
             return
-        self._next_pass, self.next_event = simulated.now + loops.interval_seconds, math.inf
+        self._next_pass, self.next_event = simulated.now + self._interval, math.inf
         view = self._view()
         due = self._pacer.due(view, names_blockers=False)
         if self._may_order:
             view = self._order_ahead(view)
             self._start_swap(view, due)
-        if due and not self._under_way and (batch := self._pacer.batch(view, due)).plan.remove:
-            self._drain(view.run, batch)
+        if not self._under_way and self._drain_due(view, due):
             # Other passes would find what this one found, until demand changes.
             self.next_event = self._next_pass
         next_due = min(self._pacer.next_due, self._buyer.next_due)
         self.next_event = min(self.next_event, max(next_due, self._next_pass))
+
+    def _drain_due(self, view: ClusterView, due: list[str]) -> bool:
+        """Returns whether any drain began."""
+        drains = 0
+        while due and drains < self._drains_in_a_pass:
+            batch = self._pacer.batch(view, due)
+            if not batch.plan.remove:
+                break
+            self._drain(view.run, batch)
+            drains += 1
+            tried = {each.node for each in batch.plan.remove} | {
+                each.node for each in batch.plan.keep
+            }
+            view, due = self._view(view.run), [name for name in due if name not in tried]
+        return drains > 0
 
     def _order_ahead(self, view: ClusterView) -> ClusterView:
         simulated, ahead = self.simulated, self._buyer.ahead(view)
@@ -127,6 +148,10 @@ class Consolidating(Admission):
             (ordering.close if is_done else ordering.release)(simulated, job)
         if is_done and swap.swaps_before + 1 < SWAPS_IN_A_PASS:
             self._start_swap(self._view(swap.run), [], swap.swaps_before + 1)
+        if self.setup.is_coarse and not self._under_way:
+            # The drains that waited for the swaps belong to this step too.
+            view = self._view(swap.run)
+            self._drain_due(view, self._pacer.due(view, names_blockers=False))
 
     def _drain_in_turns(self, swap: _UnderWay) -> bool:
         """Returns whether any node was emptied."""
@@ -167,10 +192,10 @@ class Consolidating(Admission):
                 rest = replan_drain(view, self._pacer.options, batch, remaining, commands)
                 remaining = [name for name in remaining if name not in rest.given_up]
                 commands = rest.commands
-        seconds = taint_seconds_for(self.setup.removal_delay, self.setup.evictions.taint_seconds)
-        deadline = str(math.ceil(simulated.now + seconds))
         for node in (simulated.cluster.nodes[name] for name in remaining):
-            taint = Taint(DRAINING_TAINT, deadline, "NoSchedule")
+            delay = self.setup.tuning_of(node).delay_seconds
+            seconds = taint_seconds_for(delay, self.setup.evictions.taint_seconds)
+            taint = Taint(DRAINING_TAINT, str(math.ceil(simulated.now + seconds)), "NoSchedule")
             simulated.put_node(replace(node, taints=(*node.taints, taint)))
         self._drained += remaining
         self.writes += 2 * len(batch.plan.remove)

@@ -5,7 +5,6 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
-from ebb.model.settings import NodeAutoscaler
 from ebb.simulation.comparison import MIN_SHARE, mean_figures
 from ebb.simulation.policies.registry import STOCK
 from ebb.simulation.run import Figures, RunResult
@@ -30,17 +29,9 @@ class Point(NamedTuple):
 class Frontier:
     """The first point that it is given is the cluster as it is."""
 
-    def __init__(
-        self,
-        points: Sequence[Point],
-        autoscaler: NodeAutoscaler,
-        built_in_pools: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, points: Sequence[Point]) -> None:
         self.today = points[0]
         self.points = sorted(points, key=lambda point: point.trade)
-        self.autoscaler = autoscaler
-        self.built_in_pools = built_in_pools
-        """The NodePools that cannot be given any setting."""
 
     def is_beaten(self, point: Point) -> bool:
         """Another is cheaper or calmer, and no worse in the other."""

@@ -1,5 +1,6 @@
 """The Helm values and the autoscaler's settings that make a cluster run as a trial did."""
 
+from ebb.autoscalers import karpenter
 from ebb.autoscalers.registry import FACTS
 from ebb.autoscalers.rules import Tuning
 from ebb.model.settings import LoopSettings, NodeAutoscaler
@@ -22,7 +23,27 @@ def helm_values(trial: Trial) -> dict[str, object]:
     return values
 
 
-def autoscaler_settings(setup: Setup, autoscaler: NodeAutoscaler) -> dict[str, object]:
-    facts = FACTS[autoscaler]
-    tuning = Tuning(setup.consolidation, setup.threshold, setup.removal_delay)
-    return facts.settings_for(tuning) if tuning.mode in facts.modes else {}
+def autoscaler_of(pool: str, setup: Setup, main: NodeAutoscaler) -> NodeAutoscaler:
+    """`pool` is a key of `setup.tunings`. Karpenter may run beside Cluster Autoscaler."""
+    if pool:
+        return NodeAutoscaler.KARPENTER
+    is_beside = main is NodeAutoscaler.KARPENTER and any(setup.pools)
+    return NodeAutoscaler.CLUSTER_AUTOSCALER if is_beside else main
+
+
+def changed_pools(today: Setup, setup: Setup) -> dict[str, Tuning]:
+    return {name: new for name, new in setup.tunings.items() if new != today.tunings.get(name)}
+
+
+def autoscaler_settings(setup: Setup, main: NodeAutoscaler) -> dict[str, object]:
+    """`nodePools` has each NodePool's own settings, and `nodePool` those that they all share."""
+    settings: dict[str, object] = {}
+    if "" in setup.tunings:
+        facts, tuning = FACTS[autoscaler_of("", setup, main)], setup.tunings[""]
+        settings |= facts.settings_for(tuning) if tuning.mode in facts.modes else {}
+    if pools := {name: karpenter.disruption(own) for name, own in setup.pools.items() if name}:
+        first, *others = pools.values()
+        shared = {key: each for key, each in first.items() if all(o[key] == each for o in others)}
+        settings["nodePool"] = {"spec": {"disruption": shared}}
+        settings["nodePools"] = {name: {"spec": {"disruption": pools[name]}} for name in pools}
+    return settings

@@ -5,7 +5,7 @@ import dataclasses
 from msgspec.structs import replace
 
 from ebb.autoscalers.registry import FACTS
-from ebb.autoscalers.rules import Consolidation
+from ebb.autoscalers.rules import Consolidation, Tuning
 from ebb.model.settings import NodeAutoscaler
 from ebb.simulation.policies.registry import CONSOLIDATE, SHELTER, STOCK, TAINT
 from ebb.simulation.setup import HOUR, Setup, Trial
@@ -24,16 +24,13 @@ def usual_trials(today: Setup, autoscaler: NodeAutoscaler) -> list[Trial]:
     """The cluster as it is, ebb beside its autoscaler, and ebb draining in its place."""
     beside = [STOCK, *_BESIDE[today.consolidation]]
     can_be_set = FACTS[autoscaler].modes or autoscaler is NodeAutoscaler.NONE
-    mode = Consolidation.WHEN_EMPTY if can_be_set else today.consolidation
-    draining = Trial(CONSOLIDATE, dataclasses.replace(today, consolidation=mode))
+    draining = Trial(CONSOLIDATE, _set_to(today, Consolidation.WHEN_EMPTY) if can_be_set else today)
     return [*(Trial(policy, today) for policy in beside), draining]
 
 
 def trials(today: Setup, autoscaler: NodeAutoscaler) -> list[Trial]:
     """The first is the cluster as it is."""
-    empty, underused, possible = (
-        dataclasses.replace(today, consolidation=mode) for mode in Consolidation
-    )
+    empty = _set_to(today, Consolidation.WHEN_EMPTY)
     modes = FACTS[autoscaler].modes
     if autoscaler is NodeAutoscaler.NONE:
         return [Trial(STOCK, today), Trial(TAINT, today)]
@@ -42,11 +39,30 @@ def trials(today: Setup, autoscaler: NodeAutoscaler) -> list[Trial]:
         return [Trial(STOCK, today), *ours, Trial(CONSOLIDATE, today)]
     stock = [today, empty]
     if Consolidation.WHEN_UNDERUSED in modes:
-        stock += (dataclasses.replace(underused, threshold=share) for share in _THRESHOLDS)
+        stock += (
+            _set_to(today, Consolidation.WHEN_UNDERUSED, threshold=share) for share in _THRESHOLDS
+        )
     if Consolidation.WHEN_POSSIBLE in modes:
-        stock += (possible, dataclasses.replace(possible, removal_delay=HOUR))
+        stock.append(_set_to(today, Consolidation.WHEN_POSSIBLE))
+        stock.append(_set_to(today, Consolidation.WHEN_POSSIBLE, delay=HOUR))
     found = [Trial(STOCK, setup) for setup in stock] + [Trial(TAINT, empty)]
     for factor in _PAYBACK_FACTORS:
         loops = replace(today.loops, payback_seconds=today.loops.payback_seconds * factor)
         found.append(Trial(CONSOLIDATE, dataclasses.replace(empty, loops=loops)))
     return [trial for index, trial in enumerate(found) if trial not in found[:index]]
+
+
+def _set_to(
+    today: Setup, mode: Consolidation, threshold: float | None = None, delay: float | None = None
+) -> Setup:
+    def change(pool: str, tuning: Tuning) -> Tuning:
+        # Whoever set a NodePool to WhenEmpty does not want its pods evicted.
+        is_calm_pool = bool(pool) and tuning.mode is Consolidation.WHEN_EMPTY
+        is_settable = mode is Consolidation.WHEN_EMPTY or tuning.mode in (mode, today.consolidation)
+        if is_calm_pool or not is_settable:
+            return tuning
+        return tuning.in_mode(mode)._replace(
+            threshold=threshold or tuning.threshold, delay_seconds=delay or tuning.delay_seconds
+        )
+
+    return today.retuned(change)

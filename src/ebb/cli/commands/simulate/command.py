@@ -17,14 +17,14 @@ def simulate(
     recommend: simulate_flags.Recommend = False,
     consolidate: simulate_flags.Consolidation = None,
     threshold: simulate_flags.Threshold = None,
-    removal_delay: simulate_flags.RemovalDelay = "10m",
+    removal_delay: simulate_flags.RemovalDelay = None,
     start_up: simulate_flags.StartUp = "90s",
     node_types: report_flags.NodeTypes = None,
     scoring: simulate_flags.Score = None,
     rollouts_per_day: simulate_flags.Rollouts = 0,
     duration: simulate_flags.Duration = None,
     warm_up: simulate_flags.WarmUp = None,
-    step: simulate_flags.Step = "5m",
+    step: simulate_flags.Step = None,
     seeds: simulate_flags.Seeds = None,
     seed: simulate_flags.Seed = 0,
     jobs: simulate_flags.Jobs = None,
@@ -40,12 +40,13 @@ def simulate(
     """
     from dataclasses import replace
 
-    from ebb.autoscalers.rules import Consolidation
+    from ebb.autoscalers.rules import Consolidation, Tuning
+    from ebb.cli.commands.simulate.answer import Answer
     from ebb.cli.commands.simulate.recommendation_report import print_recommendation
     from ebb.cli.commands.simulate.records import Records, with_prometheus
     from ebb.cli.commands.simulate.report import print_comparison
     from ebb.cli.commands.simulate.runs import run_trials, usable_cores
-    from ebb.cli.commands.simulate.start import from_cluster, from_scenario
+    from ebb.cli.commands.simulate.start import as_first_answer, from_cluster, from_scenario
     from ebb.cli.output.progress import progress_bar
     from ebb.cli.read_cluster import read
     from ebb.errors import InputError
@@ -86,7 +87,7 @@ def simulate(
         }
     stated = load_config(config.config, schedulers)
     setup = Setup(
-        removal_delay=simulate_flags.parse_span(removal_delay, "--removal-delay"),
+        removal_delay=simulate_flags.parse_span(removal_delay or "10m", "--removal-delay"),
         threshold=parse_share(threshold or "50%", "--threshold"),
         start_up=simulate_flags.parse_span(start_up, "--start-up", 1),
         warm_up=simulate_flags.parse_span(
@@ -95,7 +96,7 @@ def simulate(
         duration=simulate_flags.parse_span(
             duration or ("7d" if is_fetched else "1d"), "--duration", 1
         ),
-        step=simulate_flags.parse_span(step, "--step", 10),
+        step=simulate_flags.parse_span(step or "5m", "--step", 10),
         nodes=stated.settings.nodes,
         loops=stated.settings.loops,
         evictions=stated.settings.evictions,
@@ -103,7 +104,7 @@ def simulate(
         schedulers=schedulers,
     )
     if scenario:
-        start = from_scenario(scenario, setup)
+        start = from_scenario(scenario, setup, seed)
     else:
         types = load_node_types(node_types)
         day_first = None if date_order is None else date_order is simulate_flags.DateOrder.DAY_FIRST
@@ -117,13 +118,23 @@ def simulate(
             records = with_prometheus(records, server, cluster_input, setup)
         lasts_as_recorded = duration is None or is_fetched
         start = from_cluster(cluster_input, setup, records, rollouts_per_day, lasts_as_recorded)
-    mode = Consolidation(consolidate or start.consolidation or Consolidation.WHEN_EMPTY)
-    if threshold and mode is not Consolidation.WHEN_UNDERUSED:
+
+    def as_stated(_: str, tuning: Tuning) -> Tuning:
+        """A flag holds for every pool."""
+        return tuning.in_mode(Consolidation(consolidate or tuning.mode))._replace(
+            threshold=setup.threshold if threshold else tuning.threshold,
+            delay_seconds=setup.removal_delay if removal_delay else tuning.delay_seconds,
+        )
+
+    start = start._replace(setup=start.setup.retuned(as_stated))
+    modes = {tuning.mode for tuning in start.setup.tunings.values()}
+    if threshold and Consolidation.WHEN_UNDERUSED not in modes:
         raise wrong_threshold
-    start = start._replace(setup=replace(start.setup, consolidation=mode))
     if setup.step > start.setup.duration:
         raise InputError("--step is longer than the time that is measured")
-    default_seeds = 1 if recommend or is_fetched else 3
+    if seeds is None:
+        start = as_first_answer(start, keeps_step=step is not None)
+    default_seeds = 1 if recommend or is_fetched or start.setup.is_coarse else 3
     seed_range = range(seed, seed + (seeds or default_seeds))
     if policies:
         tried = [Trial(name, start.setup) for name in names]
@@ -133,21 +144,17 @@ def simulate(
     with progress_bar() as progress:
         results = run_trials(start.subject, tried, seed_range, jobs or usable_cores(), progress)
     points = list(map(Point, tried, results))
-    frontier = Frontier(points, start.autoscaler, start.built_in_pools) if recommend else None
+    frontier = Frontier(points) if recommend else None
     shown = frontier.before_and_after() if frontier else points
     runs = {trial.policy: outcomes for trial, outcomes in shown}
     setups = dict(point.trial for point in shown)
-    comparison = Comparison(
-        start.title, start.setup, seed_range, runs, start.warnings, start.pricing, setups
-    )
-    warnings = [*start.warnings, *comparison.warnings()]
+    comparison = Comparison(start.setup, seed_range, runs, start.warnings, start.pricing, setups)
+    answer = Answer(start, comparison, frontier)
     if html:
         from ebb.cli.html.page import write_page
 
-        cluster, moment = start.seen or start.subject.case(start.setup, seed)[:2]
-        view = setup.view(cluster, moment)
-        write_page(html, "simulate", view, warnings, comparison=comparison, frontier=frontier)
+        write_page(html, "simulate", start.now, answer.warnings, answer=answer)
     if frontier:
-        print_recommendation(output, frontier, comparison, warnings)
+        print_recommendation(output, answer, frontier)
     else:
-        print_comparison(output, comparison, warnings)
+        print_comparison(output, answer, names_policies=bool(policies))

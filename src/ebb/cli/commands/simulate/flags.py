@@ -87,14 +87,23 @@ Consolidation = Annotated[
     Consolidate | None,
     Option(
         help="When the node autoscaler removes a node.  "
-        "[default: as the cluster's does, or when-empty]"
+        "[default: as each pool is set, or when-empty]"
     ),
 ]
 Threshold = Annotated[
     str | None,
-    Option(metavar="SHARE", help="A node is underused at this share or less.  [default: 50%]"),
+    Option(
+        metavar="SHARE",
+        help="A node is underused at this share or less.  [default: its own, or 50%]",
+    ),
 ]
-RemovalDelay = Annotated[str, Option(metavar="SPAN", help="The autoscaler's wait before that.")]
+RemovalDelay = Annotated[
+    str | None,
+    Option(
+        metavar="SPAN",
+        help="The autoscaler's wait before that.  [default: each pool's own, or 10m]",
+    ),
+]
 StartUp = Annotated[str, Option(metavar="SPAN", help="How long a new node takes to be Ready.")]
 Score = Annotated[
     Scoring | None, Option(help="How the scheduler scores free room.  [default: LeastAllocated]")
@@ -113,13 +122,20 @@ WarmUp = Annotated[
     str | None,
     Option(metavar="SPAN", help="The time before that.  [default: 1d, or 0 with a history]"),
 ]
-Step = Annotated[str, Option(metavar="SPAN", help="How often replica counts change.")]
+Step = Annotated[
+    str | None,
+    Option(
+        metavar="SPAN",
+        help="How often replica counts change.  [default: 5m, or longer in a first answer]",
+    ),
+]
 Seeds = Annotated[
     int | None,
     Option(
         min=1,
         max=100,
-        help="How many runs of each policy.  [default: 3, or 1 with --recommend or --prometheus]",
+        help="Play the whole cluster in full, this many times.  "
+        "[default: a quick first answer, or 3 if the cluster is tiny or a scenario]",
     ),
 ]
 Seed = Annotated[int, Option(min=0, max=2**31, help="The first run's seed.")]

@@ -1,8 +1,5 @@
 """What `ebb simulate` prints."""
 
-import shutil
-import sys
-import textwrap
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
@@ -10,17 +7,13 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ebb.cli.commands.simulate.figures import (
-    BALANCE,
-    DISRUPTION,
-    NODES,
-    FigureColumn,
-    conditions,
-    cost_column,
-    verdict_saving,
-)
+from ebb.cli.commands.simulate.answer import Answer
+from ebb.cli.commands.simulate.figures import BALANCE, DISRUPTION, NODES, FigureColumn, cost_column
+from ebb.cli.commands.simulate.pools import pool_table, pools_data
+from ebb.cli.commands.simulate.settings_to_copy import next_steps
+from ebb.cli.output import screen
+from ebb.cli.output.columns import aligned
 from ebb.cli.output.console import emit, table
-from ebb.model.reasons import Reason
 from ebb.simulation.comparison import Comparison, Range
 from ebb.simulation.policies.registry import POLICIES, STOCK
 from ebb.simulation.run import Figures, RunResult
@@ -28,22 +21,62 @@ from ebb.simulation.run import Figures, RunResult
 _BOUNDS = {"node_hours": "node_hours_bound", "cost": "cost_bound"}
 
 
-def print_comparison(form: str, comparison: Comparison, warnings: list[Reason]) -> None:
-    verdict = comparison.verdict()
-    best = comparison.mean(verdict.policy) if verdict else None
-    data = {**header_data(comparison, best), "verdict": verdict._asdict() if verdict else None}
-    emit(form, data, warnings, lambda: _for_people(comparison))
+def print_comparison(form: str, answer: Answer, names_policies: bool) -> None:
+    """Whoever names policies gets every figure of each."""
+    verdict = answer.verdict
+    data = {**header_data(answer), "verdict": verdict._asdict() if verdict else None}
+
+    def for_people() -> Iterator[RenderableType]:
+        yield from opening(answer)
+        if answer.why_partial:
+            return
+        if names_policies:
+            if answer.verdict is None:
+                yield from ("", f"{answer.period}:")
+            for columns in ((*NODES, cost_column(answer.comparison)), BALANCE, DISRUPTION):
+                yield from ("", _table(answer.comparison, columns))
+        yield from notes(answer)
+        if steps := next_steps(answer):
+            yield from ("", *screen.wrapped(steps))
+
+    emit(form, data, answer.warnings, for_people)
 
 
-def header_data(comparison: Comparison, best: Figures | None) -> dict[str, object]:
+def opening(answer: Answer) -> Iterator[str]:
+    for sentence in answer.bills():
+        yield from screen.wrapped(sentence)
+    if answer.why_partial:
+        return
+    if changes := answer.gains_and_losses():
+        lines = [
+            ("" if index else heading, text)
+            for heading, texts in changes.items()
+            for index, text in enumerate(texts)
+        ]
+        yield from ("", f"{answer.period}:", *aligned(lines))
+    headers, *rows = pool_table(answer)
+    yield from ("", *aligned([[header.upper() for header in headers], *rows]))
+
+
+def notes(answer: Answer) -> Iterator[str]:
+    yield ""
+    for note in answer.notes():
+        yield from screen.wrapped(note, "- ", "  ")
+
+
+def header_data(answer: Answer) -> dict[str, object]:
+    comparison, start = answer.comparison, answer.start
     setup, stock = comparison.setup, comparison.outcomes[STOCK]
-    saved = comparison.monthly(comparison.mean(STOCK).cost - best.cost) if best else None
+    first_answer = {"stepSeconds": setup.step, "sampledNodes": start.sampled_nodes}
     return {
-        "monthlySaving": saved.data() if saved else None,
+        "currentMonthlyCost": answer.cost_now.data(),
+        "monthlySaving": answer.saving.data() if answer.saving else None,
         "consolidate": setup.consolidation.value,
         "warmUpSeconds": setup.warm_up,
         "durationSeconds": setup.duration,
         "seeds": list(comparison.seeds),
+        "firstAnswer": first_answer if setup.is_coarse else None,
+        "pools": pools_data(answer),
         "lowerBound": {_camel(name): _range_data(stock, bound) for name, bound in _BOUNDS.items()},
         "policies": [
             {
@@ -72,24 +105,6 @@ def _range_data(runs: Sequence[RunResult], figure: str) -> dict[str, object]:
     values = [round(getattr(run.figures, figure), 6) for run in runs]
     mean, least, most = Range.of(values)
     return {"mean": round(mean, 6), "min": least, "max": most, "bySeed": values}
-
-
-def _for_people(comparison: Comparison) -> Iterator[RenderableType]:
-    yield wrapped(conditions(comparison))
-    for columns in ((*NODES, cost_column(comparison)), BALANCE, DISRUPTION):
-        yield ""
-        yield _table(comparison, columns)
-    if verdict := comparison.verdict():
-        yield "\n" + wrapped(str(verdict))
-        yield "\n" + wrapped(verdict_saving(comparison, verdict.policy))
-    else:
-        yield "\n" + comparison.pricing.note
-
-
-def wrapped(text: str) -> str:
-    if not sys.stdout.isatty():
-        return text
-    return textwrap.fill(text, min(shutil.get_terminal_size().columns, 100))
 
 
 def _table(comparison: Comparison, columns: Sequence[FigureColumn]) -> Table:

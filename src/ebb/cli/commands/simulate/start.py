@@ -11,11 +11,12 @@ from ebb.cli.commands.simulate.records import Records
 from ebb.cli.read_cluster import ClusterInput
 from ebb.errors import InputError
 from ebb.inputs.files.scenario import load_scenario
-from ebb.model.cluster import Cluster
 from ebb.model.money import PriceSource, Pricing
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.settings import NodeAutoscaler
 from ebb.moves.missing_input import missing_input_warnings
+from ebb.moves.view import ClusterView
+from ebb.simulation.first_answer import coarse, is_quick_in_full, small_enough
 from ebb.simulation.history import matched
 from ebb.simulation.observed import Observed, as_if_stock
 from ebb.simulation.setup import DAY, Setup, Subject
@@ -26,29 +27,43 @@ _LONGEST_HISTORY_DAYS = 92
 class SimulationInput(NamedTuple):
     """What is simulated, and what to warn of."""
 
-    title: str
     subject: Subject
     setup: Setup
+    """With the autoscaler's settings as they are today."""
+    now: ClusterView
+    """The user's cluster as it was read, or the start of a scenario, with its prices."""
+    demand: str
+    """A sentence that says what the workloads do."""
     warnings: list[Reason]
     pricing: Pricing
-    seen: tuple[Cluster, float] | None = None
-    """The user's cluster as it was read, and when."""
-    consolidation: Consolidation | None = None
-    """What its own autoscaler does, if that is known."""
     autoscaler: NodeAutoscaler = NodeAutoscaler.UNKNOWN
-
     built_in_pools: tuple[str, ...] = ()
+    """The NodePools that cannot be given any setting."""
+
+    @property
+    def is_scenario(self) -> bool:
+        return not isinstance(self.subject, Observed)
+
+    @property
+    def sampled_nodes(self) -> int | None:
+        """None if the whole cluster is played."""
+        if isinstance(self.subject, Observed) and self.subject.scales:
+            return len(self.subject.cluster.nodes)
+        return None
 
 
-def from_scenario(name: str, setup: Setup) -> SimulationInput:
+def from_scenario(name: str, setup: Setup, seed: int) -> SimulationInput:
     scenario = load_scenario(name)
-    mode = Consolidation.WHEN_POSSIBLE if scenario.node_pool else None
+    autoscaler = setup.nodes.manager.name or NodeAutoscaler.UNKNOWN
+    if scenario.node_pool:
+        autoscaler = NodeAutoscaler.KARPENTER
+        setup = replace(setup, consolidation=Consolidation.WHEN_POSSIBLE)
+    case = scenario.case(setup, seed)
+    now = replace(setup, catalog=case.catalog).view(case.cluster, case.now)
     about = f" ({scenario.description})" if scenario.description else ""
-    configured = setup.nodes.manager.name or NodeAutoscaler.UNKNOWN
-    autoscaler = NodeAutoscaler.KARPENTER if mode else configured
-    title = f"The scenario {scenario.name}{about}"
+    demand = f"This is the scenario {scenario.name}{about}, and not your cluster."
     pricing = scenario.types[0].pricing._replace(source=PriceSource.SCENARIO)
-    return SimulationInput(title, scenario, setup, [], pricing, None, mode, autoscaler)
+    return SimulationInput(scenario, setup, now, demand, [], pricing, autoscaler)
 
 
 def from_cluster(
@@ -89,18 +104,34 @@ def from_cluster(
             said = f"{recording.source} ends before --duration does, and its last counts then hold"
             warnings.append(Reason(Code.HISTORY_TOO_SHORT, said))
     observed = Observed(cluster, cluster_input.now, catalog, history, rollouts_per_day)
-    size = f"{counted(len(cluster.nodes), 'node')} and {counted(len(cluster.pods), 'pod')}"
-    demand = (
-        f"{counted(len(history), 'workload')} following the history"
-        if history
-        else f"{counted(len(observed.replica_ranges()), 'HPA')} on a daily cycle"
-    )
     warnings += observed.warnings()
-    mode, autoscaler = autoscalers.main_mode(), autoscalers.main()
-    title = f"{size}, with {demand}"
-    seen = cluster_input.cluster, cluster_input.now
     return SimulationInput(
-        title, observed, setup, warnings, catalog.pricing, seen, mode, autoscaler, tuple(built_in)
+        observed,
+        setup.with_pools(as_read.tunings(setup.tuning)),
+        replace(setup, catalog=catalog).view(cluster_input.cluster, cluster_input.now),
+        _demand(observed),
+        warnings,
+        catalog.pricing,
+        autoscalers.main(),
+        tuple(built_in),
+    )
+
+
+def as_first_answer(start: SimulationInput, keeps_step: bool) -> SimulationInput:
+    """A scenario, or a cluster that takes little time, stays as it is."""
+    if not isinstance(start.subject, Observed) or is_quick_in_full(start.subject, start.setup):
+        return start
+    setup = coarse(start.setup, keeps_step)
+    return start._replace(subject=small_enough(start.subject, setup), setup=setup)
+
+
+def _demand(observed: Observed) -> str:
+    if observed.history:
+        return f"Demand follows the history of {counted(len(observed.history), 'workload')}."
+    hpas = counted(len(observed.replica_ranges()), "HPA")
+    return (
+        f"Demand is assumed, with {hpas} going from minimum to maximum each day. "
+        "--prometheus or --history gives the real demand."
     )
 
 
