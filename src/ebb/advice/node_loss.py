@@ -18,7 +18,7 @@ from ebb.model.cluster import Cluster
 from ebb.model.markers import HOSTNAME
 from ebb.model.node_usage import must_move
 from ebb.model.objects import Node, Pod
-from ebb.model.ownership import workload_of
+from ebb.model.ownership import owner_note, workload_of
 from ebb.model.policies import Pdb
 from ebb.model.reasons import counted, listed
 from ebb.model.refs import Ref
@@ -220,6 +220,7 @@ def _waiting(
             pods = held.get(ref, [])
             keys = listed([spread.topology_key for spread in spreads])
             cause = f"they still count in its spread over {keys}. Set nodeTaintsPolicy: Honor"
+            cause += owner_note(cluster, ref)
         else:
             continue
         if len(pods) > anyway[ref]:

@@ -16,6 +16,7 @@ from ebb.model.node_removal import is_empty, is_near_expiry
 from ebb.model.node_state import NodePool, PoolBudget
 from ebb.model.node_usage import must_move
 from ebb.model.objects import Node, Pod, PodShape
+from ebb.model.ownership import owner_note
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.spec.memo import per_shape
 from ebb.model.spec.resources import Resources
@@ -104,7 +105,7 @@ def why_never_removed(cluster: Cluster, node: Node) -> Reason | None:
         said = "has a budget of 0 nodes, so Karpenter would never remove it. Raise that budget"
     else:
         return None
-    message = f"its NodePool {name} {_for_owner(pool, said)}"
+    message = f"its NodePool {name} {_for_owner(pool, said)}{owner_note(cluster, pool.ref)}"
     return Reason(Code.POOL_NEVER_SHRINKS, message, (str(pool.ref),))
 
 

@@ -12,6 +12,7 @@ from ebb.model.policies import (
     JobRetries,
     MemberRules,
     RolloutStrategy,
+    TemplateSource,
 )
 from ebb.model.provenance import Provenance
 from ebb.model.reasons import Code
@@ -219,8 +220,9 @@ class Workload(Struct, frozen=True):
     """Only a StatefulSet has these."""
     autoscaler_flags: Mapping[str, str] | None = None
     """Only Cluster Autoscaler's Deployment has these, and only those that ebb reads."""
-    template_from: Ref | None = None
-    """An Argo Rollout's `workloadRef`."""
+    template_from: TemplateSource | None = None
+    job_labels: Labels | None = None
+    """Only a CronJob has these: the labels of its Jobs' pods."""
     provenance: Provenance = Provenance()
 
     def ordinal_of(self, pod: Pod) -> int | None:

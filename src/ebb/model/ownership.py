@@ -6,7 +6,7 @@ from ebb.model.cluster import Cluster
 from ebb.model.markers import ENABLED, PAUSED, REVISION
 from ebb.model.node_state import NodePool
 from ebb.model.objects import Pod, Workload
-from ebb.model.policies import Pdb, Quota
+from ebb.model.policies import Hpa, Pdb, Quota
 from ebb.model.provenance import Provenance
 from ebb.model.refs import Ref
 
@@ -24,7 +24,11 @@ def workload_of(cluster: Cluster, pod: Pod) -> Ref:
 
 def provenance_of(cluster: Cluster, ref: Ref) -> Provenance:
     item = cluster.get(ref)
-    return item.provenance if isinstance(item, Workload | Pdb | Quota | NodePool) else Provenance()
+    return (
+        item.provenance
+        if isinstance(item, Workload | Pdb | Hpa | Quota | NodePool)
+        else Provenance()
+    )
 
 
 def operator_of(cluster: Cluster, ref: Ref) -> Ref | None:
@@ -39,6 +43,15 @@ def operator_of(cluster: Cluster, ref: Ref) -> Ref | None:
     elif item is None and not ref.traits.has_template:
         return ref
     return provenance_of(cluster, ref).owner
+
+
+def owner_note(cluster: Cluster, ref: Ref) -> str:
+    """What to add to advice about this object or its pods. Empty if no operator owns them."""
+    owner = operator_of(cluster, ref)
+    if owner is None:
+        return ""
+    owned = "the pods" if ref == owner or ref.kind == "Pod" else f"the {ref.kind} {ref.name}"
+    return f". Make the change in {owner}, which owns {owned} and would undo a direct edit"
 
 
 def newest_revision(replica_set: Workload) -> tuple[int, str, str]:

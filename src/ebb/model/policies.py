@@ -55,6 +55,7 @@ class Hpa(SupportingObject, frozen=True):
     target: Ref
     min_replicas: int
     max_replicas: int | None = None
+    provenance: Provenance = Provenance()
 
 
 class Recommendation(NamedTuple):
@@ -122,8 +123,23 @@ class RolloutStrategy(NamedTuple):
     routes_by_revision: bool = False
     """An Argo Rollout that gives each ReplicaSet its own traffic, as blue-green does."""
 
+    def lets_an_old_pod_go_first(self, replicas: int) -> bool:
+        """maxUnavailable rounds down and maxSurge up. If both are then 0, one pod may go."""
+        if self.routes_by_revision:
+            return False
+        unavailable = count_of(self.max_unavailable, replicas, rounds_up=False)
+        return unavailable > 0 or not count_of(self.max_surge, replicas)
+
     def is_restarting(self, now: float) -> bool:
         return self.restart_at is not None and self.restart_at <= now
+
+
+class TemplateSource(NamedTuple):
+    """An Argo Rollout's `workloadRef`."""
+
+    ref: Ref
+    scales_it_down: bool
+    """Argo takes that workload to 0 replicas, whatever its manifest says."""
 
 
 class MemberRules(NamedTuple):

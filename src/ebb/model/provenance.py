@@ -28,8 +28,3 @@ def deployed_by(labels: Mapping[str, str], annotations: Mapping[str, str]) -> st
     if name := annotations.get(HELM_RELEASE):
         return f"the Helm release {name}"
     return ""
-
-
-def change_the_owner(owner: Ref, owned: str) -> str:
-    """The sentence that follows advice about an object which an operator owns."""
-    return f"Make the change in {owner}, which owns {owned} and would undo a direct edit"

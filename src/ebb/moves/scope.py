@@ -8,7 +8,7 @@ from ebb.model.cluster import Cluster
 from ebb.model.markers import ENABLED, MOVE, SYSTEM_NAMESPACE
 from ebb.model.moves import MoveKind
 from ebb.model.objects import Pod, Workload
-from ebb.model.ownership import has_opted_in_itself, opt_in, pod_opt_in, workload_of
+from ebb.model.ownership import has_opted_in_itself, opt_in, owner_note, pod_opt_in, workload_of
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
 from ebb.model.storage import Claim
@@ -78,7 +78,7 @@ def _stateful_without_pdb(cluster: Cluster, pod: Pod, pdbs: Pdbs) -> Reason | No
         f"{pod.key} is stateful, and has no disruption budget. Give it one, or label "
         f"{labelled} {ENABLED}=true"
     )
-    return Reason(Code.STATEFUL, message)
+    return Reason(Code.STATEFUL, message + owner_note(cluster, pod.ref))
 
 
 def _fails_requests(cluster: Cluster, pod: Pod) -> Reason | None:
@@ -93,7 +93,7 @@ def _fails_requests(cluster: Cluster, pod: Pod) -> Reason | None:
         may_surge = workload.strategy and workload.strategy.max_surge not in (0, "0%")
         how = MoveKind.REPLACE_FIRST if may_surge else MoveKind.EVICT_FIRST
         message += f", or accept that by annotating {workload.ref} {MOVE}: {how}"
-    return Reason(Code.FAILS_REQUESTS, message)
+    return Reason(Code.FAILS_REQUESTS, message + owner_note(cluster, pod.ref))
 
 
 def _is_stateful(cluster: Cluster, pod: Pod) -> bool:

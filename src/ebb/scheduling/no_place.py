@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebb.model.ownership import owner_note
 from ebb.model.reasons import Code, Reason, counted
 from ebb.scheduling.fit import PodFilters
 from ebb.scheduling.framework import refusing
@@ -26,6 +27,15 @@ _REMEDIES: dict[str, str] = {
     Code.POD_AFFINITY: "Make room beside such a pod",
     Code.POD_ANTI_AFFINITY: "Add a node in another domain, or make the rule preferred",
 }
+# What these advise is, or may be, a change to the pod's own rules.
+_FIXED_IN_THE_POD = (
+    Code.OTHER_PLATFORM,
+    Code.TAINT,
+    Code.NODE_AFFINITY,
+    Code.TOPOLOGY_SPREAD,
+    Code.POD_ANTI_AFFINITY,
+    Code.NO_SECOND_COPY,
+)
 
 
 class Miss(NamedTuple):
@@ -81,6 +91,8 @@ def why_no_place(moving: MovingPod, among: Mask) -> list[Reason]:
         first = table.nodes[nodes[0]]
         others = f" (nor to {counted(len(nodes) - 1, 'other node')})" if len(nodes) > 1 else ""
         remedy = f". {_REMEDIES[code]}" if code in _REMEDIES else ""
+        if code in _FIXED_IN_THE_POD:
+            remedy += owner_note(filters.context.layout.cluster, pod.ref)
         message = f"{pod.key} cannot go to {first.name}{others}: {why}{remedy}"
         reasons.append(Reason(code, message, (about, str(first.ref), *objects)))
     allowed = np.flatnonzero(among & moving.kind.allowed)[:_MAX_PREEMPTION_NODES].tolist()

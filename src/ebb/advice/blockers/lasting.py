@@ -3,9 +3,7 @@
 from ebb.advice.blockers.patches import Change, Fix
 from ebb.model.cluster import Cluster
 from ebb.model.objects import Pod, Workload
-from ebb.model.ownership import operator_of, provenance_of
-from ebb.model.provenance import change_the_owner
-from ebb.model.refs import Ref
+from ebb.model.ownership import operator_of, owner_note, provenance_of
 
 # A change of their template reaches only the pods that they make later.
 _KEEPS_ITS_PODS = ("CronJob", "ReplicaSet", "ReplicationController")
@@ -16,8 +14,7 @@ def made_to_last(cluster: Cluster, fix: Fix) -> Fix:
     changes = [_where_defined(cluster, change) for change in fix.changes]
     for change in changes:
         if owner := operator_of(cluster, change.ref):
-            advice = f"{fix.advice}{_annotations(change)}. "
-            advice += change_the_owner(owner, _owned(change.ref, owner))
+            advice = fix.advice + _annotations(change) + owner_note(cluster, change.ref)
             return Fix(advice, [], [], fix.apply, owner)
     written = [
         change._replace(deployed_by=provenance_of(cluster, change.ref).deployed_by)
@@ -31,9 +28,9 @@ def made_to_last(cluster: Cluster, fix: Fix) -> Fix:
 def _where_defined(cluster: Cluster, change: Change) -> Change:
     """A Rollout with `workloadRef` takes its pods' template from another workload."""
     workload = cluster.workloads.get(change.ref)
-    source = workload.template_from if workload and "spec" in change.fields else None
-    if source is None:
+    if not (workload and workload.template_from and "spec" in change.fields):
         return change
+    source = workload.template_from.ref
     return change._replace(ref=source) if source.traits.has_template else change._replace(fields={})
 
 
@@ -45,10 +42,6 @@ def _has_manifest(cluster: Cluster, change: Change) -> bool:
     if change.ref.kind == "ReplicaSet":
         return isinstance(item, Workload)
     return change.ref.kind not in ("Node", "Job")
-
-
-def _owned(ref: Ref, owner: Ref) -> str:
-    return "these pods" if ref == owner or ref.kind == "Pod" else f"the {ref.kind} {ref.name}"
 
 
 def _annotations(change: Change) -> str:

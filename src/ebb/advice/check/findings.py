@@ -13,6 +13,7 @@ from ebb.model.cluster import Cluster
 from ebb.model.load_source import parse_load_source
 from ebb.model.location import Location
 from ebb.model.markers import LOAD
+from ebb.model.money import Money
 from ebb.model.objects import Pod, PodShape
 from ebb.model.ownership import opt_in, workload_of
 from ebb.model.progress import Progress, no_progress
@@ -43,6 +44,17 @@ class Severity(StrEnum):
         return list(Severity).index(self)
 
 
+class Cost(NamedTuple):
+    """What `ebb plan` says that lifting a blocker saves."""
+
+    saving: Money
+    """That of its whole step, after the earlier steps. Without a step, it is `alone`."""
+    alone: Money | None
+    step: int | None = None
+    others: int = 0
+    """How many other blockers share the step."""
+
+
 class Finding(NamedTuple):
     """One thing that `ebb check` reports."""
 
@@ -53,6 +65,9 @@ class Finding(NamedTuple):
     objects: tuple[str, ...] = ()
     preventable: bool | None = None
     location: Location | None = None
+    cause: str = ""
+    """Only a finding about a blocker has one."""
+    cost: Cost | None = None
 
 
 _BROKEN_NOW: dict[str, tuple[str, Severity]] = {
@@ -206,12 +221,13 @@ def _node_blockers(
     for key, blocker in blockers.items():
         for name in blocker.nodes:
             on_node.setdefault(name, []).append(key)
-    for (_, workload), blocker in blockers.items():
+    for (cause, workload), blocker in blockers.items():
         if workload and namespace in (None, workload.namespace):
             named = [f"Node/{name}" for name in blocker.nodes]
             named += [*(str(pod.ref) for pod in blocker.pods.values()), *blocker.example.objects]
             message = _what_it_keeps(blocker, on_node)
-            yield Finding(PINS_NODE, Severity.INFO, workload, message, tuple(dict.fromkeys(named)))
+            objects = tuple(dict.fromkeys(named))
+            yield Finding(PINS_NODE, Severity.INFO, workload, message, objects, cause=cause)
 
 
 def _what_it_keeps(blocker: Blocker, on_node: dict[str, list[Key]]) -> str:

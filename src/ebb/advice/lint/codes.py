@@ -13,4 +13,6 @@ class LintCode(StrEnum):
     BUDGET_SELECTS_NOTHING = "budget-selects-nothing"
     BUDGETS_OVERLAP = "budgets-overlap"
     BUDGET_BLOCKS = "budget-blocks-eviction"
+    BUDGET_SYNC_FAILED = "budget-sync-failed"
     NEVER_FIT = "replicas-never-fit"
+    ROLLOUT_HANGS = "rollout-hangs"

@@ -8,6 +8,7 @@ from ebb.advice.lint.manifests import Manifests, Outline
 from ebb.advice.lint.pdbs import pdb_findings
 from ebb.advice.lint.pod_rules import pod_rule_findings
 from ebb.advice.lint.replicas import ReplicaLimits
+from ebb.advice.lint.rollouts import Rollouts
 from ebb.model.cluster import Cluster
 from ebb.scheduling.profile import Schedulers
 
@@ -22,11 +23,13 @@ def lint(
     manifests = Manifests(cluster, outline)
     found = list(pdb_findings(manifests))
     limits = ReplicaLimits(manifests, schedulers) if cluster.nodes else None
+    rollouts = Rollouts(manifests, limits)
     for ref, (workload, shape) in manifests.workloads.items():
         if ref in manifests.new:
             found += pod_rule_findings(manifests, workload, shape)
         if limits and not workload.owner:
             found += limits.findings(workload)
+        found += rollouts.findings(workload)
     for finding in of_cluster:
         if finding.workload not in manifests.new:
             found.append(finding)

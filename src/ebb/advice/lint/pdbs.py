@@ -1,17 +1,20 @@
 """PDBs that protect nothing, or that no drain can get past."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ebb.advice.check.findings import Finding, Severity
 from ebb.advice.lint.codes import LintCode
 from ebb.advice.lint.manifests import Manifests, without_added_labels
 from ebb.advice.lint.pod_rules import mismatch
 from ebb.advice.lint.topology_keys import likeness
+from ebb.advice.lint.unscaled_pods import sync_failures
 from ebb.model.location import Field
+from ebb.model.ownership import operator_of, owner_note
 from ebb.model.policies import Pdb, count_of
 from ebb.model.reasons import counted, listed
 from ebb.model.refs import Ref
 from ebb.model.spec.selectors import Selector
+from ebb.moves.eviction.pdbs import pdb_owner_note
 
 _SELECTOR = ("spec", "selector")
 
@@ -24,7 +27,9 @@ def pdb_findings(manifests: Manifests) -> Iterator[Finding]:
         if selector and without_added_labels(selector) != selector:
             continue
         if shapes:
-            yield from _blocks(manifests, pdb, manifests.owners(shapes))
+            covered = manifests.owners(shapes)
+            yield from _blocks(manifests, pdb, covered)
+            yield from sync_failures(manifests, pdb, covered)
         else:
             yield from _selects_nothing(manifests, pdb)
         for shape in shapes:
@@ -40,8 +45,9 @@ def pdb_findings(manifests: Manifests) -> Iterator[Finding]:
             f"the budgets {listed([pdb.ref.name for pdb in pdbs])} each select its pods, "
             "and Kubernetes refuses to evict a pod that has more than one. Keep one"
         )
+        message += pdb_owner_note(manifests.cluster, pdbs)
         last = max(pdbs, key=lambda pdb: manifests.outline.locate(pdb.ref) or ())
-        severity = _severity(manifests, pdbs, [ref])
+        severity = manifests.severity(pdbs, [ref])
         location = manifests.outline.locate(last.ref, _SELECTOR)
         objects = tuple(str(pdb.ref) for pdb in pdbs)
         yield Finding(
@@ -49,19 +55,13 @@ def pdb_findings(manifests: Manifests) -> Iterator[Finding]:
         )
 
 
-def _severity(manifests: Manifests, pdbs: Sequence[Pdb], covered: Sequence[Ref]) -> Severity:
-    """A fault that is in the cluster already fails no check."""
-    is_new = manifests.stand_alone or any(
-        pdb.status is None and manifests.is_manifest(pdb.ref) for pdb in pdbs
-    )
-    return Severity.ERROR if is_new or manifests.new & {*covered} else Severity.WARNING
-
-
 def _selects_nothing(manifests: Manifests, pdb: Pdb) -> Iterator[Finding]:
     selector, severity = pdb.selector, Severity.WARNING
     if selector is None:
         message = "it has no selector, and so protects no pod"
-    elif _may_select_unseen_pods(manifests, pdb.ref.namespace, selector):
+    elif manifests.selected_jobs(pdb) or _may_select_unseen_pods(
+        manifests, pdb.ref.namespace, selector
+    ):
         return
     elif _is_for_disabled_component(manifests, pdb, selector):
         severity = Severity.INFO
@@ -80,6 +80,8 @@ def _may_select_unseen_pods(manifests: Manifests, namespace: str, selector: Sele
     """An operator labels the pods that it makes with its resource's name."""
     outline = manifests.outline
     if any(where == namespace and selector.matches(labels) for where, labels in outline.other_pods):
+        return True
+    if namespace in manifests.with_unseen_templates:
         return True
     values = {value for rule in selector.requirements for value in rule.values}
     # A resource that is named after a workload, such as its ServiceMonitor, makes no pods.
@@ -135,7 +137,7 @@ def _blocks(manifests: Manifests, pdb: Pdb, covered: list[Ref]) -> Iterator[Find
     least, most = sum(count.least for count in counts), sum(count.most for count in counts)
     if not least or _allows_eviction(pdb, least):
         return
-    severity = _severity(manifests, [pdb], covered)
+    severity = manifests.severity([pdb], covered)
     now = sum(manifests.workloads[ref][0].replicas for ref in covered)
     if severity is Severity.WARNING and not _allows_eviction(pdb, now):
         return  # It is a blocker already, and is reported as one.
@@ -148,9 +150,12 @@ def _blocks(manifests: Manifests, pdb: Pdb, covered: list[Ref]) -> Iterator[Find
         severity = Severity.WARNING if _allows_eviction(pdb, most) else severity
     can_grow = _allows_eviction(pdb, 100 + 100 * least)
     alternative = ", or run more replicas" if can_grow else ""
+    hpas = manifests.cluster.hpas_by_target[covered[0]]
+    if can_grow and (owner := operator_of(manifests.cluster, min(hpas, default=covered[0]))):
+        alternative += f" through {owner}"
     message = (
         f"the budget {pdb.ref.name} has {rule}, which allows no eviction {when}, so drains "
-        f"hang. Use maxUnavailable: 1{alternative}"
+        f"hang. Use maxUnavailable: 1{alternative}{owner_note(manifests.cluster, pdb.ref)}"
     )
     yield Finding(
         LintCode.BUDGET_BLOCKS.value,

@@ -10,6 +10,7 @@ from ebb.advice.lint.topology_keys import likeness, meant_key
 from ebb.model.location import Field
 from ebb.model.markers import ZONE
 from ebb.model.objects import PodShape, Workload
+from ebb.model.ownership import owner_note
 from ebb.model.policies import count_of
 from ebb.model.spec.rules import PodTerm, SpreadConstraint
 from ebb.model.spec.selectors import Labels, Selector
@@ -28,7 +29,8 @@ def pod_rule_findings(
         *_ineffective(manifests, shape),
         *_counts_old_pods(manifests, workload, shape),
     ):
-        location = manifests.outline.locate(workload.ref, path)
+        location = manifests.locate(workload, path)
+        message += owner_note(manifests.cluster, workload.ref)
         yield Finding(code.value, severity, workload.ref, message, location=location)
 
 
@@ -114,8 +116,10 @@ def _counts_old_pods(manifests: Manifests, workload: Workload, shape: PodShape) 
     zones = len(manifests.layout.table.label(ZONE).values) or _USUAL_ZONES
     for index, spread in enumerate(shape.spread):
         selector = spread.selector
+        path = (*POD_SPEC, "topologySpreadConstraints", index)
         if (
             spread.hard
+            and not manifests.borrows_label_keys(workload)
             and selector
             and selector.requirements
             and most > spread.max_skew
@@ -128,9 +132,9 @@ def _counts_old_pods(manifests: Manifests, workload: Workload, shape: PodShape) 
         ):
             message = (
                 f"its hard spread over {spread.topology_key} counts the old pods during a rollout, "
-                "so the new ones can end up skewed. Add matchLabelKeys: [pod-template-hash]"
+                "so the new ones can end up skewed. "
+                f"Add matchLabelKeys: [{workload.ref.traits.revision_label}]"
             )
-            path = (*POD_SPEC, "topologySpreadConstraints", index)
             severity = Severity.WARNING
             # While some zone is empty, none gets more than maxSkew pods.
             if spread.topology_key == ZONE and at_once <= zones:

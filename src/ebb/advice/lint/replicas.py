@@ -14,7 +14,7 @@ from msgspec import structs
 from ebb.advice.check.findings import Finding, Severity
 from ebb.advice.check.ineffective_rules import stated_rules
 from ebb.advice.lint.codes import LintCode
-from ebb.advice.lint.manifests import POD_SPEC, Manifests
+from ebb.advice.lint.manifests import POD_SPEC, Manifests, counts_one_revision
 from ebb.autoscalers.catalogue import may_add_nodes
 from ebb.autoscalers.pool_templates import taints_when_new
 from ebb.model.cluster import Cluster
@@ -39,6 +39,14 @@ class _Limit(NamedTuple):
     pods: int
     path: Field
     why: str
+
+
+class NoSurge(NamedTuple):
+    """Why there is no place for one pod more."""
+
+    why: str
+    may_grow: bool = False
+    """A NodePool may have zones that ebb does not know of."""
 
 
 class ReplicaLimits:
@@ -80,8 +88,20 @@ class ReplicaLimits:
             return
         share = f"at most {limit.pods} of {wanted}" if limit.pods else "no replica"
         message = f"{share} can be placed: {limit.why}"
-        location = manifests.outline.locate(ref, limit.path)
+        location = manifests.locate(workload, limit.path)
         yield Finding(LintCode.NEVER_FIT.value, severity, ref, message, location=location)
+
+    def why_no_surge(self, workload: Workload, replicas: int) -> NoSurge | None:
+        """None unless exactly that many pods fit. With room for fewer, `findings` has one."""
+        if workload.template_node or self._manifests.borrows_label_keys(workload):
+            return None
+        shape = _across_revisions(self._manifests.workloads[workload.ref][1])
+        by_zones = min(self._zone_limits(shape), default=None)
+        if by_zones and by_zones.pods == replicas:
+            pools = self._manifests.cluster.every(NodePool)
+            return NoSurge(by_zones.why, not all(map(_lists_its_zones, pools)))
+        by_nodes = None if self._may_grow else self._node_limit(workload, is_for_rollout=True)
+        return NoSurge(by_nodes.why) if by_nodes and by_nodes.pods == replicas else None
 
     def _is_short(self, workload: Workload) -> bool:
         cluster = self._manifests.cluster
@@ -134,10 +154,11 @@ class ReplicaLimits:
             if group and group.hard and group.selects(shape):
                 yield (*POD_SPEC, "topologySpreadConstraints", index), group
 
-    def _node_limit(self, workload: Workload) -> _Limit | None:
+    def _node_limit(self, workload: Workload, is_for_rollout: bool = False) -> _Limit | None:
         """The tightest limit on the nodes that exist today."""
         pod = one_more(self._manifests.cluster, workload)
-        shape, table = pod.shape, self._layout.table
+        shape = _across_revisions(pod.shape) if is_for_rollout else pod.shape
+        table = self._layout.table
         # The pods that its affinity needs, and its volumes, may be created later.
         alone = replace(shape, affinity=(), volumes=Volumes())
         filters = PodFilters(self._layout, pod._replace(shape=alone), self._schedulers)
@@ -190,3 +211,14 @@ class ReplicaLimits:
             cause = f"there are fewer than minDomains {group.min_domains}"
         why = f"its spread allows {counted(most, 'pod')} in each {group.topology_key}, as {cause}"
         return _Limit(sum(min(pods, most) for pods in holds.values()), path, why)
+
+
+def _across_revisions(shape: PodShape) -> PodShape:
+    """With only those rules that count a rollout's old and new pods together."""
+    apart = (term for term in shape.anti_affinity if not counts_one_revision(term.selector))
+    spread = (rule for rule in shape.spread if not counts_one_revision(rule.selector))
+    return replace(shape, anti_affinity=tuple(apart), spread=tuple(spread))
+
+
+def _lists_its_zones(pool: NodePool) -> bool:
+    return any(rule.key.endswith(_PLACES) and rule.operator == "In" for rule in pool.requirements)

@@ -180,6 +180,9 @@ def _workload(resource: Resource, workload: wire.Workload | wire.ReplicationCont
         template_from=rollouts.template_source(workload, ref.namespace)
         if isinstance(workload, rollouts.Rollout)
         else None,
+        job_labels=workload.spec.job_template.spec.template.metadata.labels
+        if isinstance(workload, jobs.CronJob)
+        else None,
         provenance=meta.provenance(metadata, ref.namespace),
     )
 
@@ -199,9 +202,9 @@ def _template(ref: Ref, spec: wire.Replicated) -> PodShape | None:
     if spec.template.spec is None:
         return None
     labels = spec.template.metadata.labels
-    if ref.kind == "Deployment":
+    if revision_label := ref.traits.revision_label:
         # Its pods would be those of a ReplicaSet that does not exist yet.
-        labels = {**labels, "pod-template-hash": "(new)"}
+        labels = {**labels, revision_label: "(new)"}
     pod = spec.template.spec
     if spec.volume_claim_templates:
         new_claim = wire.PodVolume(name="volumeClaimTemplates", ephemeral=wire.Ephemeral())
@@ -224,6 +227,7 @@ _TYPES: dict[str, tuple[type, _Converter]] = {
     "HorizontalPodAutoscaler": (policies.Hpa, policies.to_autoscaler),
     "LimitRange": (policies.LimitRange, policies.to_default_requests),
     "Job": (jobs.Job, _workload),
+    "CronJob": (jobs.CronJob, _workload),
     "Deployment": (wire.Deployment, _workload),
     "Rollout": (rollouts.Rollout, _workload),
     "StatefulSet": (stateful_sets.StatefulSet, _workload),

@@ -57,6 +57,28 @@ class Job(wire.Workload, kw_only=True):
     status: _JobStatus = field(default_factory=_JobStatus)
 
 
+class _PodLabels(Wire):
+    metadata: wire.TemplateMetadata = field(default_factory=wire.TemplateMetadata)
+
+
+class _JobTemplateSpec(Wire):
+    template: _PodLabels = field(default_factory=_PodLabels)
+
+
+class _JobTemplate(Wire):
+    spec: _JobTemplateSpec = field(default_factory=_JobTemplateSpec)
+
+
+class _CronJobSpec(WorkloadSpec):
+    job_template: _JobTemplate = field(default_factory=_JobTemplate)
+
+
+class CronJob(wire.Workload, kw_only=True):
+    """A CronJob. Of its pods, ebb reads only the labels."""
+
+    spec: _CronJobSpec = field(default_factory=_CronJobSpec)
+
+
 def retries_of(job: Job) -> JobRetries:
     spec, uncounted = job.spec, job.status.uncounted_terminated_pods
     limit = spec.backoff_limit

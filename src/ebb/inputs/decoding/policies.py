@@ -140,7 +140,8 @@ class Hpa(Object, kw_only=True):
 def to_autoscaler(resource: Resource, autoscaler: Hpa) -> policies.Hpa:
     ref, spec = meta.ref(resource, autoscaler.metadata), autoscaler.spec
     target = Ref(spec.scale_target_ref.kind, ref.namespace, spec.scale_target_ref.name)
-    return policies.Hpa(ref, target, spec.min_replicas, spec.max_replicas)
+    provenance = meta.provenance(autoscaler.metadata, ref.namespace)
+    return policies.Hpa(ref, target, spec.min_replicas, spec.max_replicas, provenance)
 
 
 class _Scope(Wire):

@@ -6,7 +6,7 @@ from msgspec import field
 
 from ebb.inputs.decoding import meta, wire
 from ebb.inputs.decoding.wire import Nothing, Time, Wire
-from ebb.model.policies import RolloutStrategy
+from ebb.model.policies import RolloutStrategy, TemplateSource
 from ebb.model.refs import Ref
 
 
@@ -28,6 +28,7 @@ class _Strategy(wire.Strategy):
 class _WorkloadRef(Wire):
     kind: str = ""
     name: str = ""
+    scale_down: str = "never"
 
 
 class _Spec(wire.WorkloadSpec):
@@ -51,9 +52,12 @@ class Rollout(wire.Workload, kw_only=True):
     status: _Status = field(default_factory=_Status)
 
 
-def template_source(rollout: Rollout, namespace: str) -> Ref | None:
+def template_source(rollout: Rollout, namespace: str) -> TemplateSource | None:
     stated = rollout.spec.workload_ref
-    return Ref(stated.kind, namespace, stated.name) if stated else None
+    if stated is None:
+        return None
+    scales_it_down = stated.scale_down in ("onsuccess", "progressively")
+    return TemplateSource(Ref(stated.kind, namespace, stated.name), scales_it_down)
 
 
 def strategy_of(rollout: Rollout) -> RolloutStrategy:

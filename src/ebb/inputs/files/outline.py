@@ -81,12 +81,28 @@ def _add(outline: Outline, found: _Object, namespace: str) -> None:
         outline.keda_ranges[target] = least, most
     elif is_custom:
         outline.custom_resources.append(ref)
-    if is_custom or kind == "CronJob":
+    if kind == "Job" and _is_deleted_when_done(found):
+        outline.passing_jobs.add(ref)
+    if is_custom:
         templates: dict[Field, dict[str, str]] = {}
         for path, value in found.values.items():
             if path[0] == "spec" and path[-2:-1] in (("labels",), ("podLabels",)):
                 templates.setdefault(path[:-1], {})[str(path[-1])] = value
         outline.other_pods += [(namespace, labels) for labels in templates.values()]
+
+
+def _is_deleted_when_done(job: _Object) -> bool:
+    """A test runs only when someone asks for it, so it counts too."""
+
+    def annotation(key: str) -> str:
+        return job.text("metadata", "annotations", key)
+
+    return (
+        job.text("spec", "ttlSecondsAfterFinished").isdigit()
+        or "hook-succeeded" in annotation("helm.sh/hook-delete-policy")
+        or "HookSucceeded" in annotation("argocd.argoproj.io/hook-delete-policy")
+        or annotation("helm.sh/hook").startswith("test")
+    )
 
 
 def _objects(source: Source) -> Iterator[_Object]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ebb.model.moves import MoveKind
 from ebb.model.objects import Node, Pod
+from ebb.model.ownership import owner_note
 from ebb.model.reasons import Code, Reason
 from ebb.model.spec.rules import Taint, untolerated
 from ebb.moves.commands import Command
@@ -157,7 +158,8 @@ class DrainPolicy:
         elif may_evict and (self._request.force or self._may_stay_pending(pod)):
             self._add_unplaced(pod, MoveKind.EVICT_FIRST, no_place)
         elif _may_come_back(pod) and (fits_alone or self.new_nodes.templates):
-            return [blocker_for(pod, Code.TOLERATES_DRAIN, f"{_COMES_BACK}, or pass --force")]
+            said = f"{_COMES_BACK}, or pass --force{owner_note(view.cluster, pod.ref)}"
+            return [blocker_for(pod, Code.TOLERATES_DRAIN, said)]
         elif may_surge and (accepting & filters.can_start).any():
             return [_breaks_a_rule(pod, ". Add a node in its domain, or pass --force")]
         elif fits_alone:

@@ -26,7 +26,7 @@ from ebb.model.node_usage import must_move
 from ebb.model.objects import Node, Pod
 from ebb.model.opt_outs import OPT_OUTS, On, OptOut, is_waived, protected_for
 from ebb.model.orders import placeholders
-from ebb.model.ownership import workload_of
+from ebb.model.ownership import owner_note, workload_of
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
 from ebb.model.settings import AutoscalerSettings
@@ -35,12 +35,13 @@ from ebb.model.storage import Claim
 from ebb.model.times import format_time
 from ebb.moves.eviction.local_volumes import LocalVolumes, host_path_blockers
 from ebb.moves.eviction.move_rules import MoveRules
-from ebb.moves.eviction.pdbs import Pdbs
+from ebb.moves.eviction.pdbs import Pdbs, pdb_owner_note
 from ebb.moves.eviction.pod_rules import (
     blocker_for,
     job_blocker,
     job_cap,
     local_data_blocker,
+    naming_owner,
     owner_blocker,
     system_pod_blocker,
 )
@@ -249,14 +250,18 @@ class EvictionChecks:
                     pod, Code.STATIC_POD, "is a static pod. Move its manifest to another node"
                 )
         elif not may_be_scaled_away and not is_waived(pod.annotations):
-            yield from filter(None, self._by_autoscaler(pod))
+            takes_waiver = self.autoscalers.rules(pod.node_name).takes_waiver
+            for blocker in filter(None, self._by_autoscaler(pod)):
+                advises_annotation = takes_waiver and blocker.code != Code.JOB_WOULD_FAIL
+                yield naming_owner(self._cluster, pod, blocker) if advises_annotation else blocker
 
     def _opt_outs_of(self, pod: Pod) -> Iterator[Reason]:
         age = None if pod.started is None else self._now - pod.started
         for opt_out in self._opt_outs:
             counts = opt_out.on is On.ANY_POD or (opt_out.on is On.POD and not pod.belongs_to_node)
             if counts and opt_out.applies(pod.annotations, age):
-                yield _opted_out(pod.key, opt_out, pod.annotations, (str(pod.ref),))
+                blocker = _opted_out(pod.key, opt_out, pod.annotations, (str(pod.ref),))
+                yield naming_owner(self._cluster, pod, blocker)
 
     def _by_autoscaler(self, pod: Pod) -> Iterator[Reason | None]:
         cluster, rules = self._cluster, self.autoscalers.rules(pod.node_name)
@@ -279,14 +284,14 @@ class EvictionChecks:
     def _would_not_leave(self, pod: Pod) -> Iterator[Reason]:
         if pod.shape.tolerations and not untolerated([DRAIN], pod.shape.tolerations):
             said = "tolerates the drain's taint, so it could come back. Give its toleration a key"
-            yield blocker_for(pod, Code.TOLERATES_DRAIN, said)
+            yield blocker_for(pod, Code.TOLERATES_DRAIN, said + owner_note(self._cluster, pod.ref))
         if SURGE in pod.annotations:
             said = "is being moved already. Wait for that move to end"
             yield blocker_for(pod, Code.BEING_MOVED, said)
         owner = self._cluster.owner_of(pod)
         if owner and owner.template_node:
             said = "would come back, since its template sets nodeName. Use a nodeSelector instead"
-            yield blocker_for(pod, Code.NODE_NAME, said)
+            yield blocker_for(pod, Code.NODE_NAME, said + owner_note(self._cluster, pod.ref))
         yield from host_path_blockers(self._cluster, pod)
         for name in pod.shape.volumes.claims:
             claim = self._cluster.find(Claim, name, pod.namespace)
@@ -300,6 +305,7 @@ class EvictionChecks:
         if len(pdbs := self.pdbs.consulted(pod)) > 1:
             names = " and ".join(pdb.ref.name for pdb in pdbs)
             said = f"is under the budgets {names}, and the Eviction API refuses that. Keep only one"
+            said += pdb_owner_note(self._cluster, pdbs)
             yield blocker_for(pod, Code.SEVERAL_BUDGETS, said, *(str(pdb.ref) for pdb in pdbs))
         elif not self.moves.options(pod).allowed(self._run.is_under_way):
             yield from self.why_not_evicted_first(pod)

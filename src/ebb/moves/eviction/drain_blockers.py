@@ -8,7 +8,7 @@ from ebb.autoscalers.rules import Cap
 from ebb.model.objects import Pod
 from ebb.model.opt_outs import is_waived
 from ebb.model.reasons import Code, Reason
-from ebb.moves.eviction.pod_rules import blocker_for, local_data_blocker
+from ebb.moves.eviction.pod_rules import blocker_for, local_data_blocker, naming_owner
 from ebb.moves.view import ClusterView
 
 _FORCIBLE = (
@@ -67,6 +67,8 @@ class DrainBlockers:
             if blocker.code not in (Code.LOCAL_STORAGE, Code.TOLERATES_DRAIN)
         ]
         local = None if is_waived(pod.annotations) else local_data_blocker(pod, rules)
+        if local and rules.takes_waiver:
+            local = naming_owner(view.cluster, pod, local)
         freeze = view.autoscalers.freeze(view.cluster.nodes[pod.node_name], UNDERUTILIZED)
         objection = view.run.objection(view.cluster, pod, checks.pdbs)
         found += filter(None, (local, freeze, objection))

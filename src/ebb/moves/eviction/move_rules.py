@@ -16,6 +16,7 @@ from ebb.model.deletion_cost import has_foreign_cost
 from ebb.model.markers import MOVE
 from ebb.model.moves import MoveKind, detached_pods
 from ebb.model.objects import Pod
+from ebb.model.ownership import owner_note
 from ebb.model.policies import Pdb
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
@@ -205,12 +206,13 @@ class MoveRules:
         status, name = self._pdbs.status(pdb.ref), pdb.ref.name
         says_never = pdb.max_unavailable in (0, "0%") or pdb.min_available == "100%"
         if status.has_failed:
-            yield _sync_failed(pdb.ref)
+            yield _sync_failed(self._cluster, pdb.ref)
         elif says_never and workload.asks_for != MoveKind.REPLACE_FIRST:
             said = (
                 f"has a budget, {name}, that says never. To move it all the same, annotate its "
                 f"workload {MOVE}: {MoveKind.REPLACE_FIRST}"
             )
+            said += owner_note(self._cluster, workload.ref)
             yield Obstacle(Code.CANNOT_SURGE, said)
         elif not status.is_current or (status.allowed < 1 and status.healthy != status.desired):
             is_hopeless = status.desired > self._pdbs.expected(pdb)
@@ -223,7 +225,7 @@ class MoveRules:
         if ref := self._pdbs.charged(pod):
             status, [pdb, *_] = self._pdbs.status(ref), self._pdbs.consulted(pod)
             if status.has_failed:
-                yield _sync_failed(ref)
+                yield _sync_failed(self._cluster, ref)
             elif not status.is_current:
                 said = f"is under the budget {ref.name}, whose status is out of date. Ask again"
                 yield Obstacle(Code.BUDGET_SPENT, said, True, (str(ref),))
@@ -233,12 +235,14 @@ class MoveRules:
                     f"is under the budget {ref.name}, which allows no disruption "
                     f"({status.healthy} healthy, {status.desired} needed). {fix}"
                 )
+                said += owner_note(self._cluster, ref)
                 may_recover = status.desired < self._pdbs.expected(pdb)
                 yield Obstacle(Code.BUDGET_SPENT, said, may_recover, (str(ref),))
         yield from self._against_recreating(pod)
         fix = f"To accept that, annotate its workload {MOVE}: {MoveKind.EVICT_FIRST}"
         if not pod.ready:
             return
+        fix += owner_note(self._cluster, workload.ref)
         if workload.asks_for == MoveKind.REPLACE_FIRST and workload.max_surge:
             yield Obstacle(Code.ROLLOUT_FORBIDS, f"is annotated {MOVE}: {MoveKind.REPLACE_FIRST}")
         elif workload.floor >= workload.desired > 0:
@@ -276,12 +280,12 @@ class MoveRules:
             yield Obstacle(Code.ORDERED_READY, said, True)
 
 
-def _sync_failed(pdb: Ref) -> Obstacle:
+def _sync_failed(cluster: Cluster, pdb: Ref) -> Obstacle:
     said = (
         f"is under the budget {pdb.name}, which allows no disruption while it is SyncFailed. "
         "Have it select only pods whose owner has replicas, or give it a number as minAvailable"
     )
-    return Obstacle(Code.BUDGET_SYNC_FAILED, said, False, (str(pdb),))
+    return Obstacle(Code.BUDGET_SYNC_FAILED, said + owner_note(cluster, pdb), False, (str(pdb),))
 
 
 def _with(obstacles: tuple[Obstacle, ...], other: Obstacle) -> tuple[Obstacle, ...]:

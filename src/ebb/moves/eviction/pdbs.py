@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ebb.model.cluster import Cluster
 from ebb.model.moves import maker_of, surge_of
 from ebb.model.objects import Pod, PodShape
-from ebb.model.ownership import workload_of
+from ebb.model.ownership import operator_of, owner_note, workload_of
 from ebb.model.policies import Pdb, PdbStatus, count_of
 from ebb.model.refs import Ref
 from ebb.model.spec.selectors import Selector
@@ -17,6 +17,14 @@ def _has_no_scale(pod: Pod) -> bool:
     """Without a scale subresource, the disruption controller cannot count its owner's replicas."""
     traits = (pod.owner or pod).ref.traits
     return traits.is_batch or traits.runs_on_every_node
+
+
+def pdb_owner_note(cluster: Cluster, overlapping: Iterable[Pdb]) -> str:
+    """What to add to the advice to keep only one of these PDBs."""
+    owned = [pdb.ref for pdb in overlapping if pdb.provenance.owner]
+    if len(owned) == 1:
+        return f": {owned[0].name}, which {operator_of(cluster, owned[0])} owns"
+    return owner_note(cluster, owned[-1]) if owned else ""
 
 
 class Pdbs:

@@ -1,9 +1,11 @@
 """An autoscaler's rules applied to one pod, and what its Job would make of an eviction."""
 
 from ebb.autoscalers.rules import Cap, PodRules
+from ebb.model.cluster import Cluster
 from ebb.model.markers import INDEX_FAILURES
 from ebb.model.objects import Node, Pod, Workload
 from ebb.model.opt_outs import SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT
+from ebb.model.ownership import owner_note
 from ebb.model.policies import JobRetries
 from ebb.model.reasons import Code, Reason, counted
 from ebb.model.spec.selectors import as_int64
@@ -13,6 +15,11 @@ _SYSTEM_POD_SECONDS = 3600
 
 def blocker_for(pod: Pod, code: Code, said: str, *others: str) -> Reason:
     return Reason(code, f"{pod.key} {said}", (str(pod.ref), *others))
+
+
+def naming_owner(cluster: Cluster, pod: Pod, blocker: Reason) -> Reason:
+    """For a blocker that advises a change to the pod."""
+    return blocker._replace(message=blocker.message + owner_note(cluster, pod.ref))
 
 
 def _fix(rules: PodRules, switch: str) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 
 from ebb.model.cluster import Cluster
 from ebb.model.objects import Pod, PodShape
+from ebb.model.ownership import owner_note
 from ebb.model.policies import DefaultRequests, Quota
 from ebb.model.reasons import Code, Reason
 from ebb.model.refs import Ref
@@ -42,6 +43,7 @@ class Quotas:
                         f"{pod.key} would not be made again: the quota {quota.ref.name} requires "
                         f"each new pod to state {name}. Add it to the template"
                     )
+                    message += owner_note(self._cluster, pod.ref)
                     return Reason(Code.QUOTA_EXCEEDED, message, (str(pod.ref), str(quota.ref)))
                 # Limits that a template leaves out come from a LimitRange, so some are asked for.
                 is_asked = asked.get(name) or name in ("limits.cpu", "limits.memory")
@@ -52,6 +54,7 @@ class Quotas:
                         f"{pod.key} would not be made again: the quota {quota.ref.name} has "
                         f"{' of '.join(amounts)} {name} in use. Raise the quota"
                     )
+                    message += owner_note(self._cluster, quota.ref)
                     return Reason(Code.QUOTA_EXCEEDED, message, (str(pod.ref), str(quota.ref)))
         return None
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ebb.model.cluster import Cluster
 from ebb.model.objects import Pod, PodShape
-from ebb.model.ownership import workload_of
+from ebb.model.ownership import owner_note, workload_of
 from ebb.model.policies import Service
 from ebb.model.reasons import Code, Reason, listed
 from ebb.model.spec.resources import Server
@@ -72,6 +72,7 @@ def failed_request_warnings(cluster: Cluster, moving: Iterable[Pod]) -> Iterator
             f"moves will fail some requests to {listed([ref.name for ref in refs], 3)}, so by "
             f"default the loops leave such pods. For {refs[0]}: {by_workload[refs[0]].fix}"
         )
+        message += owner_note(cluster, refs[0])
         yield Reason(Code.FAILS_REQUESTS, message, tuple(map(str, refs)))
 
 

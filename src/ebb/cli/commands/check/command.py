@@ -49,6 +49,7 @@ def check(
     It also finds rules that do nothing, faulty disruption budgets, and pods that pin a node. With
     -f it needs no cluster, and lints manifests. It exits 1 if it finds an error.
     """
+    from ebb.advice.check.costs import gravest_first, with_costs
     from ebb.advice.check.findings import CODES, Severity
     from ebb.advice.check.findings import check as check_cluster
     from ebb.advice.lint.codes import LintCode
@@ -71,7 +72,7 @@ def check(
     loaded = config.load()
     loaded = loaded.with_prices(node_types)
     cluster_input, outline = check_input.read_with_outline(
-        source, namespace, loaded.all_annotations
+        source, namespace, loaded.all_annotations, with_prices=not node_types
     )
     cluster = cluster_input.cluster
     view = loaded.view(cluster, cluster_input.now)
@@ -91,10 +92,11 @@ def check(
     else:
         with progress_bar() as progress:
             found = [] if is_lint else check_cluster(view, scope, loaded.choosers, progress)
+            found = with_costs(view, found, progress)
         # The context's namespace hides none of the manifests that were given.
         findings = [
             finding
-            for finding in lint(cluster, outline, loaded.schedulers, found)
+            for finding in gravest_first(lint(cluster, outline, loaded.schedulers, found))
             if scope in (None, finding.workload.namespace) or (finding.location and not namespace)
         ]
     if html:

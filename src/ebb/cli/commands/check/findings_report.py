@@ -4,17 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from ebb.advice.check.findings import PINS_NODE, Finding, Severity
+from ebb.advice.check.findings import Finding, Severity
+from ebb.cli.commands.check.one_screen import by_kind, one_screen
 from ebb.cli.output import screen
 from ebb.cli.output.columns import columns
 from ebb.cli.output.console import emit
 from ebb.model.printable import printable
-from ebb.model.reasons import Reason, counted, listed
-
-_MAX_NOTES = 3
-_LINES_FOR_A_MESSAGE = 5
-_LINES_FOR_THE_REST = 3
-_INDENT = " " * 9
+from ebb.model.reasons import Reason, counted
 
 
 def findings_data(findings: list[Finding]) -> list[dict[str, object]]:
@@ -27,14 +23,25 @@ def findings_data(findings: list[Finding]) -> list[dict[str, object]]:
             "objects": list(finding.objects),
             **({} if finding.preventable is None else {"preventable": finding.preventable}),
             **(finding.location.data() if finding.location else {}),
+            **(_cost_data(finding) if finding.cause else {}),
         }
         for finding in findings
     ]
 
 
+def _cost_data(finding: Finding) -> dict[str, object]:
+    cost = finding.cost
+    return {
+        "cause": str(finding.cause),
+        "step": cost.step if cost else None,
+        "saving": cost.saving.data() if cost else None,
+        "alone": cost.alone.data() if cost and cost.alone else None,
+    }
+
+
 def print_findings(form: str, findings: list[Finding], scope: str, warnings: list[Reason]) -> None:
     if form == "table":
-        screen.print_screen(partial(_one_screen, findings, scope), warnings)
+        screen.print_screen(partial(one_screen, findings, summary(findings, scope)), warnings)
     else:
         data = {"findings": findings_data(findings)}
         emit(form, data, warnings, lambda: _in_full(findings, scope))
@@ -50,46 +57,6 @@ def _in_full(findings: list[Finding], scope: str) -> Iterator[str]:
     yield summary(findings, scope)
 
 
-def _one_screen(findings: list[Finding], scope: str, room: int) -> list[str]:
-    end = screen.wrapped(summary(findings, scope))
-    if any(finding.code == PINS_NODE for finding in findings):
-        end.append("`ebb plan` ranks what keeps nodes by the money that lifting it saves.")
-    shown: dict[int, list[str]] = {}
-    room -= len(end) + _LINES_FOR_THE_REST
-    notes = 0
-    for index in _in_turn(findings):
-        lines = _lines(findings[index])
-        if findings[index].severity is Severity.INFO:
-            notes += 1
-        if len(lines) > room or notes > _MAX_NOTES:
-            break
-        shown[index] = lines
-        room -= len(lines)
-    lines = [line for index in sorted(shown) for line in shown[index]]
-    rest = Counter(finding.code for index, finding in enumerate(findings) if index not in shown)
-    if rest:
-        kinds = listed([f"{count} {code}" for code, count in rest.items()])
-        end[:0] = screen.wrapped(f"-o wide also shows {kinds}.", most=_LINES_FOR_THE_REST - 1)
-    return [*lines, "", *end] if lines else end
-
-
-def _in_turn(findings: list[Finding]) -> list[int]:
-    """Within a severity the codes take turns, so that many of one do not hide the others."""
-    seen: Counter[str] = Counter()
-    ranks = {}
-    for index in sorted(range(len(findings)), key=lambda index: -len(findings[index].objects)):
-        finding = findings[index]
-        seen[finding.code] += 1
-        ranks[index] = finding.severity.rank, seen[finding.code]
-    return sorted(ranks, key=ranks.__getitem__)
-
-
-def _lines(finding: Finding) -> list[str]:
-    start = f"{finding.severity:<{len(_INDENT)}}{finding.code}  "
-    heading = start + screen.clipped(str(finding.workload), screen.width() - len(start))
-    return [heading, *screen.wrapped(finding.message, _INDENT, _INDENT, _LINES_FOR_A_MESSAGE)]
-
-
 def summary(findings: list[Finding], scope: str) -> str:
     counts = Counter(finding.severity for finding in findings)
     errors = counted(counts[Severity.ERROR], "error")
@@ -98,7 +65,8 @@ def summary(findings: list[Finding], scope: str) -> str:
 
 
 def print_lint(form: str, findings: list[Finding], scope: str, warnings: list[Reason]) -> None:
-    emit(form, {"findings": findings_data(findings)}, warnings, lambda: _lint(findings, scope))
+    data = {"findings": findings_data(findings)}
+    emit(form, data, warnings, lambda: _lint(findings, scope, is_wide=form == "wide"))
 
 
 def with_locations(findings: list[Finding]) -> list[Finding]:
@@ -111,11 +79,20 @@ def with_locations(findings: list[Finding]) -> list[Finding]:
     ]
 
 
-def _lint(findings: list[Finding], scope: str) -> Iterator[str]:
-    """Findings about manifests, one after another as a compiler prints them."""
-    for finding in sorted(findings, key=lambda finding: finding.location or ()):
-        where = f"{finding.location}: " if finding.location else ""
-        yield printable(f"{where}{finding.severity}: {finding.code}")
-        yield from screen.wrapped(f"{finding.workload}: {finding.message}", "  ", "  ")
+def _lint(findings: list[Finding], scope: str, is_wide: bool) -> Iterator[str]:
+    """Findings about manifests, each at its line as a compiler prints it."""
+    in_order = sorted(findings, key=lambda finding: (finding.severity.rank, finding.location or ()))
+    groups = [[finding] for finding in in_order] if is_wide else by_kind(in_order)
+    for first, *others in groups:
+        yield printable(f"{_where(first)}{first.severity}: {first.code}")
+        yield from screen.wrapped(f"{first.workload}: {first.message}", "  ", "  ")
+        if others:
+            yield f"  {len(others)} more of this kind, which -o wide explains:"
+        for other in others:
+            yield printable(f"  {_where(other)}{other.workload}")
         yield ""
     yield summary(findings, scope)
+
+
+def _where(finding: Finding) -> str:
+    return f"{finding.location}: " if finding.location else ""

@@ -17,7 +17,7 @@ from ebb.moves.missing_input import missing_input_warnings
 
 
 def read_with_outline(
-    source: InputFlags, namespace: str | None, all_annotations: bool
+    source: InputFlags, namespace: str | None, all_annotations: bool, with_prices: bool
 ) -> tuple[ClusterInput, Outline]:
     sources = list(read_sources(source.files or ()))
     outline, namespace = read_outline(sources, namespace)
@@ -26,6 +26,7 @@ def read_with_outline(
         namespace,
         all_annotations=all_annotations,
         sources=sources,
+        with_prices=with_prices,
         # A chart may hold only kinds that ebb has no use for.
         may_be_empty=bool(outline.objects),
     )
