@@ -1,6 +1,6 @@
 """A sum of money, which names its currency, its period and where its prices came from."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from enum import StrEnum
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -67,10 +67,13 @@ def _as_printed(amount: float) -> float:
     return round(amount, 2 if abs(amount) < 10 else 0)
 
 
-def whole_parts(amounts: Iterable[float]) -> list[int]:
-    """Each is rounded up or down, so that together they make their rounded sum."""
+def as_parts(amounts: Sequence[Money]) -> list[Money]:
+    """Each is rounded up or down, so that as they are printed they add up to their printed sum."""
+    sums = accumulate((each.amount for each in amounts), initial=0.0)
+    steps = pairwise(map(_as_printed, sums))
     return [
-        after - before for before, after in pairwise(map(round, accumulate(amounts, initial=0)))
+        each._replace(amount=after - before)
+        for each, (before, after) in zip(amounts, steps, strict=True)
     ]
 
 

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from ebb.autoscalers import cluster_autoscaler, karpenter
 from ebb.model.cluster import Cluster
 from ebb.model.markers import SYSTEM_NAMESPACE
+from ebb.model.objects import Pod
+from ebb.model.policies import Pdb
 from ebb.model.reasons import Code, Reason, listed
 
 _FEW_NODES, _FEW_ABSENT = 10, 0.1
@@ -70,3 +72,17 @@ def missing_input_warnings(cluster: Cluster) -> Iterator[Reason]:
             f"the input {found}. If it was exported without -A, the nodes look emptier than they "
             "are, and this answer may be wrong. `ebb snapshot` saves it all",
         )
+
+
+def missing_for_moves(cluster: Cluster, moving_pods: Collection[Pod]) -> Iterator[Reason]:
+    """What could forbid these moves, and is not in the input."""
+    if cluster.is_whole or not moving_pods:
+        return
+    if not cluster.every(Pdb):
+        message = "the input has no disruption budgets. If the cluster has, export them too"
+        yield Reason(Code.MISSING_INPUT, f"{message}: kubectl get pdb -A -o json")
+    ownerless = (pod for pod in moving_pods if not cluster.owner_of(pod))
+    if kinds := {pod.owner.ref.kind for pod in ownerless if pod.owner}:
+        said = "the input lacks the moving pods' owners, which ebb takes on trust. Export them too"
+        command = f"kubectl get {','.join(sorted(kinds)).lower()} -A -o json"
+        yield Reason(Code.MISSING_INPUT, f"{said}: {command}")

@@ -20,6 +20,7 @@ from ebb.advice.blockers.patches import (
     left_to_a_person,
     patch,
 )
+from ebb.advice.savings import IN_TURN, take_turns
 from ebb.autoscalers.karpenter import allows_no_node
 from ebb.model.cluster import Cluster
 from ebb.model.markers import MOVE
@@ -34,8 +35,6 @@ from ebb.model.refs import Ref
 from ebb.moves.eviction.pdbs import Pdbs
 from ebb.moves.eviction.quotas import Quotas
 
-# A PDB that allows this many disruptions lets one plan hold all the nodes that would go in turn.
-_IN_TURN = 2**31
 # The disruption controller takes maxUnavailable only for pods of these kinds, or with a scale.
 _HAS_REPLICAS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _DEFAULT_POOL_BUDGET = "10%"
@@ -66,8 +65,8 @@ class Fixes:
     def _direct_fix(self, blocker: Blocker) -> Fix | None:
         cause, subject = blocker.key
         if cause == Code.BUDGET_SHARED:
-            advice = "Change nothing: drain the nodes that can go, and plan again"
-            return Fix(advice, [], [], _take_turns)
+            # Only --waive asks for this. A plan counts such nodes among its further rounds.
+            return Fix("Drain the nodes in turn", [], [], take_turns)
         if subject is None or cause not in FIXABLE:
             return None
         if subject.kind == "Node" and not blocker.pods:
@@ -184,7 +183,7 @@ class Fixes:
                 spec["minAvailable"] = min_available
             if (pdb.max_unavailable, max_unavailable) != (None, None):
                 spec["maxUnavailable"] = max_unavailable
-            allowed = _IN_TURN if status.healthy >= expected else 0
+            allowed = IN_TURN if status.healthy >= expected else 0
             status = PdbStatus(allowed, status.healthy, expected - 1)
             pdb = replace(pdb, min_available=min_available, max_unavailable=max_unavailable)
             effect = "Its nodes then go in turn" if expected > 1 else "A move then takes it down"
@@ -250,13 +249,6 @@ def _written(budget: PoolBudget) -> dict[str, object]:
 def _remove(refs: list[Ref], cluster: Cluster) -> None:
     for ref in refs:
         cluster.remove(ref)
-
-
-def _take_turns(cluster: Cluster) -> None:
-    pdbs = Pdbs(cluster)
-    for pdb in cluster.every(Pdb):
-        if (status := pdbs.status(pdb.ref)).allowed:
-            cluster.put(replace(pdb, status=status._replace(allowed=_IN_TURN)))
 
 
 _FOR_PODS: dict[str, Callable[[Fixes, Ref, list[Pod]], Fix | None]] = {

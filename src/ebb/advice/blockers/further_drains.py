@@ -6,7 +6,7 @@ It starts where a plan ends and drains one node after another, so it pays only f
 from collections.abc import Iterable
 
 from ebb.advice.blockers.patches import Fix
-from ebb.advice.blockers.trials import TrialPlan
+from ebb.advice.savings import Savings
 from ebb.model.reasons import Reason
 from ebb.moves.consolidation.limits import PlanLimits
 from ebb.moves.eviction.checks import EvictionChecks
@@ -16,26 +16,25 @@ from ebb.scheduling.layout import NodeState
 class FurtherDrains:
     """It changes the trial's layout, so the trial cannot be used again."""
 
-    def __init__(self, trial: TrialPlan) -> None:
+    def __init__(self, trial: Savings) -> None:
         self._candidates = trial.candidates
-        self._fixed = trial.view.cluster.frozen()
+        self._fixed = trial.candidates.view.cluster.frozen()
         self._position = trial.candidates.layout.table.position
-        gone = (self._position[removal.node] for removal in trial.plan.remove)
+        # The nodes of earlier rounds are not in the layout.
+        gone = (self._position[each.node] for each in trial.removed if each.node in self._position)
         self._limits = PlanLimits(trial.candidates.costs, gone)
 
-    def drain(
-        self, fixes: Iterable[Fix], nodes: Iterable[str], in_turn: bool
-    ) -> dict[str, list[Reason]]:
+    def drain(self, fixes: Iterable[Fix], nodes: Iterable[str]) -> dict[str, list[Reason]]:
         """Why each node stays even with these fixes. A node that can go has no reasons."""
         for fix in fixes:
             fix.apply(self._fixed)
         checks = self._candidates.view.of(self._fixed).checks
-        return {name: self._drain(checks, name, in_turn) for name in nodes}
+        return {name: self._drain(checks, name) for name in nodes}
 
-    def _drain(self, checks: EvictionChecks, name: str, in_turn: bool) -> list[Reason]:
+    def _drain(self, checks: EvictionChecks, name: str) -> list[Reason]:
         candidates = self._candidates
         node, position = self._fixed.nodes[name], self._position[name]
-        if objection := self._limits.objection(position, in_turn):
+        if objection := self._limits.objection(position, in_turn=True):
             return [objection]
         reasons = (
             [*checks.node_blockers(node), *checks.blockers_on(node)]

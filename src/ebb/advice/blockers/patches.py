@@ -73,7 +73,7 @@ def annotate(advice: str, refs: Sequence[Ref], changes: Annotations) -> Fix:
     """The objects are of one kind and namespace."""
 
     def apply(cluster: Cluster) -> None:
-        for item in map(cluster.get, refs):
+        for item in filter(None, map(cluster.get, refs)):
             assert isinstance(item, Pod | Node | Workload)
             merged = {**item.annotations, **changes}
             kept = {key: value for key, value in merged.items() if value is not None}
@@ -101,7 +101,7 @@ def reshape(
 
     def apply(cluster: Cluster) -> None:
         changed = cache(change)
-        for pod in (cluster.pods[pod.key] for pod in pods):
+        for pod in filter(None, (cluster.pods.get(pod.key) for pod in pods)):
             cluster.put(replace(pod, shape=changed(pod.shape)))
         for ref in {pod.owner.ref for pod in pods if pod.owner}:
             if (owner := cluster.workloads.get(ref)) and owner.template:

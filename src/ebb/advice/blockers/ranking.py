@@ -1,4 +1,4 @@
-"""The blockers to lift, in steps, by what a plan then saves.
+"""The blockers to lift, in steps, by what each adds to all that a plan saves.
 
 Each step is the smallest set of blockers that frees a node, after the steps before it. A larger
 cluster gets fewer trial plans. When they run out, further steps only add nodes to the last plan.
@@ -11,7 +11,8 @@ from ebb.advice.blockers.fixes import PLACEMENT_RULES
 from ebb.advice.blockers.further_drains import FurtherDrains
 from ebb.advice.blockers.grouping import Blocker, Key, blockers_of
 from ebb.advice.blockers.patches import Fix
-from ebb.advice.blockers.trials import Gain, TrialPlan, Trials, gain_of
+from ebb.advice.blockers.trials import Gain, Trials, gain_of
+from ebb.advice.savings import Savings
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code
 from ebb.moves.consolidation.options import Objective, PlanOptions
@@ -19,7 +20,6 @@ from ebb.moves.consolidation.options import Objective, PlanOptions
 _MAX_TRIALS = 40
 _PODS_IN_ALL_TRIALS = 10_000
 _MAX_FURTHER_TRIES = 50
-_TURNS = Key(Code.BUDGET_SHARED, None)
 
 Keys = frozenset[Key]
 
@@ -47,7 +47,7 @@ class BlockerRanking(NamedTuple):
 
 
 def rank_blockers(
-    start: TrialPlan,
+    start: Savings,
     options: PlanOptions,
     progress: Progress = no_progress,
     max_trials: int | None = None,
@@ -70,10 +70,13 @@ class _Ranker:
         self._max_trials = max_trials
         self._by_count = trials.options.objective is Objective.NODES
         self._progress = progress
-        self._tried: dict[Keys, TrialPlan] = {}
+        self._tried: dict[Keys, Savings] = {}
         self._current = trials.start
         self._lifted: Keys = frozenset()
-        self._prices = trials.start.candidates.prices
+        view = trials.start.view
+        self._prices = {
+            name: view.catalog.price_of(each) for name, each in view.cluster.nodes.items()
+        }
         self._needs: dict[str, Keys] = {}
         """All that is known to keep each node."""
         self._learn(trials.start)
@@ -89,12 +92,12 @@ class _Ranker:
         if not is_complete:
             steps += self._further_steps()
         alone = dict(self._alone(steps))
-        left = blockers_of(self._current.view.cluster, self._current.plan.keep)
+        left = blockers_of(self._current.view.cluster, self._current.keep)
         blockers, fixes = self._trials.blockers, self._trials.fixes
         return BlockerRanking(steps, blockers, fixes, alone, [*left.values()], is_complete)
 
-    def _learn(self, trial: TrialPlan, nodes: set[str] | None = None) -> None:
-        for key, blocker in self._trials.learn(trial, nodes).items():
+    def _learn(self, trial: Savings, nodes: set[str] | None = None) -> None:
+        for key, blocker in self._trials.learn(trial.view, trial.keep, nodes).items():
             # Whether there is room depends on what else goes, so that does not rule a node out.
             if key.cause != Code.NO_ROOM:
                 for node in blocker.nodes:
@@ -112,13 +115,13 @@ class _Ranker:
     def _open_sets(self) -> dict[Keys, set[str]]:
         """The nodes that still stay, by what remains to be lifted for each."""
         sets: dict[Keys, set[str]] = {}
-        for kept in self._current.plan.keep:
+        for kept in self._current.keep:
             keys = self._needs.get(kept.node, frozenset()) - self._lifted
             if keys and all(key in self._trials.fixes for key in keys):
                 sets.setdefault(keys, set()).add(kept.node)
         return sets
 
-    def _try(self, keys: Keys) -> TrialPlan | None:
+    def _try(self, keys: Keys) -> Savings | None:
         if keys not in self._tried and len(self._tried) < self._max_trials:
             self._progress("Lifting blockers", len(self._tried), self._max_trials)
             self._tried[keys] = self._trials.replan(keys)
@@ -126,7 +129,7 @@ class _Ranker:
 
     def _next_step(self) -> FixStep | None:
         """Tries the most promising sets, until none of the others could do better."""
-        results: dict[Keys, tuple[float, TrialPlan]] = {}
+        results: dict[Keys, tuple[float, Savings]] = {}
         while len(self._tried) < self._max_trials:
             best = max((gained for gained, _ in results.values()), default=0)
             untried = [p for p in self._prospects() if p.keys not in results and p.best_gain > best]
@@ -135,9 +138,9 @@ class _Ranker:
             _, keys, nodes = max(untried, key=lambda prospect: prospect.best_gain)
             if (trial := self._try(self._lifted | keys)) is None:
                 break
-            gain = gain_of(trial.plan, self._current.plan)
+            gain = gain_of(trial, self._current)
             # A new search may do better by chance. That counts only if it frees one of `nodes`.
-            gained = 0 if nodes.isdisjoint(gain.frees) else max(0, self._gained(gain))
+            gained = max(0, self._gained(gain)) if gain.touches(nodes) else 0
             results[keys] = gained, trial
             self._last_result[keys] = self._worth(nodes), gained
             if not gained:
@@ -148,7 +151,7 @@ class _Ranker:
         before, self._current = self._current, results[keys][1]
         self._lifted |= keys
         self._learn(self._current)
-        return FixStep(sorted(keys, key=str), gain_of(self._current.plan, before.plan))
+        return FixStep(sorted(keys, key=str), gain_of(self._current, before))
 
     def _prospects(self) -> Iterator[_Prospect]:
         """The smallest sets that may free something, with the most that each could gain."""
@@ -168,9 +171,9 @@ class _Ranker:
 
     def _further_steps(self) -> Iterator[FixStep]:
         """Placement rules are left out: relaxing one changes where pods fit, and needs a plan."""
-        trials, plan = self._trials, self._current.plan
+        trials = self._trials
         drains = FurtherDrains(self._current)
-        keep = {kept.node: kept for kept in plan.keep}
+        keep = {kept.node: kept for kept in self._current.keep}
         sets = {
             keys: nodes
             for keys, nodes in self._open_sets().items()
@@ -190,7 +193,7 @@ class _Ranker:
             nodes = [node for keys in [*sets] if keys <= lifted for node in sets.pop(keys)]
             nodes.sort(key=lambda node: (-self._value(node), node))
             fixes = (fix for key, fix in trials.fixes.items() if key in chosen)
-            results = drains.drain(fixes, nodes, in_turn=_TURNS in lifted)
+            results = drains.drain(fixes, nodes)
             if frees := sorted(node for node in nodes if not results[node]):
                 self._lifted = lifted
                 for node in nodes:
@@ -198,7 +201,7 @@ class _Ranker:
                 gain = Gain(frees, [], round(sum(self._prices[node] for node in frees), 6))
                 yield FixStep(sorted(chosen, key=str), gain, has_own_plan=False)
         left = [kept for kept in keep.values() if kept.reasons]
-        self._current = self._current._replace(plan=plan._replace(keep=left))
+        self._current = self._current._replace(keep=left)
 
     def _alone(self, steps: list[FixStep]) -> Iterator[tuple[Key, float]]:
         """What each fix saves by itself. That is 0 if it is never a node's only blocker."""
@@ -208,6 +211,6 @@ class _Ranker:
             if key not in only and key.cause not in PLACEMENT_RULES:
                 yield key, 0
             elif trial := self._try(frozenset([key])):
-                gain = gain_of(trial.plan, self._trials.start.plan)
-                is_own = not self._trials.blockers[key].nodes.keys().isdisjoint(gain.frees)
+                gain = gain_of(trial, self._trials.start)
+                is_own = gain.touches(self._trials.blockers[key].nodes.keys())
                 yield key, max(0, gain.saving) if is_own else 0

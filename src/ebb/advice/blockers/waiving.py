@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ebb.advice.blockers.fixes import FIXABLE
 from ebb.advice.blockers.grouping import Key
-from ebb.advice.blockers.trials import Gain, TrialPlan, Trials, gain_of
+from ebb.advice.blockers.trials import Gain, Trials, gain_of
+from ebb.advice.savings import Savings
 from ebb.errors import InputError
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason, counted
@@ -44,24 +45,24 @@ def cause_waiver(word: str) -> Waiver:
 
 
 def waive(
-    start: TrialPlan,
+    start: Savings,
     options: PlanOptions,
     waivers: Sequence[Waiver],
     progress: Progress = no_progress,
-) -> tuple[TrialPlan, WaiverResult]:
+) -> tuple[Savings, WaiverResult]:
     """The changed copy of the cluster, and its plan."""
     trials = Trials(start, options)
-    trial = start
+    view, plan = start.view, start.plan
     lifted: list[Key] = []
     for done in range(_MAX_ROUNDS):
-        trials.learn(trial)
+        trials.learn(view, plan.keep)
         keys = [key for key in trials.fixes if any(waiver.covers(key) for waiver in waivers)]
         if keys == lifted:
             break
         progress("Waiving blockers", done, _MAX_ROUNDS)
-        lifted, trial = keys, trials.extend(set(keys))
-    if lifted:
-        trial = trials.replan(set(lifted), is_thorough=True)
+        plan, candidates = trials.extend(set(keys))
+        lifted, view = keys, candidates.view
+    trial = trials.replan(set(lifted), is_thorough=True) if lifted else start
     warnings = [
         Reason(Code.OPTION_DOES_NOTHING, f"--waive {waiver.word} matches no blocker with a fix")
         for waiver in waivers
@@ -72,4 +73,4 @@ def waive(
         subjects = tuple(dict.fromkeys(str(key.subject) for key in lifted if key.subject))
         warnings.append(Reason(Code.WAIVED, f"{said}. A drain waives none", subjects))
     result = trial.plan._replace(warnings=[*warnings, *trial.plan.warnings])
-    return trial._replace(plan=result), WaiverResult(lifted, gain_of(result, start.plan))
+    return trial._replace(plan=result), WaiverResult(lifted, gain_of(trial, start))

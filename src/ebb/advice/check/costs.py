@@ -2,8 +2,8 @@
 
 from ebb.advice.blockers.grouping import Key
 from ebb.advice.blockers.ranking import BlockerRanking, rank_blockers
-from ebb.advice.blockers.trials import make_trial
 from ebb.advice.check.findings import Cost, Finding, Severity
+from ebb.advice.savings import savings_of
 from ebb.model.money import Pricing
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import counted
@@ -18,7 +18,7 @@ def with_costs(
     if not any(finding.cause for finding in findings):
         return findings
     options = PlanOptions()
-    ranking = rank_blockers(make_trial(view, options, progress), options, progress)
+    ranking = rank_blockers(savings_of(view, options, progress), options, progress)
     costs = _costs(ranking, view.catalog.pricing)
     priced = []
     for finding in findings:

@@ -48,6 +48,8 @@ class Advice(NamedTuple):
     swaps: list[Replacement]
     catalog: Catalog
     warnings: list[Reason]
+    after: Cluster | None = None
+    """The cluster once the plan and this advice are carried out, if that was worked out."""
 
 
 def advise(
@@ -73,7 +75,12 @@ def advise(
     if limited and provisioning.nodes:
         message = f"the new nodes are not checked against spec.limits of NodePool {listed(limited)}"
         warnings.append(Reason(Code.MISSING_INPUT, message))
-    return Advice(provisioning, swaps, catalog, warnings)
+    return Advice(provisioning, swaps, catalog, warnings, after)
+
+
+def carried_out(view: ClusterView, plan: Plan, advice: Advice) -> ClusterView:
+    """Its cluster is the caller's to change."""
+    return _with_same_catalog(view, advice.after or _after(view.cluster, view.now, plan))
 
 
 def replacements_after(

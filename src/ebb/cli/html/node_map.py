@@ -4,15 +4,16 @@ from collections import Counter
 from enum import StrEnum
 from typing import NamedTuple
 
+from ebb.advice.savings import Savings
 from ebb.capacity.ebbing import next_ebbing
+from ebb.cli.commands.plan.nodes import facts_text, fates
 from ebb.cli.output.columns import at_most
 from ebb.model.cluster import Cluster
 from ebb.model.node_removal import is_ebbing
 from ebb.model.objects import Node
 from ebb.model.ownership import workload_of
 from ebb.model.reasons import Code, counted
-from ebb.moves.consolidation.plan import Keep, Plan, Removal
-from ebb.moves.view import ClusterView
+from ebb.moves.consolidation.plan import Keep, Removal
 
 DAEMONS = "DaemonSets"
 _MAX_REASONS = 5
@@ -27,9 +28,15 @@ class NodeOutcome(StrEnum):
     """What a plan says of a node."""
 
     REMOVABLE = "removable"
+    REPLACEABLE = "replaceable"
+    LATER = "later"
     BLOCKED = "blocked"
     NEEDED = "needed"
     UNASKED = "unasked"
+
+
+_LEAVING = NodeOutcome.REMOVABLE, NodeOutcome.REPLACEABLE, NodeOutcome.LATER
+_UNASKED = NodeOutcome.UNASKED, ["the plan was not asked about it"]
 
 
 class WorkloadShare(NamedTuple):
@@ -44,6 +51,8 @@ class Tile(NamedTuple):
     """One node on the map."""
 
     name: str
+    about: str
+    """Its type, pool and price."""
     status: NodeOutcome
     ebbing: str
     """`ebbing`, `would ebb` or nothing."""
@@ -60,33 +69,35 @@ class Tile(NamedTuple):
 Zones = dict[str, list[Tile]]
 
 
-def node_map(view: ClusterView, plan: Plan) -> Zones:
-    cluster = view.cluster
-    verdicts: dict[str, Keep | Removal] = {kept.node: kept for kept in plan.keep}
-    verdicts |= {removal.node: removal for removal in plan.remove}
+def node_map(savings: Savings) -> Zones:
+    view, cluster = savings.view, savings.view.cluster
+    outcomes = {kept.node: _why_it_stays(kept) for kept in savings.keep}
+    for outcome, removals in zip(_LEAVING, fates(savings).values(), strict=True):
+        outcomes |= {removal.node: (outcome, _why_it_goes(removal)) for removal in removals}
     would_ebb = next_ebbing(view).nodes
     zones: Zones = {}
     for node in sorted(cluster.nodes.values(), key=lambda node: (node.zone or "~", node.name)):
         ebbing = "would ebb" if node.name in would_ebb else ""
         if is_ebbing(cluster, node):
             ebbing = "ebbing"
-        status, why = _status(verdicts.get(node.name))
-        tile = Tile(node.name, status, ebbing, at_most(why, _MAX_REASONS), *_tenants(cluster, node))
+        status, why = outcomes.get(node.name, _UNASKED)
+        about, why = facts_text(view, node.name), at_most(why, _MAX_REASONS)
+        tile = Tile(node.name, about, status, ebbing, why, *_tenants(cluster, node))
         zones.setdefault(f"Zone {node.zone}" if node.zone else "No zone", []).append(tile)
     return zones
 
 
-def _status(verdict: Keep | Removal | None) -> tuple[NodeOutcome, list[str]]:
-    if verdict is None:
-        return NodeOutcome.UNASKED, ["the plan was not asked about it"]
-    if isinstance(verdict, Removal):
-        moves = f"there is room elsewhere for its {counted(len(verdict.moves), 'pod')}"
-        why = [moves if verdict.moves else "it has no pod to move"]
-        if verdict.needs_deletion:
-            why.append("its pods stay Pending until the Node is deleted")
-        return NodeOutcome.REMOVABLE, why
-    status = NodeOutcome.NEEDED if verdict.reasons[0].code in _NEEDED_FOR else NodeOutcome.BLOCKED
-    return status, [reason.message for reason in verdict.reasons]
+def _why_it_goes(removal: Removal) -> list[str]:
+    moves = f"there is room elsewhere for its {counted(len(removal.moves), 'pod')}"
+    why = [moves if removal.moves else "it has no pod to move"]
+    if removal.needs_deletion:
+        why.append("its pods stay Pending until the Node is deleted")
+    return why
+
+
+def _why_it_stays(kept: Keep) -> tuple[NodeOutcome, list[str]]:
+    status = NodeOutcome.NEEDED if kept.reasons[0].code in _NEEDED_FOR else NodeOutcome.BLOCKED
+    return status, [reason.message for reason in kept.reasons]
 
 
 def _tenants(cluster: Cluster, node: Node) -> tuple[str, list[WorkloadShare]]:

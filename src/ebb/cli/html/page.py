@@ -12,21 +12,25 @@ import numpy as np
 
 from ebb import __version__
 from ebb.advice.check.findings import Finding
-from ebb.capacity.provisioning.advice import Advice
+from ebb.advice.savings import savings_of
 from ebb.cli.commands.plan import provisioning_report
 from ebb.cli.commands.plan.blockers_report import PlanReport
+from ebb.cli.commands.plan.totals import Totals
 from ebb.cli.commands.simulate import figures, recommendation_report
+from ebb.cli.commands.simulate.answer import Answer
+from ebb.cli.commands.simulate.pools import pool_table
+from ebb.cli.commands.simulate.settings_to_copy import next_steps, settings_to_copy
 from ebb.cli.html.node_map import DAEMONS, Zones, node_map
 from ebb.cli.output.console import say
 from ebb.cli.output.progress import progress_bar
 from ebb.errors import InputError
 from ebb.model.reasons import Reason, counted
 from ebb.moves.consolidation.options import PlanOptions
-from ebb.moves.consolidation.plan import make_plan
 from ebb.moves.view import ClusterView
 from ebb.simulation.comparison import Comparison
 from ebb.simulation.policies.registry import POLICIES, STOCK
 from ebb.simulation.recommendation.frontier import Frontier
+from ebb.simulation.setup import Trial
 
 _COLOURED_WORKLOADS = 10
 _POLICY_COLOURS = {
@@ -50,14 +54,17 @@ def write_page(
     view: ClusterView,
     warnings: Sequence[Reason],
     *,
-    comparison: Comparison | None = None,
-    frontier: Frontier | None = None,
+    answer: Answer | None = None,
     report: PlanReport | None = None,
-    advice: Advice | None = None,
     findings: Sequence[Finding] | None = None,
 ) -> None:
+    comparison, frontier = (answer.comparison, answer.frontier) if answer else (None, None)
+    # Every page has the map that `ebb plan` gives, so that two pages cannot disagree.
     with progress_bar() as progress:
-        zones = node_map(view, report.plan if report else make_plan(view, PlanOptions(), progress))
+        savings = report.savings if report else savings_of(view, PlanOptions(), progress)
+    totals = report.totals if report else Totals(savings)
+    why_partial = answer.why_partial if answer else totals.why_partial
+    zones = node_map(savings)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "assets"),
         autoescape=True,
@@ -67,7 +74,7 @@ def write_page(
     )
     environment.filters["counted"] = counted
     names = ["charts.js", "frontier.js"] if frontier else ["charts.js"]
-    scripts = _scripts(*names) if comparison else []
+    scripts = _scripts(*names) if comparison and not why_partial else []
     tiles = [tile for zone in zones.values() for tile in zone]
     text = environment.get_template("page.html").render(
         command=command,
@@ -79,16 +86,22 @@ def write_page(
         statuses=Counter(tile.status.value for tile in tiles),
         ebbing=Counter(tile.ebbing for tile in tiles if tile.ebbing),
         paints=_paints(zones),
+        totals=totals,
+        why_partial=why_partial,
+        answer=answer,
+        pools=pool_table(answer) if answer else None,
+        next_steps=next_steps(answer) if answer else "",
+        settings=settings_to_copy(answer) if answer else {},
         comparison=comparison,
         charts=_charts(comparison) if comparison else None,
         frontier=frontier,
-        points=_points(frontier, comparison) if frontier and comparison else None,
+        points=_points(answer, frontier) if answer and frontier else None,
         recommendation=recommendation_report,
         figures=figures,
         policies=POLICIES,
         report=report,
-        advice=provisioning_report.sections(advice) if advice else None,
-        advised=provisioning_report.summary(advice) if advice else None,
+        advice=provisioning_report.sections(savings.advice) if report else None,
+        advised=provisioning_report.summary(savings.advice),
         findings=findings,
     )
     try:
@@ -144,19 +157,26 @@ def _charts(comparison: Comparison) -> dict[str, object]:
     }
 
 
-def _points(frontier: Frontier, comparison: Comparison) -> list[dict[str, object]]:
+def _points(answer: Answer, frontier: Frontier) -> list[dict[str, object]]:
     return [
         {
             "label": (
                 f"{recommendation_report.policy_text(point.trial)} "
-                f"({recommendation_report.autoscaler_text(point.trial)}): "
+                f"({recommendation_report.autoscaler_text(answer, point.trial)}): "
                 f"{figures.EVICTIONS.text(point.mean)} evictions"
             ),
-            "cost": comparison.monthly(point.mean.cost).amount,
+            "name": f"{number}. {_short_name(answer, point.trial)}",
+            "cost": answer.comparison.monthly(point.mean.cost).amount,
             "evictions": point.mean.evictions,
             "isEbb": POLICIES[point.trial.policy].is_ebb,
             "isBeaten": frontier.is_beaten(point),
             "isChosen": point is frontier.chosen,
         }
-        for point in frontier.points
+        for number, point in enumerate(frontier.points, 1)
     ]
+
+
+def _short_name(answer: Answer, trial: Trial) -> str:
+    if trial.policy != STOCK:
+        return recommendation_report.policy_text(trial)
+    return f"{STOCK}, {recommendation_report.autoscaler_text(answer, trial)}"

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from ebb.model.cluster import Cluster
 from ebb.model.moves import MoveKind
 from ebb.model.objects import Pod
-from ebb.model.policies import Pdb
 from ebb.model.progress import Progress, no_progress
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.moves.commands import Move
@@ -17,7 +16,7 @@ from ebb.moves.consolidation.node_deletion import fewest_deleted, needs_deletion
 from ebb.moves.consolidation.options import PlanOptions
 from ebb.moves.consolidation.search import RemovalSearch, with_better_places
 from ebb.moves.eviction.serving import failed_request_warnings
-from ebb.moves.missing_input import missing_input_warnings
+from ebb.moves.missing_input import missing_for_moves, missing_input_warnings
 from ebb.moves.planner import described_move
 from ebb.moves.view import ClusterView
 from ebb.scheduling.layout import NodeState
@@ -232,19 +231,10 @@ def _warnings(cluster: Cluster, candidates: Candidates, found: RemovalSet) -> It
     for node in (candidates.layout.table.nodes[position] for position in found.nodes):
         if never := candidates.view.autoscalers.why_never_removed(node):
             yield never._replace(message=f"{node.name}: {never.message}")
-    moving_pods = (moving.pod for moving in found.places if moving.source is not None)
+    moving_pods = [moving.pod for moving in found.places if moving.source is not None]
     yield from failed_request_warnings(cluster, moving_pods)
     if stuck := [moving.pod for moving in candidates.simulator.stuck]:
         names = listed([pod.key for pod in stuck])
         message = f"no room is kept for these pods, which fit on no node that is there now: {names}"
         yield Reason(Code.UNSCHEDULABLE_PODS, message, tuple(str(pod.ref) for pod in stuck))
-    if cluster.is_whole or not any(candidates.simulator.moving_pods[node] for node in found.nodes):
-        return
-    if not cluster.every(Pdb):
-        message = "the input has no disruption budgets. If the cluster has, export them too"
-        yield Reason(Code.MISSING_INPUT, f"{message}: kubectl get pdb -A -o json")
-    pods = (moving.pod for moving in found.places if moving.source is not None)
-    if kinds := {pod.owner.ref.kind for pod in pods if pod.owner and not cluster.owner_of(pod)}:
-        said = "the input lacks the moving pods' owners, which ebb takes on trust. Export them too"
-        command = f"kubectl get {','.join(sorted(kinds)).lower()} -A -o json"
-        yield Reason(Code.MISSING_INPUT, f"{said}: {command}")
+    yield from missing_for_moves(cluster, moving_pods)

@@ -67,7 +67,7 @@ def consolidate(
                 batch = batch._replace(plan=plan)
                 batch.plan.warnings.extend(Ledger(view).warnings())
             batch.plan.warnings.extend(view.catalog.warnings(view.cluster))
-            return Work(batch, replacements, view.catalog.pricing)
+            return Work(batch, replacements, view)
 
     async def act() -> None:
         needs = [("delete", NODE)] if delete_node else []

@@ -11,11 +11,11 @@ from ebb.cli.commands.plan.report import plan_data, plan_tables
 from ebb.cli.output.columns import columns
 from ebb.cli.output.console import emit, reasons_data, warn
 from ebb.cli.output.disruption import outcome_data, show_beforehand
-from ebb.model.money import Pricing
 from ebb.model.reasons import Code, counted, listed
 from ebb.moves.commands import Move
 from ebb.moves.consolidation.batch import DrainBatch
 from ebb.moves.consolidation.plan import Plan
+from ebb.moves.view import ClusterView
 
 _FOR_NOW = {Code.BUDGET_SHARED, Code.NEXT_BATCH}
 
@@ -25,7 +25,8 @@ class Work(NamedTuple):
 
     batch: DrainBatch
     replacements: list[Replacement]
-    pricing: Pricing
+    view: ClusterView
+    """The cluster that it was planned for."""
 
     @property
     def plan(self) -> Plan:
@@ -56,7 +57,7 @@ def _summary(work: Work) -> str:
 def _tables(work: Work) -> Iterator[str]:
     replaced = {name for each in work.replacements for name in each.swap.nodes}
     keep = [kept for kept in work.plan.keep if kept.node not in replaced]
-    yield from plan_tables(work.plan._replace(keep=keep))
+    yield from plan_tables(work.view, work.plan._replace(keep=keep))
     for each in work.replacements:
         rows = [(old.node, "\n".join(move_lines(old))) for old in each.removals]
         new = ", ".join(
@@ -64,7 +65,7 @@ def _tables(work: Work) -> Iterator[str]:
             for node, placeholder in zip(each.new_nodes, each.swap.add, strict=True)
         )
         yield columns(("REPLACE", "MOVES"), rows)
-        yield f"With {new}. That saves {work.pricing.monthly(each.swap.saving)}.\n"
+        yield f"With {new}. That saves {work.view.catalog.pricing.monthly(each.swap.saving)}.\n"
 
 
 def print_consolidation(
@@ -73,7 +74,7 @@ def print_consolidation(
     plan = work.plan
     done = result or DisruptionResult()
     data = {
-        **plan_data(plan),
+        **plan_data(work.view, plan),
         "replace": replacements_data(work.replacements),
         **outcome_data(result, dry_run),
         "added": sorted(done.added),

@@ -25,7 +25,7 @@ from ebb.model.spec.selectors import Selector
 from ebb.model.upgrades import Upgrade, new_upgrade, unfinished
 from ebb.moves.drain.plan import DrainPlan, left_behind, plan_drain
 from ebb.moves.drain.request import DrainRequest
-from ebb.moves.missing_input import missing_input_warnings
+from ebb.moves.missing_input import missing_for_moves, missing_input_warnings
 from ebb.moves.run_state import RunState
 from ebb.moves.view import ClusterView
 
@@ -112,6 +112,7 @@ class DrainRun:
         if plan.add and not may_order:
             warnings.append(_CANNOT_ORDER)
             plan = plan_drain(view, self.request)
+        warnings += missing_for_moves(view.cluster, [move.pod for move in plan.moves])
         return DrainReport(self.output, view.cluster, self.request, plan, warnings)
 
     async def _ask(self, report: DrainReport) -> None:

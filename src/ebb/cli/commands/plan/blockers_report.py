@@ -9,9 +9,11 @@ from ebb.advice.blockers.patches import Fix
 from ebb.advice.blockers.ranking import BlockerRanking
 from ebb.advice.blockers.trials import Gain
 from ebb.advice.blockers.waiving import WaiverResult
+from ebb.advice.savings import Savings
+from ebb.cli.commands.plan.totals import Totals
 from ebb.cli.output.fixes import yaml_lines
-from ebb.model.money import Pricing
-from ebb.model.reasons import Code, counted, listed
+from ebb.model.money import Pricing, as_parts
+from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.moves.consolidation.plan import Plan
 
 _NO_ROOM = "the other nodes have no room for their pods"
@@ -40,10 +42,25 @@ class Remainder(NamedTuple):
 class PlanReport(NamedTuple):
     """A plan, with what keeps its other nodes."""
 
-    plan: Plan
+    savings: Savings
     ranking: BlockerRanking
-    pricing: Pricing
     waived: WaiverResult | None = None
+
+    @property
+    def plan(self) -> Plan:
+        return self.savings.plan
+
+    @property
+    def pricing(self) -> Pricing:
+        return self.savings.view.catalog.pricing
+
+    @property
+    def warnings(self) -> list[Reason]:
+        return self.plan.warnings + self.savings.advice.warnings
+
+    @property
+    def totals(self) -> Totals:
+        return Totals(self.savings, self.waived)
 
     def data(self) -> dict[str, object]:
         ranking, steps = self.ranking, self._step_numbers()
@@ -52,7 +69,7 @@ class PlanReport(NamedTuple):
             lifted = [*map(_key_data, self.waived.lifted)]
             waived = {"blockers": lifted, **self._gain_data(self.waived.gain)}
         return {
-            "saving": self.pricing.monthly(sum(self.plan.prices)).data(),
+            **self.totals.data(),
             "steps": [
                 {
                     "blockers": [*map(_key_data, step.keys)],
@@ -73,32 +90,13 @@ class PlanReport(NamedTuple):
         every = dict.fromkeys([*self._step_numbers(), *by_size])
         return [key for key in every if key.cause != Code.NO_ROOM]
 
-    def verdict(self) -> str:
-        plan = self.plan
-        asked = counted(len(plan.remove) + len(plan.keep), "node")
-        moves = counted(len(plan.moves), "pod")
-        text = f"{len(plan.remove)} of {asked} {'could' if self._is_waived else 'can'} go"
-        if plan.remove:
-            text += f", moving {moves}. That saves {self.pricing.monthly(sum(plan.prices))}"
-        if self.waived and self._is_waived:
-            blockers = counted(len(self.waived.lifted), "blocker")
-            text = f"With {blockers} waived, {text}. The waiver {self._frees(self.waived.gain)}"
-        if going := self.going():
-            text += f". {counted(len(going), 'other node')} {'is' if len(going) == 1 else 'are'}"
-            text += " already going"
-        return f"{text}."
-
     def outlook(self) -> str:
         steps = self.ranking.steps
         if not steps:
             return ""
-        total = Gain(
-            [node for step in steps for node in step.gain.frees],
-            [node for step in steps for node in step.gain.instead_of],
-            sum(step.gain.saving for step in steps),
-        )
+        more = self.pricing.monthly(sum(step.gain.saving for step in steps))
         lifted = counted(sum(len(step.keys) for step in steps), "blocker")
-        text = f"Lifting {lifted} {self._frees(total)}."
+        text = f"Fixing {lifted} would add {more} to that."
         return f"{text} Each step counts on those above it." if len(steps) > 1 else text
 
     @property
@@ -108,8 +106,10 @@ class PlanReport(NamedTuple):
 
     def rows(self) -> Iterator[tuple[Key, Row]]:
         """One row for each blocker that is part of a step."""
-        for number, step in enumerate(self.ranking.steps, 1):
-            figures = str(number), str(step.gain.nodes), self._number(step.gain.saving)
+        steps = self.ranking.steps
+        amounts = as_parts([self.pricing.monthly(step.gain.saving) for step in steps])
+        for number, (step, amount) in enumerate(zip(steps, amounts, strict=True), 1):
+            figures = str(number), str(step.gain.nodes), amount.number
             for index, key in enumerate(step.keys):
                 yield key, self._row(key, ("+", "", "") if index else figures)
 
@@ -161,16 +161,6 @@ class PlanReport(NamedTuple):
         going = self.going()
         return [blocker for blocker in self.ranking.left if not going.issuperset(blocker.nodes)]
 
-    @property
-    def _is_waived(self) -> bool:
-        return bool(self.waived and self.waived.lifted)
-
-    def _frees(self, gain: Gain) -> str:
-        money = self.pricing.monthly(gain.saving)
-        if gain.nodes > 0:
-            return f"frees {counted(gain.nodes, 'more node')}, and saves {money}"
-        return f"lets dearer nodes go, and saves {money}" if gain.saving > 0 else "frees nothing"
-
     def _step_numbers(self) -> dict[Key, int]:
         steps = enumerate(self.ranking.steps, 1)
         return {key: number for number, step in steps for key in step.keys}
@@ -185,7 +175,8 @@ class PlanReport(NamedTuple):
 
     def _gain_data(self, gain: Gain) -> dict[str, object]:
         saving = self.pricing.monthly(gain.saving).data()
-        return {"frees": gain.frees, "insteadOf": gain.instead_of, "saving": saving}
+        nodes = {"frees": gain.frees, "insteadOf": gain.instead_of, "replaces": gain.replaces}
+        return {key: list(names) for key, names in nodes.items()} | {"saving": saving}
 
     def _blocker_data(self, key: Key, step: int | None) -> dict[str, object]:
         blocker, fix = self.ranking.blockers[key], self.fix(key)

@@ -14,16 +14,14 @@ def plan(
     namespace: flags.UnusedNamespace = None,
     all_namespaces: flags.UnusedAllNamespaces = False,
 ) -> None:
-    """Show the nodes that can go, and what keeps the others.
+    """Show what the nodes cost, what could be saved now, and what each fix adds.
 
-    Every pod on them gets a place that the scheduler would accept. Blockers are ranked by what
-    lifting them saves, each with its fix. It also says which nodes to provision for Pending pods,
-    and where a cheaper node pays. Nothing is changed.
+    Every pod that moves gets a place that the scheduler would accept. It also says which nodes to
+    provision for Pending pods. Nothing is changed.
     """
     from ebb.advice.blockers import waiving
     from ebb.advice.blockers.ranking import rank_blockers
-    from ebb.advice.blockers.trials import make_trial
-    from ebb.capacity.provisioning.advice import advise
+    from ebb.advice.savings import savings_of
     from ebb.cli.commands.plan.blockers_report import PlanReport
     from ebb.cli.commands.plan.report import print_plan
     from ebb.cli.output.progress import progress_bar
@@ -38,18 +36,13 @@ def plan(
     waived = None
     waivers = waive_flag.waivers(waive, view.cluster, namespace) if waive else []
     with progress_bar() as progress:
-        trial = make_trial(view, options, progress)
+        savings = savings_of(view, options, progress)
         if waivers:
-            trial, waived = waiving.waive(trial, options, waivers, progress)
-        ranking = rank_blockers(trial, options, progress)
-        view, result = trial.view, trial.plan
-        # This frees the trial's layout before `advise` builds another of the same size.
-        del trial
-        advice = advise(view, result, options, progress)
-    report = PlanReport(result, ranking, view.catalog.pricing, waived)
+            savings, waived = waiving.waive(savings, options, waivers, progress)
+        ranking = rank_blockers(savings, options, progress)
+    report = PlanReport(savings, ranking, waived)
     if html:
         from ebb.cli.html.page import write_page
 
-        warnings = result.warnings + advice.warnings
-        write_page(html, "plan", view, warnings, report=report, advice=advice)
-    print_plan(output, report, advice)
+        write_page(html, "plan", savings.view, report.warnings, report=report)
+    print_plan(output, report)

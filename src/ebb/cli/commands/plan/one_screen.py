@@ -8,37 +8,42 @@ from ebb.advice.blockers.grouping import Key
 from ebb.capacity.provisioning.advice import Advice
 from ebb.cli.commands.plan import provisioning_report
 from ebb.cli.commands.plan.blockers_report import PlanReport, Row
+from ebb.cli.commands.plan.nodes import described, fates, leaving_table
 from ebb.cli.output import screen
 from ebb.cli.output.columns import aligned
 from ebb.model.printable import printable
-from ebb.model.reasons import counted, listed
+from ebb.model.reasons import counted
 from ebb.moves.consolidation.plan import Removal
 
 _LINES_FOR_ADVICE = 4
 _LINES_FOR_A_NODE = 8
 _FEW_NODES = 2
 _FIXES_WANTED = 3
+_WIDEST_NAME = 44
 
 
 class _Layout(NamedTuple):
     rows: int
     causes: int
     lines_for_a_cause: int
+    nodes: int
 
 
-_LAYOUTS = _Layout(8, 4, 3), _Layout(8, 4, 1), _Layout(5, 3, 1), _Layout(3, 2, 1)
+_LAYOUTS = _Layout(8, 4, 3, 5), _Layout(8, 4, 1, 3), _Layout(5, 3, 1, 3), _Layout(3, 2, 1, 2)
 
 
-def one_screen(report: PlanReport, advice: Advice, room: int) -> list[str]:
+def one_screen(report: PlanReport, room: int) -> list[str]:
     """Uses the fullest layout that still leaves lines for the first fixes."""
-    plan, rows = report.plan, list(report.rows())
+    plan, totals, rows = report.plan, report.totals, list(report.rows())
+    if totals.why_partial:
+        return [*screen.wrapped(totals.cost_now), *screen.wrapped(totals.why_partial)]
     is_few = len(plan.remove) + len(plan.keep) <= _FEW_NODES
-    names = [removal.node for removal in sorted(plan.remove, key=lambda each: -each.price)]
-    start = screen.wrapped(report.verdict())
-    start += _each_node(report) if is_few else _as_many_as_fit(names)
-    end = [*_provisioning(advice), "", *screen.wrapped(report.pricing.note)]
+    opening = list(opening_lines(report))
+    end = [*_provisioning(report.savings.advice), "", *screen.wrapped(totals.note)]
     end.append("Nothing was changed. -o wide has every blocker, fix, node and move.")
     for layout in _LAYOUTS:
+        nodes = _each_node(report) if is_few else _leaving(report, layout.nodes)
+        start = [*opening, *nodes]
         table = list(_table(report, rows, layout.rows))
         staying = [] if is_few else list(_remainders(report, layout))
         left = room - len(start) - len(table) - len(staying) - len(end)
@@ -57,20 +62,37 @@ def move_lines(removal: Removal) -> list[str]:
     return lines or ["none"]
 
 
-def _as_many_as_fit(names: list[str]) -> list[str]:
-    options = (f"  {listed(names, most)}" for most in range(12, 0, -1))
-    line = next((line for line in options if len(line) <= screen.width()), f"  {listed(names, 1)}")
-    return [screen.clipped(line, screen.width())] if names else []
+def opening_lines(report: PlanReport) -> Iterator[str]:
+    totals = report.totals
+    for sentence in (totals.cost_now, totals.why_partial, totals.saving):
+        yield from screen.wrapped(sentence)
+    parts = totals.parts(len(report.going()))
+    digits = max(len(amount) for amount, _ in parts)
+    for amount, text in parts:
+        yield from screen.wrapped(text, f"  {amount:>{digits}}  ", " " * (digits + 4))
+
+
+def _leaving(report: PlanReport, most: int) -> list[str]:
+    headers, *rows = leaving_table(report.savings)
+    if not rows:
+        return []
+    shown = rows if len(rows) <= most + 1 else rows[:most]
+    cells = [[screen.clipped(cell, _WIDEST_NAME) for cell in row] for row in (headers, *shown)]
+    lines = ["", *(screen.clipped(line, screen.width()) for line in aligned(cells))]
+    return lines if shown is rows else [*lines, f"and {counted(len(rows) - most, 'more node')}"]
 
 
 def _each_node(report: PlanReport) -> Iterator[str]:
-    plan = report.plan
+    savings, view = report.savings, report.savings.view
     going, said = report.going(), {}
-    for kept in plan.keep:
+    yield ""
+    for kept in savings.keep:
         fate = "is going" if kept.node in going else "stays"
-        said[f"{kept.node} {fate}:"] = [why.message for why in kept.reasons]
-    for removal in plan.remove:
-        said[f"{removal.node} can go:"] = move_lines(removal) if removal.moves else ["no pod moves"]
+        said[f"{described(view, kept.node)} {fate}:"] = [why.message for why in kept.reasons]
+    for fate, removals in fates(savings).items():
+        for removal in removals:
+            moves = move_lines(removal) if removal.moves else ["no pod moves"]
+            said[f"{described(view, removal.node)} {fate}:"] = moves
     for heading, texts in said.items():
         lines = [line for text in texts[:20] for line in screen.wrapped(text, "  ", "    ")]
         most = _LINES_FOR_A_NODE // len(said) + 1

@@ -93,18 +93,14 @@ def sections(advice: Advice) -> list[AdviceTable]:
 
 
 def summary(advice: Advice) -> str:
-    added, swaps, parts = advice.provisioning, [each.swap for each in advice.swaps], []
-    monthly = advice.catalog.pricing.monthly
-    if added.nodes:
-        kinds = Counter(new_node.offering.type.name for new_node in added.nodes)
-        bought = ", ".join(f"{count} {name}" for name, count in kinds.items())
-        pods = counted(sum(len(new_node.pods) for new_node in added.nodes), "waiting pod")
-        parts.append(f"Provision {bought} for {pods}, at {monthly(added.price)}.")
-    if swaps:
-        saving = sum(swap.saving for swap in swaps)
-        nodes = counted(sum(len(swap.nodes) for swap in swaps), "node")
-        parts.append(f"Replacing {nodes} with cheaper ones saves {monthly(saving)}.")
-    return " ".join(parts)
+    """What the Pending pods need. That cost is in no saving."""
+    added = advice.provisioning
+    if not added.nodes:
+        return ""
+    kinds = Counter(new_node.offering.type.name for new_node in added.nodes)
+    bought = ", ".join(f"{count} {name}" for name, count in kinds.items())
+    pods = counted(sum(len(new_node.pods) for new_node in added.nodes), "waiting pod")
+    return f"Provision {bought} for {pods}, at {advice.catalog.pricing.monthly(added.price)}."
 
 
 def named(offering: Offering) -> str:

@@ -3,45 +3,51 @@
 from collections.abc import Iterator
 from functools import partial
 
-from ebb.capacity.provisioning.advice import Advice
 from ebb.cli.commands.plan.blockers_report import PlanReport
-from ebb.cli.commands.plan.one_screen import move_lines, one_screen
+from ebb.cli.commands.plan.nodes import fates, node_cells, node_data, node_headers
+from ebb.cli.commands.plan.one_screen import move_lines, one_screen, opening_lines
 from ebb.cli.commands.plan.provisioning_report import advice_data, sections, summary
 from ebb.cli.output import screen
 from ebb.cli.output.columns import aligned, at_most, columns
 from ebb.cli.output.console import emit, reasons_data
 from ebb.model.printable import printable
 from ebb.moves.commands import Move
-from ebb.moves.consolidation.plan import Keep, Plan
+from ebb.moves.consolidation.plan import Keep, Plan, Removal
+from ebb.moves.view import ClusterView
 
 _MAX_REASONS = 4
 
 
-def print_plan(form: str, report: PlanReport, advice: Advice) -> None:
-    warnings = report.plan.warnings + advice.warnings
+def print_plan(form: str, report: PlanReport) -> None:
+    savings = report.savings
     if form == "table":
-        screen.print_screen(partial(one_screen, report, advice), warnings)
+        screen.print_screen(partial(one_screen, report), report.warnings)
     else:
-        data = plan_data(report.plan) | advice_data(advice) | report.data()
-        emit(form, data, warnings, lambda: _in_full(report, advice))
+        data = plan_data(savings.view, report.plan) | advice_data(savings.advice)
+        data["later"] = [_removal_data(savings.view, removal) for removal in savings.later]
+        emit(form, data | report.data(), report.warnings, lambda: _in_full(report))
 
 
-def plan_data(plan: Plan) -> dict[str, object]:
+def plan_data(view: ClusterView, plan: Plan) -> dict[str, object]:
     return {
-        "remove": [
-            {
-                "node": removal.node,
-                "utilisation": round(removal.utilisation, 3),
-                "price": round(removal.price, 6),
-                "requires": ["node-deletion"] if removal.needs_deletion else [],
-                "moves": [{**move_data(move), "step": move.step} for move in removal.moves],
-            }
-            for removal in plan.remove
-        ],
+        "remove": [_removal_data(view, removal) for removal in plan.remove],
         "keep": [
-            {"node": node, "utilisation": round(used, 3), "reasons": reasons_data(reasons)}
+            {
+                **node_data(view, node),
+                "utilisation": round(used, 3),
+                "reasons": reasons_data(reasons),
+            }
             for node, used, reasons, *_ in plan.keep
         ],
+    }
+
+
+def _removal_data(view: ClusterView, removal: Removal) -> dict[str, object]:
+    return {
+        **node_data(view, removal.node),
+        "utilisation": round(removal.utilisation, 3),
+        "requires": ["node-deletion"] if removal.needs_deletion else [],
+        "moves": [{**move_data(move), "step": move.step} for move in removal.moves],
     }
 
 
@@ -50,21 +56,31 @@ def move_data(move: Move) -> dict[str, object]:
     return {"pod": pod, "to": to, "how": move.how.value, "warnings": warnings}
 
 
-def plan_tables(plan: Plan, most: int | None = _MAX_REASONS) -> Iterator[str]:
+def plan_tables(view: ClusterView, plan: Plan, most: int | None = _MAX_REASONS) -> Iterator[str]:
     """`most` limits the reasons for each node."""
-    if plan.remove:
-        rows = [
-            (removal.node, f"{removal.utilisation:.0%}", "\n".join(move_lines(removal)))
-            for removal in plan.remove
-        ]
-        yield columns(("CAN GO", "REQUESTED", "MOVES"), rows) + "\n"
+    yield from _removal_table(view, "CAN GO", plan.remove)
     if plan.keep:
-        rows = [(kept.node, f"{kept.utilisation:.0%}", _why(kept, most)) for kept in plan.keep]
-        yield columns(("STAYS", "REQUESTED", "WHY"), rows) + "\n"
+        rows = [
+            (*node_cells(view, kept.node), f"{kept.utilisation:.0%}", _why(kept, most))
+            for kept in plan.keep
+        ]
+        yield columns((*node_headers(view, "STAYS"), "REQUESTED", "WHY"), rows) + "\n"
 
 
-def _in_full(report: PlanReport, advice: Advice) -> Iterator[str]:
-    yield " ".join(filter(None, [report.verdict(), report.outlook()])) + "\n"
+def _removal_table(view: ClusterView, heading: str, removals: list[Removal]) -> Iterator[str]:
+    rows = [
+        (*node_cells(view, each.node), f"{each.utilisation:.0%}", "\n".join(move_lines(each)))
+        for each in removals
+    ]
+    if rows:
+        yield columns((*node_headers(view, heading), "REQUESTED", "MOVES"), rows) + "\n"
+
+
+def _in_full(report: PlanReport) -> Iterator[str]:
+    savings, view = report.savings, report.savings.view
+    yield "\n".join(opening_lines(report)) + "\n"
+    if outlook := report.outlook():
+        yield outlook
     if rows := [*report.rows(), *report.other_rows()]:
         heading, *lines = aligned([report.headers, *(row for _, row in rows)])
         yield heading
@@ -74,10 +90,13 @@ def _in_full(report: PlanReport, advice: Advice) -> Iterator[str]:
             )
             yield "\n".join([line, *fix])
         yield ""
-    yield from plan_tables(report.plan, most=None)
-    for section in sections(advice):
+    for fate, removals in fates(savings).items():
+        yield from _removal_table(view, fate.upper(), removals)
+    yield from plan_tables(view, report.plan._replace(remove=[], keep=savings.keep), most=None)
+    for section in sections(savings.advice):
         yield columns([header.upper() for header in section.headers], section.rows) + "\n"
-    yield " ".join(filter(None, [summary(advice), report.pricing.note, "Nothing was changed."]))
+    notes = summary(savings.advice), report.totals.note, "Nothing was changed."
+    yield " ".join(filter(None, notes))
 
 
 def _why(keep: Keep, most: int | None) -> str:

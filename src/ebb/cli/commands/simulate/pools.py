@@ -6,7 +6,7 @@ from statistics import fmean
 from ebb.autoscalers.registry import in_own_words
 from ebb.cli.commands.simulate.answer import Answer
 from ebb.model.markers import NODE_POOL
-from ebb.model.money import Money, whole_parts
+from ebb.model.money import Money, as_parts
 from ebb.model.node_kinds import pool_name
 from ebb.model.objects import Node
 from ebb.model.settings import NodeAutoscaler
@@ -58,7 +58,7 @@ class _Pools:
 def pool_table(answer: Answer) -> list[list[str]]:
     """The first row has the headings. A sample is too small to give each pool its own bill."""
     pools, today, chosen = _Pools(answer), answer.today, answer.chosen
-    names = pools.names
+    names, pricing = pools.names, answer.start.pricing
     shown = names if len(names) <= _MOST_ROWS else names[: _MOST_ROWS - 1]
     rest = names[len(shown) :]
     groups = [[name] for name in shown] + ([rest] if rest else [])
@@ -68,7 +68,7 @@ def pool_table(answer: Answer) -> list[list[str]]:
 
     def money(amounts: dict[str, Money]) -> list[str]:
         sums = (sum(amounts[name].amount for name in group) for group in groups)
-        return [f"{amount:,}" for amount in whole_parts(sums)]
+        return [each.number for each in as_parts([Money(each, pricing) for each in sums])]
 
     columns = {
         "Pool": [f"{len(rest)} others" if each is rest else each[0] or "(none)" for each in groups],

@@ -84,6 +84,9 @@ def from_cluster(
     # Without a list of types, the simulated autoscaler could not launch a size that is guessed.
     with_pools = cluster if records.types else None
     catalog = Catalog(launched or nodes.values(), records.types, (), reported, with_pools, source)
+    as_in_a_plan = Catalog(
+        nodes.values(), records.types, (), reported, cluster_input.cluster, source
+    )
     unpriced = catalog.warnings(cluster_input.cluster)
     warnings = [*missing_input_warnings(cluster_input.cluster), *records.warnings, *unpriced]
     as_read = setup.view(cluster_input.cluster, cluster_input.now).autoscalers
@@ -108,7 +111,7 @@ def from_cluster(
     return SimulationInput(
         observed,
         setup.with_pools(as_read.tunings(setup.tuning)),
-        replace(setup, catalog=catalog).view(cluster_input.cluster, cluster_input.now),
+        replace(setup, catalog=as_in_a_plan).view(cluster_input.cluster, cluster_input.now),
         _demand(observed),
         warnings,
         catalog.pricing,

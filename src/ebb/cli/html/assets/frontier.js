@@ -13,7 +13,7 @@
       name,
       x: some.map((point) => x(point.evictions)),
       y: some.map((point) => point.cost),
-      text: some.map((point) => point.label),
+      hovertext: some.map((point) => point.label),
       hoverinfo: "text",
       mode: "markers",
       ...style,
@@ -34,13 +34,43 @@
       marker: { color: "#1b7f4d", size: 22, symbol: "circle-open", line: { width: 2 } },
     }),
   ];
+  // Points often lie close together, so each label stands in its own row, on a line to its point.
+  const HEIGHT = 420;
+  const plotted = HEIGHT - 90;
+  const costs = points.map((point) => point.cost);
+  const margin = 0.08 * (Math.max(...costs) - Math.min(...costs)) || 1;
+  const range = [Math.min(...costs) - margin, Math.max(...costs) + margin];
+  const rowHeight = (17 * (range[1] - range[0])) / plotted;
+  const xs = points.map((point) => x(point.evictions));
+  const middle = (Math.min(...xs) + Math.max(...xs)) / 2;
+  let lastRow = -Infinity;
+  const annotations = points.map((point) => {
+    lastRow = Math.max(point.cost, lastRow + rowHeight);
+    const isLeft = x(point.evictions) <= middle;
+    return {
+      x: x(point.evictions),
+      y: point.cost,
+      text: point.name,
+      xanchor: isLeft ? "left" : "right",
+      ax: isLeft ? 24 : -24,
+      ay: lastRow,
+      ayref: "y",
+      arrowhead: 0,
+      arrowwidth: 1,
+      arrowcolor: "#c8d1da",
+      standoff: 6,
+      font: { ...font, size: 11 },
+    };
+  });
+  range[1] = Math.max(range[1], lastRow + rowHeight);
   const layout = {
     font,
-    height: 340,
+    annotations,
+    height: HEIGHT,
     legend: { orientation: "h", y: 1.12 },
     margin: { t: 8, r: 20, b: 40, l: 50 },
     xaxis: { ...grid, title: { text: "Evictions" }, tickvals: ticks.map(x), ticktext: ticks.map(String) },
-    yaxis: { ...grid, title: { text: dataset.cost } },
+    yaxis: { ...grid, range, title: { text: dataset.cost } },
   };
   Plotly.newPlot("chart-frontier", traces, layout, { responsive: true, displayModeBar: false });
 })();
