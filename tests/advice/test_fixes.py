@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from ebb.errors import LeftUndone
 from harness import applied_fixes
 from harness import builders as b
 from harness.cases.blocked import CURED_BY_A_COMMAND, DO_NOT_DISRUPT, annotated
@@ -207,3 +208,14 @@ def test_some_fixes_are_only_advice(ebb, cause, parts):
     first = ebb([ROOMY, parts], "plan", "-ojson")["blockers"][0]
     assert (first["cause"], first["step"]) == (cause, 1)
     assert (first["cure"]["yaml"], first["cure"]["commands"]) == (None, [])
+
+
+@pytest.mark.parametrize("case", OWNED)
+def test_a_plan_and_a_drain_name_the_operator_in_their_reasons(ebb, capsys, case):
+    parts = [ROOMY, OWNED[case]]
+    [kept] = ebb(parts, "plan", "--node=n1", "-ojson")["keep"]
+    assert all("Make the change in Kafka/default/bus" in why["message"] for why in kept["reasons"])
+    if case != "a toleration":  # The cordon keeps that pod from coming back.
+        with pytest.raises(LeftUndone):
+            ebb(parts, "drain", "n1", "--dry-run")
+        assert "Make the change in Kafka/default/bus" in capsys.readouterr().out

@@ -1,43 +1,16 @@
-import json
-
 import pytest
 
 from ebb.advice.lint.findings import lint
 from ebb.advice.lint.manifests import Outline
 from ebb.advice.lint.topology_keys import meant_key
-from ebb.inputs.files.manifests import ManifestFiles
-from ebb.inputs.files.outline import read_outline
-from ebb.inputs.files.sources import Source
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS
 from harness import builders as b
 from harness.builders import HOST, ZONE, autoscaler, budget, nodes, spread, term
+from harness.lint import findings, kind, pdb, said, web
 
 PER_REVISION = {"matchLabelKeys": ["pod-template-hash"]}
 THREE_ZONES = nodes("a1 a2 b1 b2 c1 c2")
 KARPENTER = [b.karpenter_node(name) for name in ("a1", "b1", "c1")]
-
-
-def web(replicas=3, name="web", **rules):
-    manifest = b.deployment(name, replicas, **rules)
-    del manifest["metadata"]["uid"]
-    return manifest
-
-
-def kind(name, manifest, api_version="apps/v1"):
-    return manifest | {"kind": name, "apiVersion": api_version}
-
-
-def findings(manifests, cluster=()):
-    sources = [
-        Source(name, json.dumps(b.as_list(list(parts)), indent=1).encode())
-        for name, parts in (("cluster", cluster), ("chart", manifests))
-    ]
-    outline, _ = read_outline(sources, None)
-    return lint(ManifestFiles(sources).cluster(), outline, DEFAULT_SCHEDULERS)
-
-
-def said(*arguments):
-    return ", ".join(f"{finding.severity} {finding.code}" for finding in findings(*arguments))
 
 
 def selecting(labels):
@@ -124,10 +97,6 @@ def custom(kind, name, group="example.com", **spec):
 def keda(least):
     target = {"name": "web"}
     return custom("ScaledObject", "web", "keda.sh", scaleTargetRef=target, minReplicaCount=least)
-
-
-def pdb(labels="web", name="web", **spec):
-    return budget(name, labels, **(spec or {"maxUnavailable": 1}))
 
 
 CRON = b.thing(
@@ -218,7 +187,7 @@ FOUR_ZONES = b.node_pool(requirements=[{"key": ZONE, "operator": "In", "values":
     ],
 )
 def test_the_most_replicas_that_fit(cluster, make, most, severity):
-    assert said([make(most)], cluster) == ""
+    assert "replicas-never-fit" not in said([make(most)], cluster)
     [finding] = findings([make(most + 1)], cluster)
     assert (finding.code, finding.severity) == ("replicas-never-fit", severity)
     assert finding.message.startswith(f"at most {most} of" if most else "no replica")

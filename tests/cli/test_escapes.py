@@ -15,19 +15,21 @@ from ebb.cli.output.console import emit, say, table
 from ebb.controller.telemetry.logs import log_to_stderr
 from harness import builders as b
 
-CONTROLS = "\x1b]0;x\x07\x9b2J\r\u202e"
-SPELLED = r"\x1b]0;x\x07\x9b2J\r\u202e"
+CONTROLS = "\x1b]0;x\x07\x9b2J\r\n\t\u202e"
+SPELLED = r"\x1b]0;x\x07\x9b2J\r\n\t\u202e"
 
 
 def is_plain(text):
-    return text.replace("\n", "").isprintable()
+    """No line may start inside a name, as it would after a newline that was not spelled out."""
+    is_split = any(line.lstrip().startswith(r"\t") for line in text.split("\n"))
+    return text.replace("\n", "").isprintable() and not is_split
 
 
 @pytest.fixture
 def ebb(tmp_path, monkeypatch, capsys):
-    items = b.flat(b.nodes("a1 a2 b1"), b.workload("web", ["a1", "a2", "b1", "c1"]))
-    text = json.dumps(b.as_list(items))
-    for name in ("a1", "a2", "b1", "c1", "a", "b"):
+    web = b.workload("web", ["a1", "a2", "b1", "c1"], spreads=[b.spread("web")])
+    text = json.dumps(b.as_list(b.nodes("a1 a2 b1"), web, b.pod("debug", "a2")))
+    for name in ("a1", "a2", "b1", "c1", "a", "b", "web", "debug"):
         text = text.replace(f'"{name}"', json.dumps(name + CONTROLS))
     (tmp_path / "cluster.json").write_text(text)
 
@@ -42,8 +44,16 @@ def ebb(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     "arguments",
-    [["plan"], ["fit", "deploy/web"], ["explain", "deploy/web", "--replicas", "1"]],
-    ids=lambda arguments: arguments[0],
+    [
+        ["plan"],
+        ["fit", f"deploy/web{CONTROLS}"],
+        ["explain", f"deploy/web{CONTROLS}", "--replicas", "1"],
+        ["check"],
+        ["check", "-owide"],
+        ["check", "--without", b.ZONE],
+        ["drain", f"a2{CONTROLS}", "--dry-run"],
+    ],
+    ids=lambda arguments: " ".join(arguments).partition(CONTROLS)[0],
 )
 def test_results(ebb, arguments):
     out, err = ebb(*arguments)

@@ -183,3 +183,67 @@ def test_a_broken_archive_is_refused(tmp_path, monkeypatch, content, says):
     (tmp_path / "bundle").write_bytes(content())
     with pytest.raises(InputError, match=says):
         load_cluster([str(tmp_path / "bundle")])
+
+
+def redacted(kind, version="example.com/v1", start=""):
+    """An object that refers to a Pod, with a value that is not valid YAML."""
+    lines = [
+        f"apiVersion: {version}",
+        f"kind: {kind}",
+        "metadata:",
+        "  name: one",
+        "spec:",
+        "  target:",
+        "    apiVersion: v1",
+        "    kind: Pod",
+        "  address: ***HIDDEN***",
+    ]
+    return start + f"\n{' ' * len(start)}".join(lines) + "\n"
+
+
+CUSTOM = "cluster-resources/custom-resources"
+EVENTS = '{"kind":"EventList","apiVersion":"v1","items":[{"metadata":{},"regarding":{"kind":"Pod"'
+UNUSED = {
+    "a custom resource": {f"{CUSTOM}/widgets.example.com/a.yaml": redacted("Widget", start="- ")},
+    "another group's nodes": {f"{CUSTOM}/nodes.example.com/a.yaml": redacted("Node", start="- ")},
+    "the YAML twin of valid JSON": {
+        f"{CUSTOM}/nodepools.karpenter.sh.json": "[]",
+        f"{CUSTOM}/nodepools.karpenter.sh.yaml": redacted("NodePool", "karpenter.sh/v1", "- "),
+    },
+    "events": {"cluster-resources/events/default.json": EVENTS},
+    "ConfigMaps": {"cluster-resources/configmaps/default.json": '{"items": [{"data": ***'},
+    "at the bundle's top": {"widget.yaml": redacted("Widget")},
+    "another group's Node": {"node.yaml": redacted("Node")},
+    "a typed list on one line": {"events.json": EVENTS},
+    "a List": {"a.yaml": "apiVersion: v1\nkind: List\nitems:\n" + redacted("Widget", start="- ")},
+    "a document among good ones": {
+        "cluster-resources/pods/default.json": "null",
+        "all.yaml": redacted("Widget") + "---\n" + typed("Pod"),
+    },
+}
+
+
+@saved_both_ways
+@pytest.mark.parametrize("files", UNUSED.values(), ids=UNUSED)
+def test_a_resource_that_ebb_does_not_read_may_be_broken(tmp_path, save, files):
+    assert_whole(save(tmp_path, bundle() | files))
+
+
+NEEDED = {
+    "a custom resource": (f"{CUSTOM}/nodepools.karpenter.sh.yaml", "- a: ***HIDDEN***"),
+    "the autoscaler's status": (
+        "cluster-resources/configmaps/kube-system.json",
+        '{"items": [{"metadata": {"name": "cluster-autoscaler-status"',
+    ),
+    "a later document": ("all.yaml", redacted("Widget") + "---\n" + redacted("Pod", "v1")),
+    "a later item": ("a.yaml", redacted("Widget", start="- ") + redacted("Pod", "v1", "- ")),
+    "a List that is cut short": ("a.yaml", "apiVersion: v1\nitems:\n" + redacted("X", start="- ")),
+    "a kind that is out of line": ("a.yaml", "apiVersion: v1\n  kind: Pod\nmetadata: {}\n"),
+}
+
+
+@saved_both_ways
+@pytest.mark.parametrize(("name", "text"), NEEDED.values(), ids=NEEDED)
+def test_a_resource_that_ebb_reads_may_not_be_broken(tmp_path, save, name, text):
+    with pytest.raises(InputError, match=f"{name}: "):
+        load_cluster([str(save(tmp_path, bundle() | {name: text}))])

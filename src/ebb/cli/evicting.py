@@ -49,7 +49,7 @@ from ebb.kube.state_namespace import connected
 from ebb.kube.tasks import all_of, in_background
 from ebb.kube.worker_threads import in_worker
 from ebb.model.ownership import workload_of
-from ebb.model.printable import printable_lines
+from ebb.model.printable import printable
 from ebb.model.reasons import Reason, listed
 from ebb.model.times import parse_duration
 from ebb.moves.commands import Move
@@ -166,7 +166,7 @@ async def live_run(
 
 
 async def confirm(question: str) -> None:
-    print(f"{printable_lines(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
     # This avoids sys.stdin: a thread that is still reading it would hold its lock at exit.
     answer = await in_worker(lambda: os.read(0, 1024))
     if answer.strip().lower() not in (b"y", b"yes"):

@@ -27,7 +27,7 @@ from ebb.cli.commands.snapshot import snapshot
 from ebb.cli.commands.status.command import status
 from ebb.cli.options.flags import with_flag_groups
 from ebb.errors import EbbError, InputError
-from ebb.model.printable import printable_lines
+from ebb.model.printable import printable
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -97,7 +97,7 @@ def main() -> None:
         words = [word for word in sys.argv[1:] if word != "--dry-run=none"]
         app([_KUBECTL_SPELLINGS.get(word, word) for word in words])
     except EbbError as error:
-        print(printable_lines(f"error: {error}"), file=sys.stderr)
+        print(printable(f"error: {error}"), file=sys.stderr)
         sys.exit(error.exit_status)
     except ModuleNotFoundError as error:
         hint = "The image is for `ebb run` and `ebb cleanup`. For the rest, install ebb with pip."

@@ -29,6 +29,8 @@ class ClusterInput(NamedTuple):
     namespace: str | None
     """The namespace of the kubeconfig context. Among files, only a snapshot states one."""
     from_files: bool = False
+    warnings: Sequence[str] = ()
+    """What was wrong with the files. They are on stderr already."""
 
     def require(self, *, nodes: bool = True, pods: bool = False) -> None:
         cluster = self.cluster
@@ -93,7 +95,9 @@ def read(
                 raise InputError(f"{names}: no Kubernetes object that ebb reads is in there")
             header = saved.header or Header(Clock().now(), is_whole=False)
             cluster.forbidden.update(header.forbidden)
-            found = ClusterInput(cluster, header.time, header.namespace or None, from_files=True)
+            found = ClusterInput(
+                cluster, header.time, header.namespace or None, True, saved.warnings
+            )
         else:
             progress("Reading the cluster", 0, 0)
             found = asyncio.run(read_live())

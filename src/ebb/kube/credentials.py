@@ -174,7 +174,7 @@ async def _run_plugin(plugin: ExecPlugin, connection: Connection) -> dict[str, A
         if process.returncode is None:
             process.kill()
     if process.returncode:
-        said = as_text(complaint or b"").strip()[-500:]
+        said = " ".join(as_text(complaint or b"").split())[-500:]
         raise ClusterError(f"{who} failed with status {process.returncode}. {said}".strip())
     try:
         return dict(json.loads(output)["status"])

@@ -4,6 +4,7 @@ msgspec gives the place of a fault only inside its message, so `find_fault` look
 """
 
 import difflib
+import re
 from collections.abc import Iterator
 from enum import Enum
 from itertools import cycle
@@ -47,6 +48,12 @@ def find_fault(
             return find_fault(inner, part, part_form, path + step, strict)
     message = str(error)
     return FieldError(path, message[:1].lower() + message[1:], value, form)
+
+
+def format_version(stated: object) -> int | None:
+    """Editors and templates also write 1 as "1" or 1.0. None if it is no whole number."""
+    whole = re.fullmatch(r"([0-9]{1,9})(\.0*)?", str(stated).strip())
+    return int(whole[1]) if whole else None
 
 
 def checked(document: object, form: type[T], source: str, strict: bool = True) -> T:

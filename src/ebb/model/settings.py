@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from ebb.errors import InputError
-from ebb.model.schema import Section, checked
+from ebb.model.schema import Section, checked, format_version
 from ebb.model.spec.selectors import parse_selector
 
 DEFAULT_PROFILE = "default"
@@ -143,6 +143,11 @@ def parse_settings(document: object, source: str) -> Settings:
         _fill_empty_entries(profile, "plugins")
     if isinstance(document, dict):
         document |= {name: {} for name in _SECTIONS if document.get(name, {}) is None}
+        version = format_version(document.get("version"))
+        if version and version > 1:
+            raise InputError(f"{source}: a config file of version {version} needs a newer ebb")
+        if version:
+            document["version"] = version
     # Not strict, since `helm --set` makes a string of every fraction.
     result = checked({} if document is None else document, Settings, source, strict=False)
     try:

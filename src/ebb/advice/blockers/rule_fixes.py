@@ -25,7 +25,12 @@ def soften_spread(workload: Ref, pods: list[Pod]) -> Fix | None:
 
 def honor_taints(workload: Ref, pods: list[Pod]) -> Fix | None:
     advice = "Have its spread leave out a node that is being drained"
-    return _change_spread(advice, workload, pods, {"nodeTaintsPolicy": "Honor"}, honors_taints=True)
+    # Kustomize finds the entry by whenUnsatisfiable too, and without it changes nothing.
+    fields: dict[str, str | None] = {
+        "whenUnsatisfiable": "DoNotSchedule",
+        "nodeTaintsPolicy": "Honor",
+    }
+    return _change_spread(advice, workload, pods, fields, honors_taints=True)
 
 
 def _change_spread(

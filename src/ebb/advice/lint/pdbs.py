@@ -58,7 +58,7 @@ def pdb_findings(manifests: Manifests) -> Iterator[Finding]:
 def _selects_nothing(manifests: Manifests, pdb: Pdb) -> Iterator[Finding]:
     selector, severity = pdb.selector, Severity.WARNING
     if selector is None:
-        message = "it has no selector, and so protects no pod"
+        message = "it has no selector, and so protects no pod. If it is a patch, build it first"
     elif manifests.selected_jobs(pdb) or _may_select_unseen_pods(
         manifests, pdb.ref.namespace, selector
     ):

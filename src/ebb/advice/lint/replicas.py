@@ -96,12 +96,14 @@ class ReplicaLimits:
         if workload.template_node or self._manifests.borrows_label_keys(workload):
             return None
         shape = _across_revisions(self._manifests.workloads[workload.ref][1])
-        by_zones = min(self._zone_limits(shape), default=None)
-        if by_zones and by_zones.pods == replicas:
-            pools = self._manifests.cluster.every(NodePool)
-            return NoSurge(by_zones.why, not all(map(_lists_its_zones, pools)))
-        by_nodes = None if self._may_grow else self._node_limit(workload, is_for_rollout=True)
-        return NoSurge(by_nodes.why) if by_nodes and by_nodes.pods == replicas else None
+        limits = list(self._zone_limits(shape))
+        if not self._may_grow and (by_nodes := self._node_limit(workload, is_for_rollout=True)):
+            limits.append(by_nodes)
+        limit = min(limits, key=lambda limit: limit.pods, default=None)
+        if limit is None or limit.pods != replicas:
+            return None
+        pools = self._manifests.cluster.every(NodePool)
+        return NoSurge(limit.why, self._may_grow and not all(map(_lists_its_zones, pools)))
 
     def _is_short(self, workload: Workload) -> bool:
         cluster = self._manifests.cluster

@@ -22,7 +22,7 @@ def snapshot(
 
     import msgspec
 
-    from ebb.cli.output.console import print_data, warn
+    from ebb.cli.output.console import print_data, say, warn
     from ebb.cli.output.progress import progress_bar
     from ebb.cli.read_cluster import parse_now, warn_of_detached_pods
     from ebb.inputs.decoding.snapshot import Header, as_json, list_head
@@ -40,6 +40,8 @@ def snapshot(
         if source.files:
             saved = ManifestFiles(read_sources(source.files), progress)
             items = saved.snapshot_items()
+            for warning in saved.warnings:
+                say(f"warning: {warning}")
             header = saved.header or Header(Clock().now(), is_whole=False)
         else:
             connection = source.connection()

@@ -11,7 +11,10 @@ _NARROWEST_TEXT = 40
 
 
 def columns(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """The last column is prose. It may have several lines, and on a terminal it wraps."""
+    """The last column is prose. It may have several lines, and on a terminal it wraps.
+
+    A caller that joins those lines makes each `printable` first, as `message_lines` does.
+    """
     every = [[*map(printable, row[:-1]), printable_lines(row[-1])] for row in (headers, *rows)]
     widths = [max(len(row[index]) for row in every) + 2 for index in range(len(headers) - 1)]
     indent = sum(widths)

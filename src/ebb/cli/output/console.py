@@ -24,7 +24,7 @@ def console(stderr: bool = False) -> Console:
 
 
 def say(message: str) -> None:
-    print(printable_lines(message), file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def warn(warnings: Iterable[Reason]) -> None:
@@ -33,7 +33,7 @@ def warn(warnings: Iterable[Reason]) -> None:
 
 
 def message_lines(reasons: Iterable[Reason]) -> str:
-    return "\n".join(reason.message for reason in reasons)
+    return "\n".join(printable(reason.message) for reason in reasons)
 
 
 class _Table(Table):
@@ -43,8 +43,8 @@ class _Table(Table):
 
 
 def _printable_cell(cell: RenderableType | None) -> RenderableType | None:
-    if isinstance(cell, Text) and printable_lines(cell.plain) != cell.plain:
-        return Text(printable_lines(cell.plain), cell.style)
+    if isinstance(cell, Text) and printable(cell.plain) != cell.plain:
+        return Text(printable(cell.plain), cell.style)
     return printable(cell) if isinstance(cell, str) else cell
 
 

@@ -39,4 +39,5 @@ def show_beforehand(form: str, lines: Iterable[str]) -> None:
         if form in ("table", "wide"):
             print(printable_lines(line), flush=True)
         else:
-            say(line)
+            for part in line.split("\n"):
+                say(part)

@@ -13,7 +13,7 @@ from ebb.model.printable import printable
 _COMMENTS = {
     ": null": "remove this field",
     "$patch: delete": "remove this object",
-    "topologySpreadConstraints:": "edit the entries with these keys",
+    "topologySpreadConstraints:": "edit the entries with these keys in place",
 }
 
 

@@ -10,6 +10,7 @@ from ebb.inputs.decoding import wire
 from ebb.inputs.decoding.resources import Resource
 from ebb.inputs.decoding.shapes import parse_rules, without_nulls
 from ebb.model.markers import MIRROR, READ_ANNOTATIONS, VPA_MANAGED
+from ebb.model.schema import format_version
 from ebb.model.times import format_time, parse_time
 
 VERSION = 1
@@ -35,23 +36,26 @@ class Header(NamedTuple):
 
 
 class _ListMetadata(msgspec.Struct):
-    annotations: dict[str, str] = {}
+    # A tool that saves the file again may drop the quotes of "1" and "true".
+    annotations: dict[str, str | int | float | bool] = {}
 
 
 def read_header(metadata: msgspec.Raw, source: str) -> Header | None:
     try:
-        notes = msgspec.json.decode(metadata, type=_ListMetadata).annotations
+        stated = msgspec.json.decode(metadata, type=_ListMetadata).annotations
     except msgspec.ValidationError:
         return None
+    notes = {key: str(value) for key, value in stated.items()}
     if _VERSION_KEY not in notes:
         return None
-    if notes[_VERSION_KEY] != str(VERSION):
+    if format_version(notes[_VERSION_KEY]) != VERSION:
         raise InputError(f"{source}: a snapshot of version {notes[_VERSION_KEY]} needs a newer ebb")
     time = parse_time(notes.get(_TIME_KEY, ""))
     if time is None:
         raise InputError(f"{source}: metadata.annotations: {_TIME_KEY} is not an RFC 3339 time")
     forbidden = tuple(notes.get(_FORBIDDEN_KEY, "").split())
-    return Header(time, notes.get(_WHOLE_KEY) == "true", notes.get(_NAMESPACE_KEY, ""), forbidden)
+    is_whole = notes.get(_WHOLE_KEY, "").lower() == "true"
+    return Header(time, is_whole, notes.get(_NAMESPACE_KEY, ""), forbidden)
 
 
 def list_head(header: Header) -> dict[str, Any]:

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from ebb.errors import InputError
-from ebb.inputs.decoding.resources import CLAIM, VOLUME, resource_named
+from ebb.inputs.decoding.resources import AUTOSCALER, CLAIM, PDB, VOLUME, resource_named
+from ebb.inputs.files.kustomize import FILE_NAMES
 
 MAX_MEMBERS = 200_000
 _SUFFIXES = (".json", ".yaml", ".yml")
 # Where a support bundle of troubleshoot.sh keeps what it got from the API server.
 _RESOURCES = "cluster-resources"
-_SHORT_NAMES = {"pvs": VOLUME, "pvcs": CLAIM}
+_SHORT_NAMES = {"pvs": VOLUME, "pvcs": CLAIM, "hpa": AUTOSCALER, "hpas": AUTOSCALER, "pdbs": PDB}
 
 
 def manifests_among(names: Iterable[str], source: str) -> dict[str, str]:
@@ -26,12 +27,25 @@ def manifests_among(names: Iterable[str], source: str) -> dict[str, str]:
             kinds[name] = ""
         # A bundle's other folders hold files copied out of containers and hosts.
         elif (parts := path.relative_to(bundle).parts)[0] == _RESOURCES:
-            word = parts[1].partition(".")[0].replace("-", "")
-            resource = _SHORT_NAMES.get(word) or resource_named(word)
-            kinds[name] = resource.kind if resource and len(parts) <= 3 else ""
+            kind = _kind_in_bundle(parts[1:])
+            # A custom resource is saved twice, and the redactor keeps only the JSON valid.
+            has_twin = path.suffix == ".yaml" and path.with_suffix(".json") in paths
+            if kind is not None and not has_twin:
+                kinds[name] = kind
     if not kinds:
         raise InputError(f"{source}: this folder has no .json, .yaml or .yml file")
     return kinds
+
+
+def _kind_in_bundle(parts: tuple[str, ...]) -> str | None:
+    """None for a folder of a kind that ebb does not read. Empty if the place does not tell."""
+    if parts[0] == "custom-resources" and len(parts) > 1:
+        resource = resource_named(parts[1].removesuffix(".json").removesuffix(".yaml"))
+        return resource.kind if resource else None
+    word = parts[0].partition(".")[0].replace("-", "")
+    if (resource := _SHORT_NAMES.get(word) or resource_named(word)) and len(parts) <= 2:
+        return resource.kind
+    return "" if len(parts) == 1 else None
 
 
 def is_tar(data: bytes) -> bool:
@@ -60,4 +74,5 @@ def tar_members(data: bytes, source: str) -> dict[str, memoryview]:
 
 def _may_be_manifest(name: str) -> bool:
     last = name.rpartition("/")[2]
-    return last.lower().removesuffix(".gz").endswith(_SUFFIXES) and not last.startswith(".")
+    has_suffix = last.lower().removesuffix(".gz").endswith(_SUFFIXES)
+    return (has_suffix and not last.startswith(".")) or last in FILE_NAMES

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +12,8 @@ from ebb.inputs.decoding import wire
 from ebb.inputs.decoding.decode import Undecodable, parse, ref_of, to_model
 from ebb.inputs.decoding.resources import BY_KIND, POD, Resource, resource_for_name, resource_of
 from ebb.inputs.decoding.snapshot import Header, cut_down, read_header
+from ebb.inputs.files import helm, kustomize
+from ebb.inputs.files.broken import names_a_config_map_that_is_read, without_unused_documents
 from ebb.inputs.files.documents import ObjectList, object_lists
 from ebb.inputs.files.long_list import as_long_list
 from ebb.inputs.files.sources import Source
@@ -19,8 +22,6 @@ from ebb.model.progress import Progress, no_progress
 
 _MAX_LIST_DEPTH = 3
 _SPELLING = {kind.lower(): kind for kind in BY_KIND}
-_KNOWN_KIND = re.compile(rf"""kind["']?\s*:\s*["']?({"|".join(BY_KIND)}|List)""".encode(), re.I)
-_OBJECT_FIELD = re.compile(rb"""(apiVersion|metadata)["']?\s*:""")
 _UNCOLLECTED = re.compile(
     r"cluster-resources[/\\](pods|nodes|pod-disruption-budgets)-errors\.json$"
 )
@@ -55,25 +56,55 @@ class ManifestFiles:
         self._progress = progress
         self.header: Header | None = None
         self.warnings: list[str] = []
+        self.left_out: list[str] = []
+        """Advice about the files that have to be rendered first."""
+        self._has_objects = False
 
     def each(self, use: Callable[[ParsedObject], object]) -> None:
-        def in_namespace(found: ParsedObject) -> None:
-            found.parsed.metadata.namespace = found.parsed.metadata.namespace or self._namespace
-            use(found)
-
-        take = in_namespace if self._namespace else use
         for source in self._sources:
+            if source.left_out:
+                self.left_out.append(source.left_out)
+                continue
             if (failed := _UNCOLLECTED.search(source.name)) and b'"' in source.data[:]:
                 self.warnings.append(
                     f"the bundle lacks some {failed[1]}, so this answer may be wrong. "
                     f"{source.name} says why"
                 )
-            try:
-                self._read_or_refuse(source, take)
-            except InputError:
-                # To skip a broken file of objects would make nodes look emptier than they are.
-                if not source.in_folder or _is_about_kubernetes(source):
-                    raise
+            self._read_what_is_used(source, partial(self._take, source, use))
+        if self.left_out and not self._has_objects:
+            raise InputError(". ".join(self.left_out[:2]))
+        self.warnings += (f"some files were left out: {advice}" for advice in self.left_out)
+
+    def _take(
+        self, source: Source, use: Callable[[ParsedObject], object], found: ParsedObject
+    ) -> None:
+        metadata = found.parsed.metadata
+        if not metadata.uid and _has_template_in_name(metadata):
+            raise InputError(f"{source.name}: {metadata.name}: its name or a label is a template")
+        if kustomize.is_merge_patch(*found):
+            advice = (
+                f"{source.name}: the {found.resource.kind} {metadata.name} is not a whole "
+                f"object, and looks like a Kustomize patch. {kustomize.build_advice()}"
+            )
+            if not source.in_folder:
+                raise InputError(advice)
+            self.left_out.append(advice)
+            return
+        if self._namespace:
+            metadata.namespace = metadata.namespace or self._namespace
+        self._has_objects = True
+        use(found)
+
+    def _read_what_is_used(self, source: Source, use: Callable[[ParsedObject], object]) -> None:
+        """In a folder, a document that ebb has no use for may be broken."""
+        try:
+            self._read_or_refuse(source, use)
+        except InputError as error:
+            used = _used_part(source) if source.in_folder else source.data[:]
+            if used == source.data[:]:
+                raise _explained(error, source) from error
+            if used.strip():
+                self._read_what_is_used(source._replace(data=used), use)
 
     def _read_or_refuse(self, source: Source, use: Callable[[ParsedObject], object]) -> None:
         try:
@@ -132,11 +163,30 @@ class ManifestFiles:
         return list(items.values())
 
 
-def _is_about_kubernetes(source: Source) -> bool:
-    # kubectl prints a List's apiVersion first, and its kind last.
-    is_list = re.match(rb"\W*apiVersion\W+v1\W+items", source.data)
-    has_objects = _KNOWN_KIND.search(source.data) and _OBJECT_FIELD.search(source.data)
-    return bool(source.kind or is_list or has_objects)
+def _used_part(source: Source) -> bytes:
+    """Of a broken file in a folder. In a support bundle, the file's place may tell."""
+    data = source.data[:]
+    if not source.kind:
+        return without_unused_documents(data)
+    is_used = source.kind != "ConfigMap" or names_a_config_map_that_is_read(data)
+    return data if is_used else b""
+
+
+def _explained(error: InputError, source: Source) -> InputError:
+    """A parser's complaint does not help with a file that has to be rendered first."""
+    data = source.data[:]
+    used = without_unused_documents(data) if b"{{" in data else b""
+    if advice := helm.template_advice(used if used.strip() else data):
+        return InputError(f"{source.name}: {advice}")
+    if kustomize.is_json_patch(data):
+        return InputError(f"{source.name}: this is a JSON patch. {kustomize.build_advice()}")
+    return error
+
+
+def _has_template_in_name(metadata: wire.Metadata) -> bool:
+    """A template parses if all its expressions are in strings."""
+    texts = (metadata.name, metadata.namespace or "", *(metadata.labels or {}).values())
+    return any("{{" in text for text in texts)
 
 
 def cluster_from(sources: Iterable[Source]) -> Cluster:

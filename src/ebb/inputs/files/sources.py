@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import mmap
+import os
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,7 @@ from charset_normalizer import from_bytes
 from ebb.errors import InputError
 from ebb.inputs.files.folders import is_tar, manifests_among, tar_members
 from ebb.inputs.files.long_list import LONG, Text
+from ebb.inputs.files.unrendered import refuse_unrendered, without_unrendered
 from ebb.model.location import STDIN
 
 MAX_BYTES = 4 << 30
@@ -33,6 +35,8 @@ class Source(NamedTuple):
     in_folder: bool = False
     kind: str = ""
     """Of its objects that state none, where its place in a support bundle tells."""
+    left_out: str = ""
+    """Advice that stands in for files which have to be rendered first. There is no data then."""
 
 
 def read_sources(paths: Iterable[str]) -> Iterator[Source]:
@@ -40,16 +44,29 @@ def read_sources(paths: Iterable[str]) -> Iterator[Source]:
     for path in paths:
         if path == "-":
             yield from _unpacked(sys.stdin.buffer.read(MAX_BYTES + 1), STDIN)
-        elif Path(path).is_dir():
-            # Absolute, as a bundle is known by the name of a folder, which may be this one.
-            found = {file.absolute().as_posix(): file for file in Path(path).rglob("*")}
-            for name, kind in manifests_among(found, path).items():
-                if (file := found[name]).is_file():
-                    yield Source(str(file), _mapped(file) or read_file(file), True, kind)
+            continue
+        refuse_unrendered(Path(path), read_file)
+        if Path(path).is_dir():
+            yield from _in_folder(Path(path))
         elif mapped := _mapped(Path(path)):
             yield Source(path, mapped)
         else:
             yield from _unpacked(_read(Path(path)), path)
+
+
+def _in_folder(folder: Path) -> Iterator[Source]:
+    def shown(name: str) -> str:
+        return str(folder / os.path.relpath(name, folder))
+
+    # Absolute, as a bundle is known by the name of a folder, which may be this one.
+    found = {file.absolute().as_posix(): file for file in folder.rglob("*")}
+    kinds = manifests_among(found, str(folder))
+    files = (name for name in kinds if found[name].is_file())
+    names, advice = without_unrendered(files, lambda name: read_file(found[name]), shown)
+    yield from (Source(str(folder), b"", True, left_out=text) for text in advice)
+    for name in names:
+        file = found[name]
+        yield Source(str(file), _mapped(file) or read_file(file), True, kinds[name])
 
 
 def _unpacked(data: bytes, name: str) -> Iterator[Source]:
@@ -61,14 +78,27 @@ def _unpacked(data: bytes, name: str) -> Iterator[Source]:
         yield Source(name, _as_utf8(data, name))
         return
     members = tar_members(data, name)
-    for member, kind in manifests_among(members, name).items():
+
+    def read(member: str) -> bytes:
+        nonlocal room
         where = f"{name}: {member}"
         content = _inflated(bytes(members[member]), where)
         # Its members may be gzipped too, and must not multiply the limit.
         room -= len(content)
         if room < 0:
             raise InputError(f"{name}: inflates more than {MAX_INFLATION} times, or past the limit")
-        yield Source(where, _as_utf8(content, where), True, kind)
+        return _as_utf8(content, where)
+
+    def shown(member: str) -> str:
+        """Helm takes a packaged chart as it is."""
+        is_package = len(Path(member).parts) == 1 and f"{member}/Chart.yaml" in members
+        return name if is_package and name != STDIN else member
+
+    kinds = manifests_among(members, name)
+    names, advice = without_unrendered(kinds, read, shown)
+    yield from (Source(name, b"", True, left_out=text) for text in advice)
+    for member in names:
+        yield Source(f"{name}: {member}", read(member), True, kinds[member])
 
 
 def _mapped(path: Path) -> mmap.mmap | None:

@@ -61,6 +61,7 @@ def check(
     from ebb.cli.commands.check.sarif import print_sarif
     from ebb.cli.output.progress import progress_bar
     from ebb.errors import InputError
+    from ebb.model.reasons import Code, Reason
     from ebb.model.schema import did_you_mean
 
     failing = {"error", *(word for each in fail_on or () for word in each.split(","))}
@@ -84,6 +85,8 @@ def check(
     check_input.require_namespace(cluster, scope)
     where = f"namespace {scope} (-A checks all)" if scope else "all namespaces"
     warnings = list(check_input.input_warnings(cluster))
+    if output not in (CheckForm.TABLE, CheckForm.WIDE):
+        warnings += (Reason(Code.MISSING_INPUT, text) for text in cluster_input.warnings)
     loss = None
     if without:
         lost = [check_input.lost_nodes(cluster, text) for text in without]

@@ -50,7 +50,11 @@ def print_findings(form: str, findings: list[Finding], scope: str, warnings: lis
 def _in_full(findings: list[Finding], scope: str) -> Iterator[str]:
     if findings:
         rows = [
-            (finding.severity, str(finding.workload), f"{finding.code}: {finding.message}")
+            (
+                finding.severity,
+                str(finding.workload),
+                printable(f"{finding.code}: {finding.message}"),
+            )
             for finding in findings
         ]
         yield columns(("SEVERITY", "WORKLOAD", "FINDING"), rows) + "\n"
@@ -61,7 +65,8 @@ def summary(findings: list[Finding], scope: str) -> str:
     counts = Counter(finding.severity for finding in findings)
     errors = counted(counts[Severity.ERROR], "error")
     warnings = counted(counts[Severity.WARNING], "warning")
-    return f"{errors}, {warnings} and {counted(counts[Severity.INFO], 'note')} in {scope}."
+    notes = counted(counts[Severity.INFO], "note")
+    return f"{errors}, {warnings} and {notes} in {printable(scope)}."
 
 
 def print_lint(form: str, findings: list[Finding], scope: str, warnings: list[Reason]) -> None:

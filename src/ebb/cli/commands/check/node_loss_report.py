@@ -9,6 +9,7 @@ from ebb.cli.commands.check.findings_report import findings_data, summary
 from ebb.cli.commands.plan.provisioning_report import advice_data, named
 from ebb.cli.output.console import emit
 from ebb.cli.output.screen import wrapped
+from ebb.model.printable import printable
 from ebb.model.reasons import Reason, counted, listed
 
 _TITLES = {
@@ -32,8 +33,9 @@ def print_node_loss(form: str, loss: NodeLoss, scope: str, warnings: list[Reason
 
 
 def _lines(loss: NodeLoss, scope: str, is_wide: bool) -> Iterator[str]:
+    names = printable(listed(loss.nodes, 1))
     yield (
-        f"{counted(len(loss.nodes), 'node')} lost ({listed(loss.nodes, 1)}), with "
+        f"{counted(len(loss.nodes), 'node')} lost ({names}), with "
         f"{counted(loss.pods, 'pod')}. The other nodes have a place for {loss.placed}.\n"
     )
     sections = {

@@ -12,6 +12,7 @@ from ebb.cli.output.columns import columns
 from ebb.cli.output.console import emit, reasons_data, warn
 from ebb.cli.output.disruption import outcome_data, show_beforehand
 from ebb.model.money import Pricing
+from ebb.model.printable import printable
 from ebb.model.reasons import Code, counted, listed
 from ebb.moves.commands import Move
 from ebb.moves.consolidation.batch import DrainBatch
@@ -58,13 +59,13 @@ def _tables(work: Work) -> Iterator[str]:
     keep = [kept for kept in work.plan.keep if kept.node not in replaced]
     yield from plan_tables(work.plan._replace(keep=keep))
     for each in work.replacements:
-        rows = [(old.node, "\n".join(move_lines(old))) for old in each.removals]
+        rows = [(old.node, "\n".join(map(printable, move_lines(old)))) for old in each.removals]
         new = ", ".join(
             f"{node.name} ({named(placeholder.offering)})"
             for node, placeholder in zip(each.new_nodes, each.swap.add, strict=True)
         )
         yield columns(("REPLACE", "MOVES"), rows)
-        yield f"With {new}. That saves {work.pricing.monthly(each.swap.saving)}.\n"
+        yield f"With {printable(new)}. That saves {work.pricing.monthly(each.swap.saving)}.\n"
 
 
 def print_consolidation(

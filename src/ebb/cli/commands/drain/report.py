@@ -13,6 +13,7 @@ from ebb.cli.output.columns import columns
 from ebb.cli.output.console import emit, message_lines, reasons_data
 from ebb.cli.output.disruption import goes_down, outcome_data
 from ebb.model.cluster import Cluster
+from ebb.model.printable import printable
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.moves.drain.plan import DrainPlan, Stuck
 from ebb.moves.drain.request import DrainRequest, batches_of
@@ -44,7 +45,7 @@ class DrainReport(NamedTuple):
             yield from self._tables()
 
     def print_dry_run(self) -> None:
-        ending = f"{self.summary} Nothing was changed."
+        ending = f"{printable(self.summary)} Nothing was changed."
         if self._is_brief:
             ending += " -o wide has every move."
             screen.print_screen(partial(self._screen, ending), self.warnings)
@@ -91,7 +92,7 @@ class DrainReport(NamedTuple):
             yield columns(("MOVES", "FROM", "LIKELY TO", "HOW", "WARNINGS"), rows) + "\n"
         yield from _stuck_lines(plan.stuck)
         if plan.add:
-            yield nodes_to_add(plan)
+            yield printable(nodes_to_add(plan))
 
     def _done(self, result: DisruptionResult, remaining: list[str]) -> Iterator[str]:
         yield from _stuck_lines(self.plan.stuck)

@@ -12,6 +12,7 @@ from ebb.cli.output.columns import columns
 from ebb.cli.output.console import emit, message_lines, reasons_data, table
 from ebb.model.objects import Pod
 from ebb.model.ownership import workload_ref
+from ebb.model.printable import printable
 from ebb.model.reasons import counted
 from ebb.steering.chooser import Victim
 from ebb.steering.explanation import Explanation
@@ -60,7 +61,7 @@ def _remaining(explanation: Explanation, noun: str) -> list[dict[str, Any]]:
 def _for_people(explanation: Explanation) -> Iterator[RenderableType]:
     pods, zones = counted(len(explanation.pods), "pod"), explanation.zone_of_node
     title = f"{workload_ref(explanation.replica_set)}: {pods} to {explanation.replicas}"
-    yield Text(title, style="bold")
+    yield Text(printable(title), style="bold")
     if explanation.victims:
         rows = []
         for pod, reasons in explanation.victims:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ebb.cli.output.columns import columns
 from ebb.cli.output.console import emit, message_lines, reasons_data
+from ebb.model.printable import printable
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.scheduling.fit import NodeFit, Verdict
 
@@ -33,11 +34,14 @@ def print_fit(form: str, subject: str, results: list[NodeFit], warnings: list[Re
 
 def _for_people(subject: str, results: list[NodeFit], likely: list[str]) -> Iterator[str]:
     counts = Counter(result.verdict for result in results)
-    summary = f"{subject} fits on {counts[Verdict.FITS]} of {counted(len(results), 'node')}"
+    summary = (
+        f"{printable(subject)} fits on {counts[Verdict.FITS]} of {counted(len(results), 'node')}"
+    )
     if counts[Verdict.UNKNOWN]:
         summary += f", and ebb cannot tell for {counts[Verdict.UNKNOWN]}"
     if likely:
-        summary += f".\nThe scheduler would pick {'one of ' if likely[1:] else ''}{listed(likely)}"
+        names = printable(listed(likely))
+        summary += f".\nThe scheduler would pick {'one of ' if likely[1:] else ''}{names}"
     yield f"{summary}.\n"
     ordered = sorted(results, key=lambda fit: (_ORDER.index(fit.verdict), -(fit.score or 0)))
     rows = [

@@ -6,6 +6,7 @@ from ebb.actions.disruption.result import DisruptionResult
 from ebb.cli.output.columns import columns
 from ebb.cli.output.console import emit, message_lines, reasons_data
 from ebb.cli.output.disruption import outcome_data
+from ebb.model.printable import printable
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.moves.rebalance import RebalancePlan, Repair
 
@@ -80,4 +81,4 @@ def _row(repair: Repair) -> tuple[str, ...]:
     if repair.keep_off:
         why.append(f"(with a taint on {listed(list(repair.keep_off))} meanwhile)")
     why += (warning.message for warning in move.warnings)
-    return move.pod.key, move.pod.node_name, move.to, move.how, "\n".join(why)
+    return move.pod.key, move.pod.node_name, move.to, move.how, "\n".join(map(printable, why))
