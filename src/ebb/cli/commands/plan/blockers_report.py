@@ -96,7 +96,7 @@ class PlanReport(NamedTuple):
             return ""
         more = self.pricing.monthly(sum(step.gain.saving for step in steps))
         lifted = counted(sum(len(step.keys) for step in steps), "blocker")
-        text = f"Fixing {lifted} would add {more} to that."
+        text = f"Fixing {lifted} would add {more}."
         return f"{text} Each step counts on those above it." if len(steps) > 1 else text
 
     @property

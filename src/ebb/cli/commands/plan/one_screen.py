@@ -39,8 +39,8 @@ def one_screen(report: PlanReport, room: int) -> list[str]:
         return [*screen.wrapped(totals.cost_now), *screen.wrapped(totals.why_partial)]
     is_few = len(plan.remove) + len(plan.keep) <= _FEW_NODES
     opening = list(opening_lines(report))
-    end = [*_provisioning(report.savings.advice), "", *screen.wrapped(totals.note)]
-    end.append("Nothing was changed. -o wide has every blocker, fix, node and move.")
+    notes = f"{totals.note} Nothing was changed. -o wide has every blocker, fix, node and move."
+    end = [*_provisioning(report.savings.advice), "", *screen.wrapped(notes)]
     for layout in _LAYOUTS:
         nodes = _each_node(report) if is_few else _leaving(report, layout.nodes)
         start = [*opening, *nodes]

@@ -12,6 +12,7 @@ from ebb.cli.output.console import message_lines, reasons_data
 from ebb.model.markers import CAPACITY_TYPE
 from ebb.model.money import PriceSource
 from ebb.model.objects import Pod
+from ebb.model.printable import printable
 from ebb.model.reasons import counted, listed
 
 _PRICES = {PriceSource.BY_SIZE: "by-size", PriceSource.METRICS: "metrics"}
@@ -79,7 +80,7 @@ def sections(advice: Advice) -> list[AdviceTable]:
             ", ".join(each.swap.nodes),
             ", ".join(named(placeholder.offering) for placeholder in each.swap.add),
             monthly(each.swap.saving).number,
-            listed(sorted(f"{move.pod.key} to {move.to}" for move in each.moves)),
+            printable(listed(sorted(f"{move.pod.key} to {move.to}" for move in each.moves))),
         )
         for each in advice.swaps
     ]
@@ -109,4 +110,4 @@ def named(offering: Offering) -> str:
 
 
 def _names(pods: list[Pod]) -> str:
-    return listed(sorted(pod.key for pod in pods))
+    return printable(listed(sorted(pod.key for pod in pods)))

@@ -69,7 +69,7 @@ def plan_tables(view: ClusterView, plan: Plan, most: int | None = _MAX_REASONS) 
 
 def _removal_table(view: ClusterView, heading: str, removals: list[Removal]) -> Iterator[str]:
     rows = [
-        (*node_cells(view, each.node), f"{each.utilisation:.0%}", "\n".join(move_lines(each)))
+        (*node_cells(view, each.node), f"{each.utilisation:.0%}", _cell(move_lines(each)))
         for each in removals
     ]
     if rows:
@@ -95,10 +95,14 @@ def _in_full(report: PlanReport) -> Iterator[str]:
     yield from plan_tables(view, report.plan._replace(remove=[], keep=savings.keep), most=None)
     for section in sections(savings.advice):
         yield columns([header.upper() for header in section.headers], section.rows) + "\n"
-    notes = summary(savings.advice), report.totals.note, "Nothing was changed."
+    notes = printable(summary(savings.advice)), report.totals.note, "Nothing was changed."
     yield " ".join(filter(None, notes))
 
 
 def _why(keep: Keep, most: int | None) -> str:
     lines = [reason.message for reason in keep.reasons]
-    return "\n".join(at_most(lines, most, ", which -o yaml shows"))
+    return _cell(at_most(lines, most, ", which -o yaml shows"))
+
+
+def _cell(lines: list[str]) -> str:
+    return "\n".join(map(printable, lines))

@@ -9,8 +9,8 @@ from ebb.model.reasons import counted
 from ebb.moves.missing_input import why_partial
 
 _COMPARED_WITH = (
-    "The cost now is measured. The savings are modelled against it, at the present demand. Your "
-    "autoscaler may make some of them by itself, which `ebb simulate` allows for."
+    "The cost now is measured, and the savings are modelled against it at the present demand. "
+    "Your autoscaler may make some by itself: `ebb simulate` shows what ebb adds to that."
 )
 
 
@@ -62,9 +62,9 @@ class Totals(NamedTuple):
             (now, f"{said}, moving {counted(len(plan.moves), 'pod')}" if plan.remove else said)
         ]
         if swaps := savings.advice.swaps:
-            new = counted(sum(len(each.new_nodes) for each in swaps), "new node")
+            new = counted(sum(len(each.new_nodes) for each in swaps), "cheaper node")
             moves = counted(sum(len(each.moves) for each in swaps), "pod")
-            said = f"{len(savings.replaced)} can be replaced with {new}, moving {moves}"
+            said = f"{counted(len(savings.replaced), 'node')} can be replaced with {new}, moving {moves}"
             parts.append((replaced, said))
         if savings.later:
             moves = counted(sum(len(each.moves) for each in savings.later), "pod")
