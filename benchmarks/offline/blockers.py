@@ -4,7 +4,7 @@ import gc
 import time
 
 from ebb.advice.blockers.ranking import rank_blockers
-from ebb.advice.blockers.trials import make_trial
+from ebb.advice.savings import savings_of
 from ebb.moves.consolidation.options import PlanOptions
 from harness import builders as b
 from harness.cases.blocked import blocked_cluster
@@ -15,7 +15,7 @@ def measure(nodes):
     cluster, options = b.cluster(blocked_cluster(nodes)), PlanOptions()
     gc.freeze()
     started = time.process_time()
-    trial = make_trial(view(cluster), options)
+    trial = savings_of(view(cluster), options)
     planned = time.process_time()
     ranking = rank_blockers(trial, options)
     ranked = time.process_time()

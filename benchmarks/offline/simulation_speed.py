@@ -1,20 +1,20 @@
 """The simulator's cpu-seconds.
 
-Usage: python -m benchmarks.offline.simulation_speed [first-answer | recommend [DAYS] | POLICY...]
+Usage: python -m benchmarks.offline.simulation_speed [recommend [DAYS] | POLICY...]
 
-first-answer  `ebb simulate` with its defaults, on about 24 nodes and 272 pods
-recommend     `ebb simulate --recommend` on about 50 nodes, with a week of history
-otherwise     a day of 200 nodes with 5,000 pods, and of ten times that for the named policies
+recommend  `ebb simulate --recommend --seeds 1` on about 50 nodes, with a week of history
+otherwise  a day of 200 nodes with 5,000 pods, and of ten times that for the named policies
 
-The first two exit 1 if they miss their target, which is a time on two cores.
+The first exits 1 if it misses its target, which is a time on two cores.
 """
 
 import sys
 import time
 from dataclasses import replace
 
+from ebb.autoscalers.registry import in_own_words
 from ebb.autoscalers.rules import Consolidation
-from ebb.cli.commands.simulate.recommendation_report import autoscaler_text, policy_text
+from ebb.cli.commands.simulate.recommendation_report import policy_text
 from ebb.cli.commands.simulate.runs import run_trials
 from ebb.inputs.files.scenario import load_scenario
 from ebb.model.settings import NodeAutoscaler
@@ -62,14 +62,10 @@ def meets(target, subject, tried, seeds):
         started = time.process_time()
         run_trials(subject, [trial], seeds, jobs=1)
         total += (seconds := time.process_time() - started)
-        print(f"  {policy_text(trial):36} {autoscaler_text(trial):26} {seconds:6.1f} s", flush=True)
+        setting = in_own_words(trial.setup.tuning, NodeAutoscaler.KARPENTER)
+        print(f"  {policy_text(trial):36} {setting:30} {seconds:6.1f} s", flush=True)
     print(f"{total:.1f} cpu-seconds. {target:.3g} s on {CORES} cores allow {target * CORES:.3g}")
     return total <= target * CORES
-
-
-def first_answer():
-    tried = usual_trials(Setup(Consolidation.WHEN_POSSIBLE), NodeAutoscaler.KARPENTER)
-    return meets(20, karpenter_cluster(9), tried, range(3))
 
 
 def recommend(days=7):
@@ -98,8 +94,6 @@ def large_clusters(policies):
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["first-answer"]:
-            sys.exit(not first_answer())
         case ["recommend", *days]:
             sys.exit(not recommend(*map(float, days)))
         case policies:

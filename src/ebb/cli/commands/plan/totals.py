@@ -64,8 +64,8 @@ class Totals(NamedTuple):
         if swaps := savings.advice.swaps:
             new = counted(sum(len(each.new_nodes) for each in swaps), "cheaper node")
             moves = counted(sum(len(each.moves) for each in swaps), "pod")
-            said = f"{counted(len(savings.replaced), 'node')} can be replaced with {new}, moving {moves}"
-            parts.append((replaced, said))
+            old = counted(len(savings.replaced), "node")
+            parts.append((replaced, f"{old} can be replaced with {new}, moving {moves}"))
         if savings.later:
             moves = counted(sum(len(each.moves) for each in savings.later), "pod")
             parts.append(
