@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.support import large_cluster
 from harness import builders as b
-from harness.cases.company import company, node_types
+from harness.cases.company import POOL, company, node_types
 
 TARGET_SECONDS = {100: 10, 1000: 60}
 
@@ -42,8 +42,13 @@ def eager_company(count):
 
 
 def dense(count):
-    """Thirty pods on each node, half of them with rules, and all under HPAs."""
-    return [*large_cluster.objects(count), *large_cluster.autoscalers(count)]
+    """Thirty pods a node, all under HPAs and half with rules, beside Karpenter's defaults."""
+    # Its workloads need 34 nodes in each zone.
+    count = max(count, 102)
+    parts = [*large_cluster.objects(count), *large_cluster.autoscalers(count), b.node_pool()]
+    for node in (part for part in parts if part["kind"] == "Node"):
+        node["metadata"]["labels"][POOL] = "general"
+    return parts
 
 
 def meets_targets():

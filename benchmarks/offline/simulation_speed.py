@@ -20,7 +20,7 @@ from ebb.inputs.files.scenario import load_scenario
 from ebb.model.settings import NodeAutoscaler
 from ebb.simulation.observed import Observed
 from ebb.simulation.policies.registry import POLICIES
-from ebb.simulation.recommendation.trials import trials, usual_trials
+from ebb.simulation.recommendation.trials import trials
 from ebb.simulation.setup import Setup, Trial
 
 DAY = Setup(warm_up=0)

@@ -4,7 +4,8 @@ import pytest
 from typer.main import get_command
 
 from ebb.advice.blockers.ranking import rank_blockers
-from ebb.advice.blockers.trials import Trials, make_trial
+from ebb.advice.blockers.trials import Trials
+from ebb.advice.savings import first_round, savings_after
 from ebb.cli.main import app
 from ebb.errors import InputError
 from ebb.moves.consolidation.options import PlanOptions
@@ -120,17 +121,17 @@ def test_only_plan_takes_a_waiver():
 @pytest.mark.parametrize("max_trials", [0, 2])
 def test_the_work_is_bounded_and_a_plan_confirms_the_further_steps(monkeypatch, max_trials):
     cluster, options = b.cluster(blocked_cluster(24)), PlanOptions()
-    start = make_trial(view(cluster), options, effort=0)
+    start = savings_after(first_round(view(cluster), options, effort=0))
     calls, replan = [], Trials.replan
     monkeypatch.setattr(Trials, "replan", lambda *given: calls.append(1) or replan(*given))
     ranking = rank_blockers(start, options, max_trials=max_trials)
     assert (len(calls), ranking.steps[-1].has_own_plan) == (max_trials, False)
-    assert make_trial(view(cluster), options, effort=0).plan == start.plan
+    assert first_round(view(cluster), options, effort=0).plan == start.plan
     trials = Trials(start, options)
     trials.fixes = ranking.fixes
-    proof = trials.replan({key for step in ranking.steps for key in step.keys}).plan
-    promised = sum(start.plan.prices) + sum(step.gain.saving for step in ranking.steps)
-    assert sum(proof.prices) >= promised - 1e-6
+    proof = trials.replan({key for step in ranking.steps for key in step.keys})
+    promised = start.hourly + sum(step.gain.saving for step in ranking.steps)
+    assert proof.hourly >= promised - 1e-6
 
 
 def test_the_default_output_fits_one_screen(ebb, monkeypatch):
@@ -154,13 +155,13 @@ def test_the_default_output_fits_one_screen(ebb, monkeypatch):
 def test_the_report_leads_with_the_ranking(ebb, tmp_path):
     ebb(MIXED, "plan", "--html", tmp_path / "plan.html")
     page = (tmp_path / "plan.html").read_text()
-    marks = ["Lifting 3 blockers", "{name: gpu,", "{name: wide,", 'id="nodes"']
+    marks = ["Fixing 3 blockers", "{name: gpu,", "{name: wide,", 'id="nodes"']
     assert sorted(marks, key=page.index) == marks
 
 
 def test_a_node_that_is_already_going_is_not_said_to_stay(ebb):
     going = b.node("n2", taints=[b.taint("karpenter.sh/disrupted")])
-    assert "n2 is going:" in ebb([ROOMY, going], "plan")
+    assert "a month) is going:" in ebb([ROOMY, going], "plan")
     said = ebb([b.nodes("n0 n1"), b.workload("web", "n0 n1", cpu="3"), going], "plan")
-    assert "1 other node is already going." in said
+    assert "1 other node is already going" in said
     assert ("2 nodes stay" in said, "already-going" in said) == (True, False)

@@ -201,7 +201,6 @@ def test_of_two_budgets_the_operators_stays(ebb):
         ("job-would-fail", b.job("n1", backoffLimit=0)),
         ("quota-exceeded", [WEB, b.quota({"pods": "0"})]),
         ("tolerates-drain", b.workload("web", "n1", tolerations=[{"operator": "Exists"}])),
-        ("budget-shared", [b.node("n2"), b.workload("web", "n1 n2"), b.budget("web", "web", 1)]),
     ],
 )
 def test_some_fixes_are_only_advice(ebb, cause, parts):

@@ -1,6 +1,7 @@
 """The report in a real browser, which can look up no host."""
 
 import json
+import re
 
 import pytest
 from selenium.webdriver.common.by import By
@@ -92,6 +93,11 @@ def test_the_frontier_has_a_point_and_a_row_for_each_setting(browser, reports):
     # The recommended one has a ring around it.
     assert len(texts(browser, "#chart-frontier .points path")) == count + 1
     assert len(texts(browser, "#frontier tbody tr")) == count
+    labels = texts(browser, "#chart-frontier .annotation-text")
+    rows = texts(browser, "#frontier tbody th")
+    assert [label.partition(",")[0] for label in labels] == [
+        re.split("[,\n]", row)[0] for row in rows
+    ]
     assert texts(browser, "#verdict") == [result["recommendation"]["summary"]]
     assert "USD a month" in texts(browser, "#saving")[0]
 
@@ -103,7 +109,7 @@ def test_the_map_says_what_fills_a_node_and_why_it_stays(browser, reports):
     removable = [name for name, tile in tiles.items() if "removable" in texts(tile, ".badge")]
     assert removable == [removal["node"] for removal in result["remove"]] != []
     assert texts(browser, ".advice td:first-child") == ["new-node-1", "default/huge-r1-0"]
-    assert texts(browser, "#verdict")[0].startswith(f"{len(removable)} of 4 nodes can go")
+    assert f"{len(removable)} of 4 nodes can go" in texts(browser, "#verdict li")[0]
     assert "ebbing" in texts(tiles["a2"], ".badge")
     assert texts(tiles[f"b{MARKUP}"], ".badge") == ["blocked"]
     assert "do-not-disrupt" in tiles[f"b{MARKUP}"].text

@@ -41,7 +41,7 @@ def test_it_says_so_where_ebb_saves_nothing():
     full = b.as_list(b.nodes("n1 n2"), b.workload("web", "n1 n2", cpu="3"))
     said = run_ebb(*BRIEF, "--duration=2h", "-f-", stdin=json.dumps(full).encode()).stdout
     assert "ebb saves nothing here" in said
-    assert "Helm values" not in said
+    assert "\n# " not in said
 
 
 def test_it_takes_no_policy():

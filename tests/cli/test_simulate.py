@@ -49,9 +49,11 @@ def test_a_history_is_played_on_the_users_cluster(saved):
 def test_it_says_when_ebb_would_gain_nothing(saved):
     full = b.as_list(b.nodes("n1 n2"), b.workload("web", "n1 n2", cpu="3"))
     done = run_ebb("simulate", "-f", saved("c.json", full), *BRIEF, "--jobs=1")
-    assert "The nodes cost an estimated 280 USD a month, and about the same" in done.stdout
+    assert done.stdout.startswith("The 2 nodes cost an estimated 280 USD a month now.\n")
+    assert "the modelled bill is 280, which is the same within the model's error" in done.stdout
     assert "Prices are estimates by size" in done.stdout
-    assert "ebb would gain nothing here. But demand may be missing" in done.stdout
+    assert "ebb would gain nothing here." in done.stdout
+    assert "may be missing: see the warnings" in " ".join(done.stdout.split())
     assert (done.returncode, "nothing scales" in done.stderr) == (0, True)
 
 
@@ -68,9 +70,12 @@ def test_by_default_it_sets_ebbs_best_against_today_in_money_a_month(saved):
     assert (best["policy"], best["consolidate"]) == ("ebb-consolidate", "when-empty")
     saving = {"amount": 2 * 730, "currency": "EUR", "period": "month", "source": "node-types"}
     assert result["monthlySaving"] == saving
-    said = run_ebb(*command).stdout
-    assert "only empty nodes, you would save 1,460 EUR a month: 730, not 2,190." in said
-    assert "EUR/MONTH" in said
+    assert result["currentMonthlyCost"] == saving | {"amount": 3 * 730}
+    assert run_ebb(*command).stdout.splitlines()[:3] == [
+        "The 3 nodes cost 2,190 EUR a month now.",
+        "Without ebb, the modelled bill is 2,190 EUR a month.",
+        "With ebb, the modelled bill is 730. That saves 1,460 EUR a month, or 67%.",
+    ]
 
 
 def test_a_report_never_overwrites_an_input(saved):

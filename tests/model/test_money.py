@@ -3,7 +3,7 @@ import pytest
 from ebb.autoscalers.catalogue import Catalog
 from ebb.errors import InputError
 from ebb.inputs.files.node_types import load_node_types
-from ebb.model.money import PriceSource, Pricing
+from ebb.model.money import Money, PriceSource, Pricing, as_parts
 
 TYPES = "version: 1\nnodeTypes: [{name: a, price: 2, allocatable: {cpu: 1, memory: 1Gi}}]\n"
 
@@ -28,3 +28,19 @@ def test_a_file_states_its_currency(tmp_path):
     path.write_text(TYPES + "currency: euros")
     with pytest.raises(InputError, match="currency"):
         load_node_types(path)
+
+
+@pytest.mark.parametrize(
+    ("amounts", "shown"),
+    [
+        ([100.4, 100.4, 100.4], ["100", "101", "100"]),
+        ([0, 280.32, 280.32], ["0", "280", "281"]),
+        ([1.234, 2.344], ["1.23", "2.35"]),
+    ],
+)
+def test_parts_add_up_to_their_sum_as_it_is_printed(amounts, shown):
+    assert [each.number for each in as_parts([Money(each, Pricing()) for each in amounts])] == shown
+
+
+def test_a_difference_is_that_of_the_printed_amounts():
+    assert Money(100.6, Pricing()).less(Money(50.4, Pricing())).number == "51"

@@ -50,7 +50,8 @@ def test_which_nodes_the_autoscaler_removes(parts, mode, left):
     ],
 )
 def test_the_mode_is_that_of_the_clusters_own_autoscaler(parts, mode):
-    assert view(parts).autoscalers.main_mode() == mode
+    tunings = view(parts).autoscalers.tunings(Setup().tuning)
+    assert [tuning.mode for tuning in tunings.values()] == ([mode] if mode else [])
 
 
 def test_on_the_karpenter_scenario_a_plan_frees_karpenters_nodes_and_no_fixed_one():

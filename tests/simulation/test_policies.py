@@ -115,7 +115,7 @@ def test_on_a_daily_cycle_ebb_saves_nodes_and_keeps_spreads_without_evicting():
     setup = Setup(**COARSE)
     case = shrunk("daily", 16).case(setup, 0)
     runs = {policy: [Simulation(case, policy, setup).run()] for policy in ("stock", "ebb-taint")}
-    comparison = Comparison("daily", setup, [0], runs)
+    comparison = Comparison(setup, [0], runs)
     stock, ebb = map(comparison.mean, runs)
     assert ebb.node_hours < 0.9 * stock.node_hours
     assert ebb.scale_downs_over_skew_share < 0.05 < 0.3 < stock.scale_downs_over_skew_share
@@ -132,4 +132,4 @@ def test_the_verdict_pays_a_little_to_halve_the_evictions(cost, evictions, named
         return [RunResult(nothing._replace(cost=cost, evictions=evictions), None, [])]
 
     runs = {"stock": run(100, 100), "ebb": run(90, 90), "ebb-shelter": run(cost, evictions)}
-    assert Comparison("", Setup(), [0], runs).verdict().policy == named
+    assert Comparison(Setup(), [0], runs).verdict().policy == named

@@ -1,12 +1,14 @@
 """Which settings are tried, which is chosen, and how it is configured."""
 
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from ebb.autoscalers.rules import Consolidation
-from ebb.cli.commands.simulate.recommendation_report import settings_to_copy, summary
+from ebb.cli.commands.simulate.recommendation_report import summary
 from ebb.inputs.files.config import load_config
 from ebb.model.settings import NodeAutoscaler
 from ebb.simulation.recommendation.frontier import Frontier, Point
@@ -18,6 +20,7 @@ from harness import builders as b
 from harness.views import view
 
 EMPTY, UNDERUSED, POSSIBLE = Consolidation
+VALUES_ON = Path(__file__).parents[2] / "charts" / "ebb" / "values-on.yaml"
 NOTHING = Figures(*[0] * len(Figures._fields))
 
 
@@ -28,7 +31,7 @@ def frontier(*rows):
     for policy, cost, evictions in rows:
         run = RunResult(NOTHING._replace(cost=cost, evictions=evictions), None, [], pod_hours)
         points.append(Point(Trial(policy, Setup()), [run]))
-    return Frontier(points, NodeAutoscaler.UNKNOWN), points
+    return Frontier(points), points
 
 
 @pytest.mark.parametrize(
@@ -86,6 +89,7 @@ def test_the_helm_values_give_the_controller_each_trials_payback(tmp_path):
         assert load_config(path, trial.setup.schedulers).settings.loops == trial.setup.loops
         turned_on = "allWorkloads", "taintEbbingNodes", "evacuate", "land", "consolidate"
         assert values == dict.fromkeys(turned_on, True)
+        assert values | {"dryRun": False} == yaml.safe_load(VALUES_ON.read_text())
 
 
 @pytest.mark.parametrize(
@@ -112,10 +116,6 @@ def test_a_long_removal_delay_needs_no_setting_of_ebbs(manager):
 @pytest.mark.parametrize(("cost", "is_explained"), [(110, True), (101, False), (90, False)])
 def test_a_dearer_recommendation_says_why(cost, is_explained):
     found, _ = frontier(("stock", 100, 900), ("ebb", cost, 0))
-    said = summary(found, SimpleNamespace(is_stuck=False, doubts=[]))
+    start = SimpleNamespace(setup=Setup(), autoscaler=NodeAutoscaler.UNKNOWN)
+    said = summary(SimpleNamespace(start=start, why_partial=""), found)
     assert ("each priced as 3 hours of the average pod" in said) is is_explained
-
-
-def test_there_is_nothing_to_paste_where_the_advice_is_to_change_nothing():
-    assert settings_to_copy(frontier(("stock", 100, 0), ("stock", 150, 0))[0]) == {}
-    assert settings_to_copy(frontier(("stock", 150, 0), ("stock", 100, 0))[0])

@@ -11,7 +11,7 @@ from ebb.simulation.setup import HOUR, Setup
 _PODS_LIKE_A_NODE = 10
 _MOST_WORK_IN_FULL = 7000
 """The size times the steps."""
-_SMALLEST_SAMPLE, _LARGEST_SAMPLE = 90, 280
+_SMALLEST_SAMPLE, _LARGEST_SAMPLE = 90, 200
 _STEPS, _LONGEST_STEP = 96, HOUR
 
 
