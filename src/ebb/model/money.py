@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 HOURS_A_MONTH = 730
@@ -68,13 +67,12 @@ def _as_printed(amount: float) -> float:
 
 
 def as_parts(amounts: Sequence[Money]) -> list[Money]:
-    """Each is rounded up or down, so that as they are printed they add up to their printed sum."""
-    sums = accumulate((each.amount for each in amounts), initial=0.0)
-    steps = pairwise(map(_as_printed, sums))
-    return [
-        each._replace(amount=after - before)
-        for each, (before, after) in zip(amounts, steps, strict=True)
-    ]
+    """The largest takes up the rounding, so that as they are printed they add up to their sum."""
+    printed = [_as_printed(each.amount) for each in amounts]
+    if printed:
+        total = _as_printed(sum(each.amount for each in amounts))
+        printed[printed.index(max(printed))] += total - sum(printed)
+    return [each._replace(amount=amount) for each, amount in zip(amounts, printed, strict=True)]
 
 
 def cost_now(nodes: int, cost: Money) -> str:

@@ -135,6 +135,8 @@ class PlanReport(NamedTuple):
         count = len({node for each in self._left() for node in each.nodes} - self.going())
         then = "After the last step, " if self.ranking.steps else ""
         text = f"{then}{counted(count, 'node')} {'stays' if count == 1 else 'stay'}"
+        if sum(each.nodes for each in self.remainders()) > count:
+            text += ", some for several causes"
         if not any(self.fix(blocker.key) for blocker in self._left()):
             return f"{text}:"
         if self.ranking.is_complete:

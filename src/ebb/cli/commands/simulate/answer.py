@@ -54,8 +54,7 @@ class Answer:
 
     @property
     def chosen_name(self) -> str:
-        is_stock = self.chosen and self.chosen.trial.policy == STOCK
-        return "as advised" if is_stock else "with ebb"
+        return "as advised" if self.frontier else "with ebb"
 
     @property
     def cost_now(self) -> Money:

@@ -45,7 +45,7 @@
   const middle = (Math.min(...xs) + Math.max(...xs)) / 2;
   let lastRow = -Infinity;
   const annotations = points.map((point) => {
-    lastRow = Math.max(point.cost, lastRow + rowHeight);
+    lastRow = Math.max(point.cost, lastRow) + rowHeight;
     const isLeft = x(point.evictions) <= middle;
     return {
       x: x(point.evictions),
