@@ -16,6 +16,8 @@ CASES = {
         [b.workload("api", "n1"), b.autoscaler("api", 1, None)],
         ("no-maximum", ["HorizontalPodAutoscaler/default/api"]),
     ),
+    "a StatefulSet with no PDB": (b.stateful_set("n1"), ("stateful", ["StatefulSet/default/db"])),
+    "a server with no probe": (b.service("web"), ("fails-requests", ["Deployment/default/web"])),
     "a pod that is larger than any node": (
         b.workload("huge", [b.at(None)], cpu="64"),
         ("unplaceable-pods", ["ReplicaSet/default/huge-r1"]),

@@ -1,7 +1,7 @@
 """ebb's controller with its consolidation loop: its own pacing and plans. Moves take no time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,9 +14,11 @@ from ebb.capacity.replacement.chooser import may_pay
 from ebb.capacity.replacement.ordering import HOLD_SECONDS, order_for
 from ebb.model.markers import DRAINING_TAINT
 from ebb.model.moves import MoveKind
+from ebb.model.node_usage import must_move
 from ebb.model.objects import Pod
 from ebb.model.orders import Purpose, placeholder_of
 from ebb.model.ownership import workload_of
+from ebb.model.reasons import Code, Reason, counted
 from ebb.model.refs import Ref
 from ebb.model.spec.rules import Taint
 from ebb.moves.commands import Command, Move
@@ -231,3 +233,22 @@ class Consolidating(Admission):
             self._drained.remove(node.name)
             self.writes += 1
             schedule(simulated)
+
+
+def left_by_the_loop(view: ClusterView) -> Iterator[Reason]:
+    """The workloads whose pods a plan would move, and which keep their nodes from the loop."""
+    by_code: dict[str, list[tuple[Pod, Reason]]] = {}
+    for _, pod in sorted(view.cluster.pods.items()):
+        if not (pod.node_name and must_move(pod)):
+            continue
+        why = SCOPE.why_not_moved(view.cluster, pod, view.checks.pdbs)
+        if why and why.code in (Code.STATEFUL, Code.FAILS_REQUESTS):
+            by_code.setdefault(why.code, []).append((pod, why))
+    for code, found in by_code.items():
+        workloads = sorted({str(workload_of(view.cluster, pod)) for pod, _ in found})
+        nodes = counted(len({pod.node_name for pod, _ in found}), "node")
+        message = (
+            f"ebb's loop would not move {counted(len(workloads), 'workload')}, on {nodes}, which "
+            f"limits its saving. For example, {found[0][1].message}"
+        )
+        yield Reason(code, message, tuple(workloads))

@@ -13,7 +13,8 @@ from ebb.model.reasons import Reason, counted
 from ebb.model.settings import NodeAutoscaler
 from ebb.moves.missing_input import why_partial
 from ebb.simulation.comparison import MIN_SHARE, Comparison, Conclusion
-from ebb.simulation.policies.registry import STOCK
+from ebb.simulation.policies.consolidating import left_by_the_loop
+from ebb.simulation.policies.registry import CONSOLIDATE, STOCK
 from ebb.simulation.recommendation.frontier import Frontier, Point
 from ebb.simulation.setup import HOUR, Trial
 
@@ -28,7 +29,10 @@ class Answer:
 
     @cached_property
     def warnings(self) -> list[Reason]:
-        return [*self.start.warnings, *self.comparison.warnings()]
+        warnings = [*self.start.warnings, *self.comparison.warnings()]
+        if CONSOLIDATE in self.comparison.outcomes and not self.start.is_scenario:
+            warnings += left_by_the_loop(self.start.now)
+        return warnings
 
     @cached_property
     def why_partial(self) -> str:
@@ -106,7 +110,8 @@ class Answer:
             yield self._why_not_the_cost_now()
             yield (
                 "The saving is against the bill without ebb. `ebb plan` compares with the cost "
-                "now, so its saving includes what your autoscaler would save by itself."
+                "now, so it also counts what your autoscaler would save by itself, and moves that "
+                "ebb's loop would not make."
             )
             if start.autoscaler is NodeAutoscaler.UNKNOWN:
                 yield (

@@ -5,6 +5,7 @@ import yaml
 from ebb.autoscalers import karpenter
 from ebb.cli.commands.simulate.answer import Answer
 from ebb.model.reasons import listed
+from ebb.simulation.comparison import MIN_SHARE
 from ebb.simulation.policies.registry import CONSOLIDATE, SHELTER, TAINT
 from ebb.simulation.recommendation.settings import autoscaler_settings, changed_pools, helm_values
 
@@ -26,6 +27,8 @@ def next_steps(answer: Answer) -> str:
         return ""
     if not (answer.verdict and answer.verdict.gains):
         return "ebb would gain nothing here."
+    if chosen.mean.cost > answer.today.mean.cost * (1 + MIN_SHARE):
+        return "ebb would raise this bill. Turn it on only if the gains are worth that to you."
     values = f"the chart's values-on.yaml{_BESIDE_THE_FILE[chosen.trial.policy]}"
     said = f"Next, watch with a dry run of ebb. Then turn it on with {values}"
     if changed_pools(answer.today.trial.setup, chosen.trial.setup):
