@@ -107,7 +107,7 @@ def _versions(listed):
     return {item["metadata"]["uid"]: _version(item) for item in listed["items"]}
 
 
-class _Watch:
+class Watch:
     """Calls `note(item, is_deleted)`, in a thread, for each change since a list."""
 
     def __init__(self, api, kind, listed, note):
@@ -170,8 +170,8 @@ class Recording:
         self._pods = {pod["metadata"]["uid"]: pod for pod in pods["items"]}
         self.fewest_ready = dict(self._ready())
         self._bound = {uid for uid, pod in self._pods.items() if pod["spec"].get("nodeName")}
-        self._watches.append(_Watch(self._api, "Pod", pods, self._note_pod))
-        self._watches.append(_Watch(self._api, "Node", nodes, self._note_node))
+        self._watches.append(Watch(self._api, "Pod", pods, self._note_pod))
+        self._watches.append(Watch(self._api, "Node", nodes, self._note_node))
         return self
 
     def __exit__(self, failure, *_):

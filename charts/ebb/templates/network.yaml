@@ -48,7 +48,7 @@ spec:
     {{- if .Values.askPods }}
     - to: {{ .Values.networkPolicy.pods | default (list (dict "namespaceSelector" dict)) | toJson }}
     {{- end }}
-    {{- if and .Values.consolidate (not .Values.nodeTypes) }}
+    {{- if not .Values.nodeTypes }}
     # For the prices in the metrics of Karpenter and OpenCost.
     - to:
         - namespaceSelector:

@@ -60,7 +60,8 @@ variables:
   - name: own
     expression: >-
       [variables.cost, 'kube-ebb.io/managed-cost', 'kube-ebb.io/victim-until', variables.optOut, variables.shelter,
-      variables.surge, 'kube-ebb.io/landing', 'kube-ebb.io/failed-moves', 'kube-ebb.io/held'] + variables.surgeMarks
+      variables.surge, 'kube-ebb.io/landing', 'kube-ebb.io/failed-moves', 'kube-ebb.io/held',
+      'kube-ebb.io/evicting'] + variables.surgeMarks
   {{- range $when, $object := dict "Before" "oldObject" "After" "object" }}
   - name: gates{{ $when }}
     expression: {{ $object }}.spec.?schedulingGates.orValue([])

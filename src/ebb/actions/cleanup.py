@@ -39,6 +39,7 @@ from ebb.model.deletion_cost import has_trace_of_ebb
 from ebb.model.markers import (
     DRAINING_TAINT,
     EMPTIED,
+    EVICTING,
     FAILED_MOVES,
     HOLD,
     KEEP_OFF_TAINT,
@@ -57,6 +58,7 @@ from ebb.model.refs import Ref
 from ebb.model.settings import Settings
 from ebb.model.workload_kinds import traits_of
 from ebb.moves.surge.steps import Situation
+from ebb.report.record import DAYS_KEY
 
 _OBJECTS = (
     (STATE, STATE.only_name),
@@ -135,6 +137,8 @@ class Cleanup:
             path = resource.path(namespace, name)
             found = None if is_busy and name == DRAIN_LEASE else await self.client.find(path)
             if found and registration.is_ebbs(found):
+                if DAYS_KEY in found.get("data", {}):
+                    self.say("The record of `ebb status --since` goes too, with its baseline.")
                 if not self.dry_run:
                     await self.client.delete(path, uid=found["metadata"]["uid"])
                 self.objects.append(f"{resource.kind}/{namespace}/{name}")
@@ -201,7 +205,7 @@ class Cleanup:
             for pod in list(marked[NOMINATION].values()):
                 with self._noting_failure(pod):
                     await nominations.release(self.client, pod, None)
-            for mark in (HOLD, FAILED_MOVES):
+            for mark in (HOLD, FAILED_MOVES, EVICTING):
                 for pod in list(marked[mark].values()):
                     with self._noting_failure(pod):
                         await change_mark(self.client, pod, mark, None)

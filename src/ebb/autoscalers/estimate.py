@@ -41,10 +41,10 @@ def price_by_size(node: Node) -> float:
     """On demand, for an hour."""
     room = node.allocatable
     cpus, gibibytes = room.get("cpu", 0) / 1000, room.get("memory", 0) / _GIB
-    return _PER_CPU * cpus + _PER_GIB * gibibytes + _PER_GPU * _accelerators(node)
+    return _PER_CPU * cpus + _PER_GIB * gibibytes + _PER_GPU * accelerators(node)
 
 
-def _accelerators(node: Node) -> float:
+def accelerators(node: Node) -> float:
     whole = slices = 0.0
     for name, amount in node.allocatable.items():
         plain = name.removesuffix(_SHARED)

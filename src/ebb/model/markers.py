@@ -28,7 +28,8 @@ NOMINATION = "kube-ebb.io/landing"
 """A scheduling gate, and the annotation beside it that names the node."""
 FAILED_MOVES = "kube-ebb.io/failed-moves"
 HOLD = "kube-ebb.io/held"
-MOVE_MARKS = (SURGE, NOMINATION, FAILED_MOVES, HOLD)
+EVICTING = "kube-ebb.io/evicting"
+MOVE_MARKS = (SURGE, NOMINATION, FAILED_MOVES, HOLD, EVICTING)
 ORDER = "kube-ebb.io/order"
 PLACEHOLDER_NAMESPACES = ("ebb-placeholders", "ebb-placeholders-cli")
 """The chart's, and the one that ebb makes where there is no chart. Each has a PriorityClass."""
@@ -37,6 +38,8 @@ EBBING_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/ebb-ebbing"
 KEEP_OFF_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/ebb-fence"
 OWN_TAINTS = (DRAINING_TAINT, EBBING_TAINT, KEEP_OFF_TAINT)
 EMPTIED = "kube-ebb.io/emptied"
+REPLACED_SUFFIX = ",replaced"
+"""It follows the time in `EMPTIED`, if a swap has emptied the node."""
 UPGRADE = "kube-ebb.io/upgrade"
 PAUSED = "kube-ebb.io/paused"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "kube-ebb"}

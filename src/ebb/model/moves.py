@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from ebb.model.cluster import Cluster
-from ebb.model.markers import FAILED_MOVES, HOLD, NOMINATION, SURGE
+from ebb.model.markers import EVICTING, FAILED_MOVES, HOLD, NOMINATION, SURGE
 from ebb.model.objects import Pod
 from ebb.model.refs import Ref
 from ebb.model.schema import json_or_none
@@ -52,6 +52,8 @@ class Surge(_Mark, frozen=True):
     """`ebb drain --force` started it, so the pod's own opt-out does not count."""
     marks: dict[str, str] = {}
     """The annotations that were set with the surge, and that are removed with it."""
+    is_loop: bool = False
+    """One of the controller's loops started it, and not a command."""
 
 
 class Hold(_Mark, frozen=True):
@@ -81,6 +83,12 @@ class FailedMoves(_Mark, frozen=True):
     """Marks a pod whose replacements were placed badly, so that ebb does not try for ever."""
 
     count: int
+
+
+class Evicting(_Mark, frozen=True):
+    """Marks a pod that ebb is about to evict first. Kubernetes does not record who evicts."""
+
+    is_loop: bool = False
 
 
 M = TypeVar("M", bound=_Mark)
@@ -116,6 +124,10 @@ def nomination_of(pod: Pod) -> Nomination | None:
 
 def failed_moves_of(pod: Pod) -> FailedMoves | None:
     return _read(pod, FAILED_MOVES, FailedMoves)
+
+
+def evicting_of(pod: Pod) -> Evicting | None:
+    return _read(pod, EVICTING, Evicting)
 
 
 def detached_pods(cluster: Cluster) -> list[Pod]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -63,6 +64,13 @@ class PodShape:
         return (*self.affinity, *self.anti_affinity, *(term for _, term in preferred))
 
 
+class DisruptionTarget(NamedTuple):
+    """The condition that Kubernetes sets on a pod just before it disrupts it."""
+
+    reason: str
+    since: float | None
+
+
 class Pod(Struct, frozen=True, gc=False):
     """A pod. What it shares with the others of its template is in `shape`."""
 
@@ -97,6 +105,7 @@ class Pod(Struct, frozen=True, gc=False):
 
     grace_ends: float | None = None
     """Its deletionTimestamp: when it is killed, if it is terminating."""
+    disruption: DisruptionTarget | None = None
 
     @property
     def name(self) -> str:

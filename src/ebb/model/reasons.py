@@ -184,6 +184,16 @@ class Code(StrEnum):
     SCALE_DOWN_DISABLED = "scale-down-disabled"
     WEBHOOK_NOT_REACHED = "webhook-not-reached"
     YIELDED = "yielded"
+    # What `ebb status --since` cannot say
+    NAMES_LEFT_OUT = "names-left-out"
+    NO_BASELINE = "no-baseline"
+    NO_RECORD = "no-record"
+    NOT_OBSERVED = "not-observed"
+    NOT_TURNED_ON = "not-turned-on"
+    PRICES_CHANGED = "prices-changed"
+    RECORD_DAMAGED = "record-damaged"
+    RECORD_SHORTER = "record-shorter"
+    TOO_SHORT = "too-short"
     # Why a run stopped
     CLUSTER_ERROR = "cluster-error"
     DRY_RUN = "dry-run"

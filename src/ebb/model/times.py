@@ -38,3 +38,14 @@ def parse_duration(text: str, takes_days: bool = False) -> float | None:
 def format_micro_time(seconds: float) -> str:
     """As Leases and Events have it, with exactly six fractional digits."""
     return (_EPOCH + timedelta(seconds=seconds)).isoformat(timespec="microseconds") + "Z"
+
+
+def format_span(seconds: float) -> str:
+    """In its two largest units, as 6d 23h, 1h 5m or 42s."""
+    rest = round(seconds)
+    parts: list[str] = []
+    for unit, size in (("d", _DAY), ("h", 3600), ("m", 60), ("s", 1)):
+        count, rest = divmod(rest, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return " ".join(parts[:2]).strip() or "0s"

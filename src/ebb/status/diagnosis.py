@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ebb.capacity.loop_limits import LoopLimits
 from ebb.capacity.ranking import Ranking
 from ebb.capacity.replacement.ordering import Ledger
@@ -89,6 +91,8 @@ class Diagnosis:
     moves: list[MoveInFlight] = field(default_factory=list)
     orders: list[Order] = field(default_factory=list)
     done: Record | None = None
+    earlier_evictions: int = 0
+    """Those of `done` that are older than the record of `ebb status --since`."""
 
 
 def diagnose(install: Install, now: float, settings: Settings) -> Diagnosis:
@@ -120,7 +124,8 @@ def diagnose(install: Install, now: float, settings: Settings) -> Diagnosis:
         drained=sorted(name for name, node in cluster.nodes.items() if was_emptied(cluster, node)),
         moves=sorted(_moves(cluster, now)),
         orders=list(ledger.open.values()),
-        done=install.record,
+        done=_done(install),
+        earlier_evictions=install.days.head.earlier_evictions or 0,
     )
     failing: list[Pod] = []
     if setup.has("--consolidate") or setup.has("--rebalance"):
@@ -140,6 +145,15 @@ def diagnose(install: Install, now: float, settings: Settings) -> Diagnosis:
         *permission_warnings(cluster.forbidden | ({"events"} if install.events is None else set())),
     ]
     return status
+
+
+def _done(install: Install) -> Record | None:
+    """The loops' evictions come from the daily record, so that `--since` cannot disagree."""
+    record, earlier = install.record, install.days.head.earlier_evictions
+    if record is None or earlier is None:
+        return record
+    evictions = {Count.EVICTIONS.value: earlier + install.days.loop_evictions}
+    return replace(record, counts=record.counts | evictions)
 
 
 def _reach_of_loops(view: ClusterView) -> tuple[list[Ref], list[Ref], list[Pod]]:

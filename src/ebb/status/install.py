@@ -1,6 +1,7 @@
 """Reads what the cluster holds of ebb."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from ebb.model.cluster import Cluster
 from ebb.model.markers import SYSTEM_NAMESPACE
 from ebb.model.times import parse_time
 from ebb.moves.scope import Scope
+from ebb.report.record import DailyRecord, NewerRecord, daily_record_in
 from ebb.status.probe import CannotProbe, probe
 
 # A holder renews 7.5 times in a Lease's duration.
@@ -59,6 +61,7 @@ class Install:
     why_not_probed: str = ""
     events: list[Event] | None = field(default_factory=list)
     """The oldest first. None if they may not be read."""
+    days: DailyRecord = field(default_factory=DailyRecord)
 
     @property
     def exists(self) -> bool:
@@ -76,17 +79,28 @@ class Install:
         return frozenset(names)
 
 
+async def read_daily_record(client: Client) -> DailyRecord:
+    return daily_record_in(await _config_map(client), client.clock.now())
+
+
+async def _config_map(client: Client) -> Any:
+    return await client.find(STATE.path(client.connection.state_namespace, STATE.only_name))
+
+
 async def read_install(client: Client) -> Install:
     namespace = client.connection.state_namespace
     webhook = await registration.find(client)
+    config_map = await _config_map(client)
     install = Install(
         namespace,
         next(iter(await find_controllers(client)), None),
         webhook if webhook and registration.is_ebbs(webhook) else None,
         await client.find(LEASE.path(namespace, LEADER_LEASE)),
-        record_in(await client.find(STATE.path(namespace, STATE.only_name))),
+        record_in(config_map),
         pause_namespaces(client),
     )
+    with suppress(NewerRecord):
+        install.days = daily_record_in(config_map, client.clock.now())
     if install.deployment:
         install.pause_namespaces.add(install.deployment["metadata"]["namespace"])
     if install.exists:

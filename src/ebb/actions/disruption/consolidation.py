@@ -33,9 +33,12 @@ _FEW_COMMANDS, _LOOK_AHEAD_SHARE = 16, 0.75
 class ConsolidationMethod:
     """Plans each command on the cluster as it is by then, and often plays the rest through too."""
 
-    def __init__(self, options: PlanOptions, batch: DrainBatch, is_loop: bool = False) -> None:
+    def __init__(
+        self, options: PlanOptions, batch: DrainBatch, is_loop: bool = False, is_swap: bool = False
+    ) -> None:
         """Only the loop stays to lift a hard taint, so a command leaves a soft one."""
         self._is_loop = is_loop
+        self._is_swap = is_swap
         self._options = options
         self._batch = batch
         self._remaining = [removal.node for removal in batch.plan.remove]
@@ -175,7 +178,9 @@ class ConsolidationMethod:
             await executor.delete_node(name)
         else:
             node = executor.cluster.nodes[name]
-            await executor.taints.leave_on_emptied(node, is_soft=not self._is_loop)
+            await executor.taints.leave_on_emptied(
+                node, is_soft=not self._is_loop, is_replaced=self._is_swap
+            )
             executor.say(f"{name} is empty")
         executor.taints.forget(DRAINING_TAINT, [name])
         executor.result.emptied.append(name)

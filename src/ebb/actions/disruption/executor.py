@@ -7,6 +7,8 @@ from contextlib import aclosing
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from msgspec.structs import replace
+
 from ebb.actions.disruption.busy_pods import BusyPods
 from ebb.actions.disruption.mover import Mover
 from ebb.actions.disruption.replacements import Eviction, Replacements
@@ -15,7 +17,7 @@ from ebb.actions.disruption.surges import RunSurges
 from ebb.actions.disruption.taints import RunTaints
 from ebb.actions.disruption.waiting import API_SERVER, TICK_SECONDS, WATCH_SECONDS, Waiter
 from ebb.actions.disruption.waiting_nodes import WaitingNodes
-from ebb.actions.writers.evictions import evict
+from ebb.actions.writers.evictions import EvictionMarks, evict
 from ebb.errors import ClusterError, EbbError
 from ebb.inputs.decoding.resources import NODE, POD
 from ebb.inputs.files.config import Config
@@ -23,7 +25,7 @@ from ebb.kube.cache import Cache
 from ebb.kube.client import ApiError, Client, is_outage, on_outage
 from ebb.kube.tasks import all_of, in_background
 from ebb.model.markers import DRAINING_TAINT, KEEP_OFF_TAINT
-from ebb.model.moves import MoveKind
+from ebb.model.moves import MoveKind, surge_of
 from ebb.model.node_removal import is_empty, was_emptied
 from ebb.model.objects import Pod
 from ebb.model.orders import placeholders
@@ -103,6 +105,7 @@ class Executor:
     deletes_nodes: bool = False
     grace_seconds: int | None = None
     busy: BusyPods | None = None
+    is_loop: bool = False
 
     def __post_init__(self) -> None:
         client, cache, hooks = self.client, self._cache, self._hooks
@@ -113,6 +116,7 @@ class Executor:
         self.result = DisruptionResult()
         self.waiter = Waiter(cache, self.settings.timeout_seconds, hooks.say, hooks.why_stop)
         self.taints = RunTaints(client, cache, self._config.settings, self.waiter)
+        self._marks = EvictionMarks(client, self.is_loop)
         self._retry_at = 0.0
         self._pod_retry_at: dict[str, float] = {}
         self._failing_since: dict[str, float] = {}
@@ -147,7 +151,8 @@ class Executor:
             # Each of these writes has a time limit of its own.
             on_outage.set(lambda *_: None)
             self._replacements.unfinished()
-            await all_of([self.surges.end(), self.taints.undo(self.result.still_tainted)])
+            untainting = self.taints.undo(self.result.still_tainted)
+            await all_of([self.surges.end(), untainting, self._marks.remove(self._mover.live)])
             on_outage.reset(patience)
 
     @property
@@ -296,6 +301,8 @@ class Executor:
             if step.why:
                 self.waiter.note_refusal(f"{move.pod.key}, which {step.why}")
             return None
+        assert step.surge is not None
+        step = step._replace(surge=replace(step.surge, is_loop=self.is_loop))
         await self._hooks.evicting(move.pod)
         try:
             return await self.surges.start(move, step, self._run.nominates)
@@ -358,6 +365,8 @@ class Executor:
         if not self._may_retry(pod) or not self._cache.is_complete:
             return False
         await self._hooks.evicting(pod)
+        if not surge_of(pod):
+            await self._marks.add(pod)
         self.surges.maybe_evicted.add(pod.uid)
         try:
             await evict(self.client, pod, self.grace_seconds)

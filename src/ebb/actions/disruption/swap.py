@@ -81,7 +81,7 @@ class SwapMethod(InTurn):
             batch = await in_worker(partial(ask, yield_to_event_loop))
             del view, ask
             if batch.plan.remove:
-                yield ConsolidationMethod(self._options, batch, self._is_loop)
+                yield ConsolidationMethod(self._options, batch, self._is_loop, is_swap=True)
             if len(result.emptied) > emptied:
                 continue
             if not held:

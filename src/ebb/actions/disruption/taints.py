@@ -12,7 +12,7 @@ from ebb.kube.cache import Cache
 from ebb.kube.client import Client
 from ebb.kube.tasks import all_of, uninterrupted
 from ebb.model.cluster import Cluster
-from ebb.model.markers import DRAINING_TAINT, EMPTIED
+from ebb.model.markers import DRAINING_TAINT, EMPTIED, REPLACED_SUFFIX
 from ebb.model.objects import Node
 from ebb.model.reasons import Code
 from ebb.model.settings import Settings
@@ -99,12 +99,12 @@ class RunTaints:
         taint = {key: str(math.ceil(now + self._lasting))}
         await all_of(uninterrupted(change_node(self._client, node, taint)) for node in due)
 
-    async def leave_on_emptied(self, node: Node, is_soft: bool) -> None:
+    async def leave_on_emptied(self, node: Node, is_soft: bool, is_replaced: bool) -> None:
         """Marks the node as emptied, and keeps its taint until its autoscaler has had its turn."""
         now = self._client.clock.now()
         view = ClusterView(self._cluster, now, self._settings)
         taint = {DRAINING_TAINT: str(taint_deadline(view, node))}
-        mark = format_time(now)
+        mark = format_time(now) + (REPLACED_SUFFIX if is_replaced else "")
         await uninterrupted(change_node(self._client, node, taint, mark, is_soft=is_soft))
 
         def shows() -> bool:

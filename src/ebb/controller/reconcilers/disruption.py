@@ -200,8 +200,9 @@ class DisruptionLoops:
             log.info("another ebb is evicting", extra={"holder": self._lease.holder})
             return None
         hooks = Hooks(log.info, self._start_cool_down, self._why_stop)
+        config, busy = context.options.config, self._busy()
         executor = Executor(
-            context.client, context.cache, context.options.config, hooks, run, busy=self._busy()
+            context.client, context.cache, config, hooks, run, busy=busy, is_loop=True
         )
         try:
             async with self._lease.held():

@@ -9,8 +9,8 @@ from ebb.controller.runtime.context import ControllerContext
 from ebb.errors import EbbError
 from ebb.kube.lease import DRAIN_LEASE, Lease
 from ebb.kube.tasks import all_of
-from ebb.model.markers import FAILED_MOVES, HOLD, SURGE
-from ebb.model.moves import MoveKind, failed_moves_of, surge_of
+from ebb.model.markers import EVICTING, FAILED_MOVES, HOLD, SURGE
+from ebb.model.moves import MoveKind, evicting_of, failed_moves_of, surge_of
 from ebb.model.objects import Pod
 from ebb.moves.surge.steps import Action, Situation
 
@@ -20,7 +20,7 @@ _CHECK_SECONDS = 0.25
 _IDLE_SECONDS = 2
 _LEASE_CHECK_SECONDS = 2
 _RETRY_SECONDS = 5
-_MARKS = (SURGE, HOLD, FAILED_MOVES)
+_MARKS = (SURGE, HOLD, FAILED_MOVES, EVICTING)
 
 
 class MovesReconciler:
@@ -102,7 +102,8 @@ class MovesReconciler:
             else:
                 context.metrics.moves.labels(MoveKind.REPLACE_FIRST).inc()
                 context.reporter.about_pod(pod, "Evicted", note)
-        elif FAILED_MOVES in pod.annotations:
-            failed = failed_moves_of(pod)
-            if failed is None or failed.is_overdue(context.clock.now()):
-                await change_mark(context.client, pod, FAILED_MOVES, None)
+        else:
+            for key, mark in ((FAILED_MOVES, failed_moves_of(pod)), (EVICTING, evicting_of(pod))):
+                is_over = mark is None or mark.is_overdue(context.clock.now())
+                if key in pod.annotations and is_over:
+                    await change_mark(context.client, pod, key, None)

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 _PASSES_BETWEEN_READS = 10
 
 
-async def follow_prices(context: ControllerContext) -> None:
+async def follow_prices(context: ControllerContext, are_known: asyncio.Event) -> None:
     """The user's file comes first, so with one it reads nothing."""
     config, were_reported = context.options.config, None
     while not config.node_types:
@@ -19,4 +19,6 @@ async def follow_prices(context: ControllerContext) -> None:
         if are_reported != were_reported:
             were_reported = are_reported
             log.info("metrics give prices" if are_reported else "no metrics give prices")
+        are_known.set()
         await asyncio.sleep(_PASSES_BETWEEN_READS * config.settings.loops.interval_seconds)
+    are_known.set()

@@ -11,7 +11,6 @@ from ebb.controller.reconcilers.leftover_taints import lift_leftovers
 from ebb.controller.reconcilers.moves import MovesReconciler
 from ebb.controller.reconcilers.nominations import clear_nominations
 from ebb.controller.reconcilers.other_mode import remove_standing_costs, remove_webhooks
-from ebb.controller.reconcilers.prices import follow_prices
 from ebb.controller.reconcilers.shelter import keep_shelters
 from ebb.controller.reconcilers.standing import StandingReconciler
 from ebb.controller.runtime.context import ControllerContext
@@ -28,7 +27,7 @@ class Leadership:
     def __init__(self, context: ControllerContext) -> None:
         self._context = context
         options = context.options
-        # A dry run writes nothing, and must not keep a real one from leading.
+        # A dry run changes no pod or node, and must not keep a real one from leading.
         self._is_alone = options.dry_run or not options.elects_leader
         seconds = options.config.settings.lease_seconds
         self._lease = Lease(context.client, LEADER_LEASE, seconds, context.identity)
@@ -82,8 +81,6 @@ class Leadership:
                 duties.append(clear_nominations(context))
         if self._standing:
             duties.append(self._standing.run())
-        if context.options.consolidates:
-            duties.append(follow_prices(context))
         if context.options.evicts:
             duties.append(DisruptionLoops(context, pacer).run())
         await all_of(duties)

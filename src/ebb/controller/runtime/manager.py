@@ -1,5 +1,6 @@
 """Starts the controller's parts in order, and stops them in reverse."""
 
+import asyncio
 import gc
 import logging
 import sys
@@ -7,11 +8,13 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from ebb.controller.reconcilers.nominations import release_gated
+from ebb.controller.reconcilers.prices import follow_prices
 from ebb.controller.runtime.context import ControllerContext
 from ebb.controller.runtime.leadership import Leadership
 from ebb.controller.runtime.memory import trim_memory
 from ebb.controller.runtime.options import ControllerOptions
 from ebb.controller.runtime.servers import serve_metrics
+from ebb.controller.telemetry.daily_recorder import DailyRecorder
 from ebb.controller.telemetry.opt_in_warnings import watch_opt_ins
 from ebb.controller.telemetry.recorder import StatusRecorder
 from ebb.controller.webhook.admission import Admission
@@ -84,18 +87,22 @@ class Controller:
             gc.freeze()
             sys.setswitchinterval(_SWITCH_SECONDS)
             watch_opt_ins(context)
+            # Before the cache follows, so that it misses no change.
+            days = DailyRecorder(context)
             await enter(
                 in_background(
                     context.cache.follow(), context.events.run(), context.scale_downs.run()
                 )
             )
-            await enter(in_background(trim_memory()))
+            prices_are_known = asyncio.Event()
+            await enter(in_background(trim_memory(), follow_prices(context, prices_are_known)))
             if not options.dry_run:
                 await enter(in_background(release_gated(context)))
             await self._leadership.apply()
             await enter(in_background(self._leadership.run()))
             if not options.dry_run:
                 await enter(StatusRecorder(context).recording())
+            await enter(days.recording(prices_are_known))
             # Last, so that requests under way at the end still have the cache.
             if self._endpoint:
                 await enter(self._endpoint.serving())

@@ -18,6 +18,7 @@ from prometheus_client.registry import Collector
 from ebb import __version__
 from ebb.actions.writers.deletion_costs import CostWriter
 from ebb.controller.runtime.options import ControllerOptions
+from ebb.controller.telemetry.daily_metrics import DailyMetrics
 from ebb.kube.cache import Cache
 from ebb.model.markers import NOMINATION, SURGE
 from ebb.model.moves import nomination_of, surge_of
@@ -42,6 +43,8 @@ class Metrics(Collector):
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         registry.register(self)
+        self.daily = DailyMetrics(cache.clock)
+        registry.register(self.daily)
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"ebb_{name}", meaning, labels, registry=registry)

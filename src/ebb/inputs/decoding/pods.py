@@ -9,7 +9,7 @@ from ebb.inputs.decoding import meta, wire
 from ebb.inputs.decoding.pod_resources import amounts
 from ebb.inputs.decoding.resources import Resource
 from ebb.inputs.decoding.shapes import shape_of, without_nulls
-from ebb.model.objects import Pod, PodShape
+from ebb.model.objects import DisruptionTarget, Pod, PodShape
 from ebb.model.reasons import Code
 from ebb.model.schema import FieldError, find_fault
 from ebb.model.spec.memo import per_shape
@@ -31,7 +31,7 @@ def to_pod(_: Resource, pod: wire.Pod) -> Pod:
     if status.extended_resource_claim_status:
         shape = _backed_by_dra(shape)
     ready, ready_since, is_resizing, is_infeasible = False, None, False, False
-    unschedulable, lost_readiness = False, None
+    unschedulable, lost_readiness, disruption = False, None, None
     for condition in status.conditions:
         if condition.type == "Ready":
             if condition.status == "True":
@@ -41,6 +41,9 @@ def to_pod(_: Resource, pod: wire.Pod) -> Pod:
         elif condition.type in ("PodResizePending", "PodResizeInProgress"):
             is_resizing = True
             is_infeasible |= condition.reason == "Infeasible"
+        elif condition.type == "DisruptionTarget" and condition.status == "True":
+            since = meta.seconds(condition.last_transition_time)
+            disruption = DisruptionTarget(condition.reason or "", since)
         elif condition.reason == "Unschedulable":
             unschedulable = not spec.node_name
 
@@ -84,6 +87,7 @@ def to_pod(_: Resource, pod: wire.Pod) -> Pod:
         spec.termination_grace_period_seconds,
         lost_readiness,
         meta.seconds(metadata.deletion_timestamp),
+        disruption,
     )
 
 

@@ -1,10 +1,26 @@
-from typer import Exit
+from pathlib import Path
+from typing import Annotated
 
-from ebb.cli.options import flags
+from typer import Exit, Option
+
+from ebb.cli.options import flags, report_flags
+from ebb.errors import InputError
+from ebb.model.times import parse_duration
+
+_PAGE_PERIOD = "7d"
 
 
 def status(
     target: flags.ClusterFlags,
+    since: Annotated[
+        str | None,
+        Option(
+            metavar="SPAN",
+            help="Report what the nodes cost and what was disrupted in this time, such as 7d.  "
+            f"[default with --html: {_PAGE_PERIOD}]",
+        ),
+    ] = None,
+    html: report_flags.Html = None,
     output: flags.Output = flags.Form.TABLE,
     config: flags.ConfigFile = None,
     namespace: flags.UnusedNamespace = None,
@@ -14,7 +30,13 @@ def status(
 
     It exits 1 if ebb is installed and not steering. It changes nothing: it tests the webhook with
     the dry run of a scale-down.
+
+    With --since or --html it reports the controller's daily record instead, and exits 0.
     """
+    if since is not None or html:
+        _report_period(target, _PAGE_PERIOD if since is None else since, html, output)
+        return
+
     from ebb.cli.commands.status.report import print_status
     from ebb.cli.output.progress import progress_bar
     from ebb.cli.signals import run_interruptibly
@@ -44,3 +66,26 @@ def status(
     print_status(output, found, now)
     if found.problems:
         raise Exit(1)
+
+
+def _report_period(target: flags.ClusterFlags, since: str, html: Path | None, form: str) -> None:
+    from ebb.cli.commands.status.period_report import print_period
+    from ebb.cli.signals import run_interruptibly
+    from ebb.kube.state_namespace import connected
+    from ebb.report.summary import Summary, summarise
+    from ebb.status.install import read_daily_record
+
+    seconds = parse_duration(since, takes_days=True)
+    if not seconds:
+        raise InputError(f"--since takes a span above 0, such as 7d, 30d or 12h, not {since!r}")
+
+    async def read() -> Summary:
+        async with connected(target.connection()) as client:
+            return summarise(await read_daily_record(client), client.clock.now(), seconds)
+
+    summary = run_interruptibly(read())
+    print_period(form, summary)
+    if html:
+        from ebb.cli.commands.status.period_page import write_period_page
+
+        write_period_page(html, summary)

@@ -92,7 +92,7 @@ def _for_people(status: Diagnosis, now: float) -> Iterator[str]:
         "Webhook": [_webhook(status.reach)],
         "Opted in": [_opted_in(status)],
         "May move": list(_movable(status)),
-        "Done": list(_done(status.done, now)),
+        "Done": list(_done(status.done, status.earlier_evictions, now)),
         "Moves": at_most([*map(_move, status.moves)], _MOST_ROWS) or ["none in flight"],
         "Ordered": [*map(_order, status.orders)],
         "Drained": [f"{listed(status.drained)}: empty, and waiting for the node autoscaler"]
@@ -158,7 +158,7 @@ def _steered(done: Record) -> int:
     return sum(done.counts.get(count, 0) for count in (Count.HITS, Count.MISSES))
 
 
-def _done(done: Record | None, now: float) -> Iterator[str]:
+def _done(done: Record | None, earlier_evictions: int, now: float) -> Iterator[str]:
     if done is None:
         yield "not known: this ebb keeps no counts"
         return
@@ -174,6 +174,8 @@ def _done(done: Record | None, now: float) -> Iterator[str]:
     if counts[Count.NODES_DRAINED] or counts[Count.EVICTIONS]:
         nodes, pods = counted(counts[Count.NODES_DRAINED], "node"), counts[Count.EVICTIONS]
         yield f"{nodes} drained and {counted(pods, 'pod')} evicted by the loops"
+    if earlier_evictions:
+        yield f"  {earlier_evictions} of those pods before the record of `--since` began"
 
 
 def _order(order: Order) -> str:
