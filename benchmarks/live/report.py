@@ -1,7 +1,7 @@
 """`ebb status --since` beside an independent watch: a dry run, and then ebb turned on.
 
 The watch reads none of ebb's marks, and takes the observed time from when this script saw the
-controllers ready and stopped them. It takes about four minutes.
+controllers ready and stopped them. It takes about three minutes.
 """
 
 import contextlib
@@ -24,7 +24,8 @@ from harness.sandbox.moves import evict, keep_evicting, settled
 PRICES = {each.name: each.price for each in TYPES}
 QUIET_SECONDS = 20
 LOOPS = {"intervalSeconds": 1, "removableSeconds": 0, "coolDownSeconds": 0, "minPerZone": 0}
-OF_LOOP = {"karpenter.sh/capacity-type": "on-demand", "team": "loop"}
+POOL = "karpenter.sh/nodepool"
+OF_LOOP = {"karpenter.sh/capacity-type": "on-demand"}
 OF_OTHERS = {"team": "others"}
 
 
@@ -35,7 +36,7 @@ def theirs(name, size="large"):
 def load(api):
     """The loop may touch only its own nodes, so each disruption has one possible cause."""
     slow = {"starts_in": 3, "nodeSelector": OF_OTHERS}
-    moved = {"starts_in": 2, "nodeSelector": {"team": "loop"}, "cpu": "250m"}
+    moved = {"starts_in": 2, "nodeSelector": {POOL: "general"}, "cpu": "250m"}
     api.load(
         [theirs(name) for name in ("b1", "b2", "b3", "b4")],
         sized("b5", "large", "fixed", labels=OF_OTHERS),
@@ -141,7 +142,7 @@ def play(api, books, prices):
 
     def real():
         flags = "--consolidate", "--evacuate", "--all-workloads", *prices
-        config = {"loops": LOOPS | {"nodeSelector": "team=loop"}}
+        config = {"loops": LOOPS | {"nodeSelector": f"{POOL}=general"}}
         return Controller(api.kubeconfig, "admission", *flags, config=config)
 
     before, after = [], []

@@ -15,8 +15,8 @@ from ebb import __version__
 from ebb.actions.writers.registration import rule
 from ebb.autoscalers.karpenter import DO_NOT_DISRUPT, missing_input
 from ebb.kube.client import MERGE_PATCH
-from ebb.model.markers import DRAINING_TAINT, MANAGED_BY, NOMINATION, SURGE
-from ebb.model.moves import Nomination, Surge
+from ebb.model.markers import DRAINING_TAINT, EVICTING, MANAGED_BY, NOMINATION, SURGE
+from ebb.model.moves import Evicting, Nomination, Surge
 from ebb.sandbox.kubelet import READY
 from ebb.sandbox.processes import free_ports
 from harness import builders as b
@@ -24,6 +24,7 @@ from harness.cases.drains import KEEP, never_ready
 from harness.cases.steering import NODES, web
 from harness.cases.swaps import sized
 from harness.commands import run_ebb
+from harness.sandbox.bookkeeper import report
 from harness.sandbox.launcher import Launcher, order_jobs, price_file
 from harness.sandbox.live import (
     HOLD,
@@ -256,6 +257,10 @@ def test_the_default_install_steers_can_do_no_more_and_leaves_no_trace(api, tmp_
             ({"spec": {"activeDeadlineSeconds": 1}}, "a pod's spec"),
         ):
             assert words in refusal(account, "PATCH", pod, change, MERGE_PATCH)
+        # ebb ignores a refusal of this mark, so nothing else would show one.
+        mark = {"metadata": {"annotations": {EVICTING: Evicting(b.OLD).text}}}
+        account.call("PATCH", pod, mark, MERGE_PATCH)
+        eventually(lambda: EVICTING not in annotations(api.get("Pod", "theirs")))
         own = api.pods("web")[0]
         path = path_of("Pod", own["metadata"]["name"])
         said = refusal(account, "PATCH", path, surge_for(api, own), MERGE_PATCH)
@@ -571,6 +576,7 @@ def test_a_dry_run_install_logs_and_may_not_write(api, tmp_path):
         assert ebb.log_records("dry run: would steer")
         pod = path_of("Pod", api.pods()[0]["metadata"]["name"])
         assert refusal(ebb.account, "PATCH", pod, {"metadata": {}}, MERGE_PATCH).startswith("403")
+        assert [day["dryRun"] for day in eventually(lambda: report(api)["days"])][-1]
 
 
 def test_helm_template_piped_to_kubectl_apply_cleans_nothing_up(api, tmp_path):

@@ -41,7 +41,7 @@ def test_the_report_agrees_with_an_independent_watch(api, tmp_path):
             Controller(api.kubeconfig, "standing", "--dry-run", *flags) as one,
             Controller(api.kubeconfig, "standing", "--dry-run", *flags) as other,
         ):
-            eventually(lambda: one.metric("ebb_monthly_cost") == 9 * 730)
+            eventually(lambda: other.metric("ebb_monthly_cost") == 9 * 730)
             began = time.time()
             books.act_as("other-eviction")
             assert evict(api, "plain-r1-0") == 201
@@ -51,8 +51,8 @@ def test_the_report_agrees_with_an_independent_watch(api, tmp_path):
             api.load(sized("a4", "small"))
             eventually(lambda: other.metric("ebb_monthly_cost") == 10 * 730)
             stopped = time.time()
-        [dry_run] = observed_stretches(api)
-        assert dry_run[0] < began < stopped < dry_run[1]
+        dry_run = observed_stretches(api)
+        assert dry_run[-1][0] < began < stopped < dry_run[-1][1]
         api.patch("Node", "a3", {"spec": {"unschedulable": True}})
         api.patch("Node", "a1", {"spec": {"unschedulable": True}})
         with Controller(api.kubeconfig, "admission", "--evacuate", *flags) as ebb:
@@ -76,7 +76,7 @@ def test_the_report_agrees_with_an_independent_watch(api, tmp_path):
     assert books.short["plain", "other-eviction"] >= 2
     assert {key: found["nodes"][key] for key in ("added", "removed")} == books.nodes
     assert found["cost"][0]["amount"] == pytest.approx(books.cost(stretches), rel=0.01)
-    before = 730 * books.cost([dry_run]) / books.unit_hours([dry_run])
+    before = 730 * books.cost(dry_run) / books.unit_hours(dry_run)
     comparison = found["unitCost"]
     assert comparison["before"]["monthlyUnitCost"]["amount"] == pytest.approx(before, rel=0.01)
     assert (comparison["saved"], comparison["whyNot"]["code"]) == (None, "too-short")

@@ -212,6 +212,9 @@ def loop(api, *flags, **evictions):
 def test_the_loop_swaps_a_node(oversized, prices):
     with Launcher(oversized) as launcher, loop(oversized, *prices) as ebb:
         eventually(lambda: ebb.metric("ebb_nodes_ordered_total", purpose="replace") == 1)
+        oversized.call("DELETE", live.path_of("Node", "a1"))
+        eventually(lambda: ebb.metric("ebb_node_changes_total", change="replaced") == 1)
+        assert ebb.metric("ebb_disruptions_total", cause="ebb-loop") == 2
     assert (oversized.places("web"), launcher.asked) == ("a-new1 a-new1", ["small"])
 
 

@@ -6,10 +6,13 @@ from ebb.cli.commands.status.report import print_status
 from ebb.controller.telemetry.record import Record, ReplicaRecord, record_in, with_news
 from ebb.model.markers import EMPTIED
 from ebb.model.settings import Settings
+from ebb.report.causes import Cause
+from ebb.report.record import DailyRecord
 from ebb.status.diagnosis import diagnose
 from ebb.status.install import Install
 from ebb.status.probe import ProbeAnswer
 from harness import builders as b
+from harness.cases.days import disruption, written
 
 WEB = b.workload("web", "a1 a1 b1", annotations=b.ENABLED)
 LEADER = "host_1"
@@ -201,3 +204,12 @@ def test_the_share_that_opted_in_is_a_lower_bound_without_the_flags(capsys):
     for changes, is_bound in (({}, False), ({"record": None, "answer": None}, True)):
         print_status("table", found(**PLAIN, **changes), b.NOW)
         assert ("(more if ebb runs with" in capsys.readouterr().out) is is_bound
+
+
+def test_the_loops_evictions_come_from_the_daily_record(capsys):
+    days = written(DailyRecord(), events=[disruption(key, b.NOW, Cause.LOOP) for key in "ab"])
+    days.head.earlier_evictions = 5
+    # A leader that is killed in mid-drain has not counted that drain's evictions.
+    record = Record(counts={"evictions": 6}, replicas={LEADER: own()})
+    print_status("table", found(record=record, days=days), b.NOW)
+    assert "7 pods evicted by the loops\n             5 of those pods" in capsys.readouterr().out

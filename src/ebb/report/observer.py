@@ -147,7 +147,8 @@ class Observer:
             return
         workload = workload_of(self._cluster, pod)
         self._add(pod.uid, pod.disruption.since if pod.disruption else None, now, cause, workload)
-        if old.ready:
+        # The watch may have shown the pod as unready before it showed its node as lost.
+        if old.ready or (cause is Cause.NODE_LOST and old.lost_readiness):
             self.shortages.note_loss(workload, cause, now)
 
     def _add(

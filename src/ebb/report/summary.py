@@ -37,6 +37,8 @@ class Summary:
     is_current: bool
     start: float
     end: float
+    begins_early: bool
+    """It begins before the time that was asked for, since a day cannot be split."""
     days: list[Day]
     comparison: Comparison
     nodes: Counter[str]
@@ -109,6 +111,7 @@ def summarise(record: DailyRecord, now: float, seconds: float) -> Summary:
         bool(head.latest and now - head.latest.at < CURRENT_SECONDS),
         start,
         max((day.last for day in days), default=start),
+        start < now - seconds,
         days,
         compare(record.days, days),
         nodes,

@@ -25,7 +25,7 @@ from ebb.kube.cache import Cache
 from ebb.kube.client import ApiError, Client, is_outage, on_outage
 from ebb.kube.tasks import all_of, in_background
 from ebb.model.markers import DRAINING_TAINT, KEEP_OFF_TAINT
-from ebb.model.moves import MoveKind, surge_of
+from ebb.model.moves import MoveKind
 from ebb.model.node_removal import is_empty, was_emptied
 from ebb.model.objects import Pod
 from ebb.model.orders import placeholders
@@ -286,6 +286,9 @@ class Executor:
         for obstacle in self.live_view().checks.moves.options(move.pod).against[move.how]:
             self.waiter.note_refusal(f"{move.pod.key}, which {obstacle.said.partition('. ')[0]}")
             return None
+        # Before the last look, which no write may make stale.
+        if move.how is MoveKind.EVICT_FIRST:
+            await self._marks.add(move.pod)
         await self.keep_off(command.keep_off)
         live = self._mover.live(move.pod)
         if not live or not method.is_still_wanted(self, move._replace(pod=live)):
@@ -336,6 +339,7 @@ class Executor:
         for move in moves:
             while self._mover.live(move.pod):
                 self.waiter.check()
+                await self._marks.add(move.pod)
                 if self.may_start()(move) and (eviction := await self._evict_first(move)):
                     evictions.append(eviction)
                     break
@@ -365,8 +369,6 @@ class Executor:
         if not self._may_retry(pod) or not self._cache.is_complete:
             return False
         await self._hooks.evicting(pod)
-        if not surge_of(pod):
-            await self._marks.add(pod)
         self.surges.maybe_evicted.add(pod.uid)
         try:
             await evict(self.client, pod, self.grace_seconds)

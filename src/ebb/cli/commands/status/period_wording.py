@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ebb.model.money import Money, PriceSource, Pricing
+from ebb.model.money import HOURS_A_MONTH, Money, PriceSource, Pricing
 from ebb.model.printable import printable
 from ebb.model.reasons import counted
 from ebb.model.times import format_span, format_time
@@ -16,7 +16,7 @@ from ebb.report.summary import Summary, WorkloadImpact, impact_of, sum_of
 _CAUSES: dict[str, str] = {
     Cause.LOOP: "ebb's loops",
     Cause.COMMAND: "ebb's commands",
-    Cause.EVACUATION: "Evacuations by ebb",
+    Cause.EVACUATION: "Evacuations",
     Cause.KARPENTER: "Karpenter",
     Cause.CLUSTER_AUTOSCALER: "Cluster Autoscaler",
     Cause.OTHER_EVICTION: "Other evictions",
@@ -26,7 +26,10 @@ _CAUSES: dict[str, str] = {
     Cause.TAINT: "NoExecute taints",
     Cause.OTHER: "Other causes",
 }
-UNIT_NOTE = f"{units.DEFINITION} DaemonSets and GPU nodes are left out."
+UNIT_NOTE = (
+    f"{units.DEFINITION} A unit-month is one unit for {HOURS_A_MONTH} hours. DaemonSets' requests "
+    "and GPU nodes are left out."
+)
 SHORT_NOTE = (
     "A workload is short while it has too few Ready pods after a disruption. A plain deletion of "
     "a pod looks like a scale-down, so it is not counted."
@@ -56,7 +59,10 @@ def bill(summary: Summary) -> str:
     )
     observed = format_span(summary.observed_seconds)
     period = f"From {_time(summary.start)} to {_time(summary.end)} UTC"
-    return f"{period}, the nodes cost {sums} in the {observed} that ebb observed."
+    said = f"{period}, the nodes cost {sums} in the {observed} that ebb observed."
+    if summary.begins_early:
+        return f"{said} The record keeps whole days, so this includes all of the first."
+    return said
 
 
 def price_notes(summary: Summary) -> Iterator[str]:
@@ -92,7 +98,7 @@ def _unit_cost(money: Money | None) -> str:
     if money is None:
         return "nothing requested"
     about = "an estimated " if money.pricing.source is PriceSource.BY_SIZE else ""
-    return f"{about}{money.amount:,.2f} {money.pricing.currency} a month"
+    return f"{about}{money.amount:,.2f} {money.pricing.currency} per unit-month"
 
 
 def verdict(summary: Summary) -> str:
@@ -109,8 +115,8 @@ def comparison_notes(summary: Summary) -> Iterator[str]:
     if len(weekdays) == len(WEEKDAYS):
         yield "Each weekday weighs the same, before and after."
     elif weekdays:
-        names = ", ".join(f"{name}s" for name in weekdays)
-        yield f"This compares only {names}, since no other weekday is whole on both sides."
+        names = ", ".join(f"{name}s" for name in WEEKDAYS if name not in weekdays)
+        yield f"This leaves out {names}, which were not observed in full both before and after."
     yield UNIT_NOTE
 
 
@@ -155,7 +161,7 @@ def day_table(summary: Summary) -> Table:
                 _seconds(impact.seconds),
             ]
         )
-    headers = "Day (UTC)", "ebb", "Observed", "Mean nodes", f"Cost{heading}", "Unit, a month"
+    headers = "Day (UTC)", "ebb", "Observed", "Mean nodes", f"Cost{heading}", "Per unit-month"
     return Table([*headers, "Disrupted", "Seconds short"], rows, (2, 8))
 
 
@@ -184,7 +190,7 @@ def _workload_row(workload: WorkloadImpact) -> list[str]:
         "Not named in the record" if workload.name == UNNAMED else printable(workload.name),
         f"{workload.total.pods:,}",
         _seconds(workload.total.seconds) if workload.can_be_short else "-",
-        ", ".join(f"{_cause(cause)} {each.pods:,}" for cause, each in workload.by_cause.items()),
+        ", ".join(f"{_cause(cause)} ({each.pods:,})" for cause, each in workload.by_cause.items()),
     ]
 
 
