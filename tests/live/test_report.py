@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import groupby
 
 import pytest
 
@@ -55,7 +56,11 @@ def test_the_report_agrees_with_an_independent_watch(api, tmp_path):
         assert dry_run[-1][0] < began < stopped < dry_run[-1][1]
         api.patch("Node", "a3", {"spec": {"unschedulable": True}})
         api.patch("Node", "a1", {"spec": {"unschedulable": True}})
-        with Controller(api.kubeconfig, "admission", "--evacuate", *flags) as ebb:
+        with (
+            Controller(api.kubeconfig, "admission", "--evacuate", *flags) as ebb,
+            # As in a rolling upgrade. What it sees is no baseline.
+            Controller(api.kubeconfig, "standing", "--dry-run", *flags),
+        ):
             books.act_as("evacuation")
             assert keep_evicting(api, "held-r1-0")[0] == 429
             settled(api)
@@ -69,6 +74,7 @@ def test_the_report_agrees_with_an_independent_watch(api, tmp_path):
         books.act_as(None)
     found, stretches = report(api, "--html", tmp_path / "page.html"), observed_stretches(api)
 
+    assert [mode for mode, _ in groupby(day["dryRun"] for day in found["days"])] == [True, False]
     assert reported(found, "pods") == books.pods
     assert {cause for _, cause in books.pods} == {"other-eviction", "evacuation", "ebb-command"}
     assert reported(found, "secondsShort") == pytest.approx(books.short, abs=0.75)
