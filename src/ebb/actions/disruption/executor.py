@@ -7,6 +7,8 @@ from contextlib import aclosing
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from msgspec.structs import replace
+
 from ebb.actions.disruption.busy_pods import BusyPods
 from ebb.actions.disruption.mover import Mover
 from ebb.actions.disruption.replacements import Eviction, Replacements
@@ -15,7 +17,7 @@ from ebb.actions.disruption.surges import RunSurges
 from ebb.actions.disruption.taints import RunTaints
 from ebb.actions.disruption.waiting import API_SERVER, TICK_SECONDS, WATCH_SECONDS, Waiter
 from ebb.actions.disruption.waiting_nodes import WaitingNodes
-from ebb.actions.writers.evictions import evict
+from ebb.actions.writers.evictions import EvictionMarks, evict
 from ebb.errors import ClusterError, EbbError
 from ebb.inputs.decoding.resources import NODE, POD
 from ebb.inputs.files.config import Config
@@ -103,6 +105,7 @@ class Executor:
     deletes_nodes: bool = False
     grace_seconds: int | None = None
     busy: BusyPods | None = None
+    is_loop: bool = False
 
     def __post_init__(self) -> None:
         client, cache, hooks = self.client, self._cache, self._hooks
@@ -113,6 +116,7 @@ class Executor:
         self.result = DisruptionResult()
         self.waiter = Waiter(cache, self.settings.timeout_seconds, hooks.say, hooks.why_stop)
         self.taints = RunTaints(client, cache, self._config.settings, self.waiter)
+        self._marks = EvictionMarks(client, self.is_loop)
         self._retry_at = 0.0
         self._pod_retry_at: dict[str, float] = {}
         self._failing_since: dict[str, float] = {}
@@ -147,7 +151,8 @@ class Executor:
             # Each of these writes has a time limit of its own.
             on_outage.set(lambda *_: None)
             self._replacements.unfinished()
-            await all_of([self.surges.end(), self.taints.undo(self.result.still_tainted)])
+            untainting = self.taints.undo(self.result.still_tainted)
+            await all_of([self.surges.end(), untainting, self._marks.remove(self._mover.live)])
             on_outage.reset(patience)
 
     @property
@@ -281,6 +286,9 @@ class Executor:
         for obstacle in self.live_view().checks.moves.options(move.pod).against[move.how]:
             self.waiter.note_refusal(f"{move.pod.key}, which {obstacle.said.partition('. ')[0]}")
             return None
+        # Before the last look, which no write may make stale.
+        if move.how is MoveKind.EVICT_FIRST:
+            await self._marks.add(move.pod)
         await self.keep_off(command.keep_off)
         live = self._mover.live(move.pod)
         if not live or not method.is_still_wanted(self, move._replace(pod=live)):
@@ -296,6 +304,8 @@ class Executor:
             if step.why:
                 self.waiter.note_refusal(f"{move.pod.key}, which {step.why}")
             return None
+        assert step.surge is not None
+        step = step._replace(surge=replace(step.surge, is_loop=self.is_loop))
         await self._hooks.evicting(move.pod)
         try:
             return await self.surges.start(move, step, self._run.nominates)
@@ -329,6 +339,7 @@ class Executor:
         for move in moves:
             while self._mover.live(move.pod):
                 self.waiter.check()
+                await self._marks.add(move.pod)
                 if self.may_start()(move) and (eviction := await self._evict_first(move)):
                     evictions.append(eviction)
                     break
