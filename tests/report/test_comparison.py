@@ -51,10 +51,8 @@ CASES = {
         0.2,
     ),
     "steady metrics": ([dry(0, 7, **reported(2)), on(7, 14, cost=8, **reported(2))], 0.2),
-    "spot got cheaper": (
-        [dry(0, 7, **reported(2)), on(7, 14, cost=8, **reported(1.6))],
-        "prices-changed",
-    ),
+    "spot got cheaper": ([dry(0, 7, **reported(2)), on(7, 14, cost=8, **reported(1.6))], 0),
+    "spot got dearer": ([dry(0, 7, **reported(2)), on(7, 14, cost=10, **reported(2.5))], 0.2),
     "nothing requested": ([dry(0, 7, cpus=0), on(7, 14)], "no-demand"),
 }
 

@@ -15,7 +15,6 @@ _BASELINE_DAYS = 8
 _NEARLY_A_WEEK_SECONDS = 6.5 * DAY_SECONDS
 # Nodes are fuller at some hours than at others, so a part of a day proves nothing.
 _NEARLY_A_DAY_HOURS = 20
-_MOST_DRIFT = 0.01
 
 
 class Side(NamedTuple):
@@ -38,6 +37,8 @@ class Comparison(NamedTuple):
     """As a share of the cost before. It is negative if a unit costs more now."""
     weekdays: tuple[str, ...] = ()
     """Both sides are then of just these, and each weighs the same."""
+    price_change: float = 0
+    """How much dearer the same nodes have become. It is taken out of the cost after."""
 
 
 def unit_cost(days: Sequence[Day]) -> Money | None:
@@ -90,10 +91,6 @@ def compare(every_day: Sequence[Day], period: Sequence[Day]) -> Comparison:
 
 def _like_for_like(before: list[Day], after: list[Day]) -> Comparison:
     shared = sorted(_whole_weekdays(before) & _whole_weekdays(after))
-    if abs(drift := _drift(before, after)) > _MOST_DRIFT:
-        way = "risen" if drift > 0 else "fallen"
-        message = f"the prices of the same nodes have {way} by {abs(drift):.1%} since the dry run"
-        return Comparison(_side(before), _side(after), Reason(Code.PRICES_CHANGED, message))
     if not shared:
         message = (
             f"no weekday was observed for {_NEARLY_A_DAY_HOURS} hours both before and after, "
@@ -104,8 +101,12 @@ def _like_for_like(before: list[Day], after: list[Day]) -> Comparison:
     if not (was.unit_cost and was.unit_cost.amount and now.unit_cost):
         message = "no pod requested cpu or memory on a node with a price and no accelerator"
         return Comparison(was, now, Reason(Code.NO_DEMAND, message))
-    saved = 1 - now.unit_cost.amount / was.unit_cost.amount
-    return Comparison(was, now, None, saved, tuple(WEEKDAYS[index] for index in shared))
+    # Spot prices move all the time, and that is not ebb's doing.
+    drift = round(_drift(before, after), 4)
+    at_old_prices = now.unit_cost._replace(amount=now.unit_cost.amount / (1 + drift))
+    saved = 1 - at_old_prices.amount / was.unit_cost.amount
+    weekdays = tuple(WEEKDAYS[index] for index in shared)
+    return Comparison(was, now._replace(unit_cost=at_old_prices), None, saved, weekdays, drift)
 
 
 def _side(days: Sequence[Day]) -> Side:
@@ -150,7 +151,7 @@ def _unit_hours(day: Day) -> float:
 def _drift(before: Iterable[Day], after: Iterable[Day]) -> float:
     """How much dearer the kinds of node that ran on both sides have become."""
     old, new = _kinds(before), _kinds(after)
-    shared = [kind for kind in new if kind in old and old[kind][0]]
+    shared = [kind for kind in new if kind in old and all((*old[kind], *new[kind]))]
     at_old_prices = sum(new[kind][0] * old[kind][1] / old[kind][0] for kind in shared)
     return sum(new[kind][1] for kind in shared) / at_old_prices - 1 if at_old_prices else 0
 

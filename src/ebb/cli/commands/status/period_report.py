@@ -80,6 +80,7 @@ def _data(summary: Summary) -> dict[str, Any]:
             "after": _side(comparison.after),
             "saved": None if comparison.saved is None else round(comparison.saved, 4),
             "weekdays": list(comparison.weekdays),
+            "priceChange": comparison.price_change,
             "whyNot": reasons_data([comparison.why_not])[0] if comparison.why_not else None,
         },
         "days": [_day(day) for day in summary.days],

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ebb.model import money
 from ebb.model.money import HOURS_A_MONTH, Money, PriceSource, Pricing
 from ebb.model.printable import printable
 from ebb.model.reasons import counted
@@ -47,10 +48,11 @@ class Table(NamedTuple):
 def cost_now(summary: Summary) -> str:
     if (latest := summary.latest) is None:
         return "This cluster has no record of what its nodes cost."
-    nodes, cost = counted(latest.nodes, "node"), latest.prices.pricing.monthly(latest.hourly_cost)
-    if not summary.is_current:
-        return f"The {nodes} cost {cost} when ebb last saw the cluster, at {_time(latest.at)} UTC."
-    return f"The {nodes} {'costs' if latest.nodes == 1 else 'cost'} {cost} now."
+    cost = latest.prices.pricing.monthly(latest.hourly_cost)
+    if summary.is_current:
+        return money.cost_now(latest.nodes, cost)
+    nodes = counted(latest.nodes, "node")
+    return f"The {nodes} cost {cost} when ebb last saw the cluster, at {_time(latest.at)} UTC."
 
 
 def bill(summary: Summary) -> str:
@@ -93,12 +95,12 @@ def sides(summary: Summary) -> Iterator[tuple[str, str, str]]:
             yield name, cost, f"{when}, {format_span(side.seconds)} observed"
 
 
-def _unit_cost(money: Money | None) -> str:
+def _unit_cost(cost: Money | None) -> str:
     """With its cents, since a few per cent of a unit's cost are less than a whole dollar."""
-    if money is None:
+    if cost is None:
         return "nothing requested"
-    about = "an estimated " if money.pricing.source is PriceSource.BY_SIZE else ""
-    return f"{about}{money.amount:,.2f} {money.pricing.currency} per unit-month"
+    about = "an estimated " if cost.pricing.source is PriceSource.BY_SIZE else ""
+    return f"{about}{cost.amount:,.2f} {cost.pricing.currency} per unit-month"
 
 
 def verdict(summary: Summary) -> str:
@@ -117,6 +119,11 @@ def comparison_notes(summary: Summary) -> Iterator[str]:
     elif weekdays:
         names = ", ".join(f"{name}s" for name in WEEKDAYS if name not in weekdays)
         yield f"This leaves out {names}, which were not observed in full both before and after."
+    if change := summary.comparison.price_change:
+        yield (
+            f"The same types of node cost {abs(change):.1%} {'more' if change > 0 else 'less'} "
+            "than in the dry run. The cost after is at the old prices, and each day's at its own."
+        )
     yield UNIT_NOTE
 
 
