@@ -57,9 +57,13 @@ class Money(NamedTuple):
             "source": self.pricing.source.value,
         }
 
+    @property
+    def as_printed(self) -> float:
+        return _as_printed(self.amount)
+
     def less(self, other: "Money") -> "Money":
         """The difference of the two as they are printed, so that a reader's own sum agrees."""
-        return Money(_as_printed(self.amount) - _as_printed(other.amount), self.pricing)
+        return Money(self.as_printed - other.as_printed, self.pricing)
 
 
 def _as_printed(amount: float) -> float:
@@ -68,7 +72,7 @@ def _as_printed(amount: float) -> float:
 
 def as_parts(amounts: Sequence[Money]) -> list[Money]:
     """The largest takes up the rounding, so that as they are printed they add up to their sum."""
-    printed = [_as_printed(each.amount) for each in amounts]
+    printed = [each.as_printed for each in amounts]
     if printed:
         total = _as_printed(sum(each.amount for each in amounts))
         printed[printed.index(max(printed))] += total - sum(printed)

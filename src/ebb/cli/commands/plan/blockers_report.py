@@ -12,7 +12,7 @@ from ebb.advice.blockers.waiving import WaiverResult
 from ebb.advice.savings import Savings
 from ebb.cli.commands.plan.totals import Totals
 from ebb.cli.output.fixes import yaml_lines
-from ebb.model.money import Pricing, as_parts
+from ebb.model.money import Money, Pricing
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.moves.consolidation.plan import Plan
 
@@ -94,7 +94,8 @@ class PlanReport(NamedTuple):
         steps = self.ranking.steps
         if not steps:
             return ""
-        more = self.pricing.monthly(sum(step.gain.saving for step in steps))
+        amounts = (self.pricing.monthly(step.gain.saving).as_printed for step in steps)
+        more = Money(sum(amounts), self.pricing)
         lifted = counted(sum(len(step.keys) for step in steps), "blocker")
         text = f"Fixing {lifted} would add {more}."
         return f"{text} Each step counts on those above it." if len(steps) > 1 else text
@@ -106,10 +107,8 @@ class PlanReport(NamedTuple):
 
     def rows(self) -> Iterator[tuple[Key, Row]]:
         """One row for each blocker that is part of a step."""
-        steps = self.ranking.steps
-        amounts = as_parts([self.pricing.monthly(step.gain.saving) for step in steps])
-        for number, (step, amount) in enumerate(zip(steps, amounts, strict=True), 1):
-            figures = str(number), str(step.gain.nodes), amount.number
+        for number, step in enumerate(self.ranking.steps, 1):
+            figures = str(number), str(step.gain.nodes), self._number(step.gain.saving)
             for index, key in enumerate(step.keys):
                 yield key, self._row(key, ("+", "", "") if index else figures)
 
