@@ -38,11 +38,16 @@ def test_the_network_policy_allows_calls_to_pods_only_with_ask_pods(asks, pods, 
     values = {"enabled": True, "apiServer": server, "pods": pods}
     text = render(askPods=asks, networkPolicy=values).stdout
     [policy] = (item for item in yaml.safe_load_all(text) if item["kind"] == "NetworkPolicy")
-    by_port, *by_peer = policy["spec"]["egress"]
+    by_port, *by_peer, prices = policy["spec"]["egress"]
     assert policy["spec"]["policyTypes"] == ["Ingress", "Egress"]
     assert {entry["port"] for entry in by_port["ports"]} == {53, 443, 6443, 8443}
     assert [rule["to"] for rule in by_peer] == [server, *allowed]
     assert ("--ask-pods" in text) == asks
+    # The report needs prices even with no loop, unless a file has them.
+    assert prices["ports"] == [{"port": "http-metrics"}, {"port": 9003}]
+    types = [{"name": "small", "price": 1, "allocatable": {"cpu": "2", "memory": "8Gi"}}]
+    with_file = render(networkPolicy=values, nodeTypes=types).stdout
+    assert ("kind: NetworkPolicy" in with_file, "opencost" in with_file) == (True, False)
 
 
 def test_the_placeholders_namespace_has_the_limits_that_ebb_counts_on():

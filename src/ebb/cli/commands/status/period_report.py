@@ -41,7 +41,7 @@ def _for_people(summary: Summary) -> Iterator[str]:
         yield ""
         yield from _table(wording.workload_table(summary, _MOST_WORKLOADS))
     yield ""
-    yield _paragraph(wording.SHORT_NOTE)
+    yield _paragraph(wording.NODES_NOTE, wording.SHORT_NOTE)
 
 
 def _paragraph(*sentences: str) -> str:

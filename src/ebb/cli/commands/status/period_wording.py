@@ -31,6 +31,7 @@ UNIT_NOTE = (
     f"{units.DEFINITION} A unit-month is one unit for {HOURS_A_MONTH} hours. DaemonSets' requests "
     "and GPU nodes are left out."
 )
+NODES_NOTE = "A node that ebb has drained counts only once the node autoscaler has removed it."
 SHORT_NOTE = (
     "A workload is short while it has too few Ready pods after a disruption. A plain deletion of "
     "a pod looks like a scale-down, so it is not counted."
