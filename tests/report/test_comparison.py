@@ -14,8 +14,8 @@ OTHER_LIST = replace(LISTED, digest="another list")
 WEEK = dry(0, 7)
 
 
-def reported(price):
-    return {"prices": METRICS, "kinds": {"large": (5, 5 * price)}}
+def reported(price, kind="large"):
+    return {"prices": METRICS, "kinds": {kind: (5, 5 * price)}}
 
 
 def usual_days(kind, first, last):
@@ -53,6 +53,10 @@ CASES = {
     "steady metrics": ([dry(0, 7, **reported(2)), on(7, 14, cost=8, **reported(2))], 0.2),
     "spot got cheaper": ([dry(0, 7, **reported(2)), on(7, 14, cost=8, **reported(1.6))], 0),
     "spot got dearer": ([dry(0, 7, **reported(2)), on(7, 14, cost=10, **reported(2.5))], 0.2),
+    "no type on both sides": (
+        [dry(0, 7, **reported(2)), on(7, 14, cost=8, **reported(1, "small"))],
+        "prices-changed",
+    ),
     "nothing requested": ([dry(0, 7, cpus=0), on(7, 14)], "no-demand"),
 }
 

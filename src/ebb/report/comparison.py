@@ -102,7 +102,10 @@ def _like_for_like(before: list[Day], after: list[Day]) -> Comparison:
         message = "no pod requested cpu or memory on a node with a price and no accelerator"
         return Comparison(was, now, Reason(Code.NO_DEMAND, message))
     # Spot prices move all the time, and that is not ebb's doing.
-    drift = round(_drift(before, after), 4)
+    drift = _drift(before, after)
+    if drift is None:
+        message = "no type of node ran both before and after, to show how far prices have moved"
+        return Comparison(was, now, Reason(Code.PRICES_CHANGED, message))
     at_old_prices = now.unit_cost._replace(amount=now.unit_cost.amount / (1 + drift))
     saved = 1 - at_old_prices.amount / was.unit_cost.amount
     weekdays = tuple(WEEKDAYS[index] for index in shared)
@@ -148,12 +151,16 @@ def _unit_hours(day: Day) -> float:
     return units(day.cpu_hours, day.gib_hours)
 
 
-def _drift(before: Iterable[Day], after: Iterable[Day]) -> float:
-    """How much dearer the kinds of node that ran on both sides have become."""
+def _drift(before: Iterable[Day], after: Iterable[Day]) -> float | None:
+    """How much dearer the kinds of node that ran on both sides have become, if any did."""
     old, new = _kinds(before), _kinds(after)
+    if not (old or new):
+        return 0  # Only prices from metrics have kinds, and the others stay as they are.
     shared = [kind for kind in new if kind in old and all((*old[kind], *new[kind]))]
+    if not shared:
+        return None
     at_old_prices = sum(new[kind][0] * old[kind][1] / old[kind][0] for kind in shared)
-    return sum(new[kind][1] for kind in shared) / at_old_prices - 1 if at_old_prices else 0
+    return round(sum(new[kind][1] for kind in shared) / at_old_prices - 1, 4)
 
 
 def _kinds(days: Iterable[Day]) -> dict[str, tuple[float, float]]:
