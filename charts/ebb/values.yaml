@@ -32,7 +32,8 @@ askPods: false
 config: {}
 # Your KubeSchedulerConfiguration, if it is not the default one. The loops and evacuate read it.
 schedulerConfig: {}
-# The types of node and their prices, as the list in a file of node types: see docs/reference/plan.md.
+# The types of node and their prices: see docs/reference/plan.md. Give the list, or a whole file with
+# --set-file nodeTypes=FILE. Only a whole file can name a currency.
 nodeTypes: []
 # An existing namespace for the ConfigMap, Secret and Leases. By default the release's.
 stateNamespace: ""

@@ -1,6 +1,7 @@
 import pytest
 import yaml
 
+from ebb.inputs.files.node_types import load_node_types
 from ebb.model import orders
 from ebb.model.markers import PLACEHOLDER_NAMESPACES
 from harness.tools import render, rendered
@@ -11,6 +12,7 @@ from harness.tools import render, rendered
     [
         ({"replicaCount": 3}, "replicaCount"),
         ({"mode": "eager"}, "mode"),
+        ({"nodeTypes": "prices.yaml"}, "--set-file nodeTypes=FILE"),
         ({"mode": "standing", "land": True}, "set mode to admission"),
         ({"mode": "standing", "evacuate": True}, "set mode to admission"),
         ({"config": {"nodes": {"hedroom": 0.2}}}, "hedroom"),
@@ -48,6 +50,20 @@ def test_the_network_policy_allows_calls_to_pods_only_with_ask_pods(asks, pods, 
     types = [{"name": "small", "price": 1, "allocatable": {"cpu": "2", "memory": "8Gi"}}]
     with_file = render(networkPolicy=values, nodeTypes=types).stdout
     assert ("kind: NetworkPolicy" in with_file, "opencost" in with_file) == (True, False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_chart_takes_the_file_of_prices_that_the_cli_takes(tmp_path, encoding):
+    given, mounted = tmp_path / "prices.yaml", tmp_path / "node-types.json"
+    types = "[{name: größer, price: 0.25, allocatable: {cpu: 2, memory: 8000000000}}]"
+    given.write_text(f"version: 1\r\ncurrency: EUR\r\nnodeTypes: {types}\r\n", encoding)
+    [config] = (
+        item
+        for item in rendered(f"--set-file=nodeTypes={given}")
+        if item["metadata"]["name"] == "kube-ebb-config"
+    )
+    mounted.write_text(config["data"][mounted.name])
+    assert load_node_types(mounted) == load_node_types(given)
 
 
 def test_the_placeholders_namespace_has_the_limits_that_ebb_counts_on():

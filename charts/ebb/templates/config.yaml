@@ -18,8 +18,16 @@ data:
   scheduler.yaml: {{ toYaml . | quote }}
   {{- end }}
   {{- with .Values.nodeTypes }}
-  {{- /* A whole file will do too, as it must for another currency. */}}
-  node-types.json: {{ kindIs "map" . | ternary . (dict "version" 1 "nodeTypes" .) | toJson | quote }}
+  {{- $file := . }}
+  {{- if kindIs "slice" . }}
+  {{- $file = dict "version" 1 "nodeTypes" . }}
+  {{- else if kindIs "string" . }}
+  {{- $file = fromYaml . }}
+  {{- end }}
+  {{- if not $file.nodeTypes }}
+  {{- fail "nodeTypes has no node types. Give it a list, or a file with --set-file nodeTypes=FILE" }}
+  {{- end }}
+  node-types.json: {{ toJson $file | quote }}
   {{- end }}
   {{- with .Values.webhook.clientCA }}
   client-ca.crt: {{ quote . }}
