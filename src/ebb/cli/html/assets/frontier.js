@@ -34,18 +34,20 @@
       marker: { color: "#1b7f4d", size: 22, symbol: "circle-open", line: { width: 2 } },
     }),
   ];
-  // Points often lie close together, so each label stands in its own row, on a line to its point.
+  // Points often lie close together, so each label gets a row with no point in it, and a line to its own.
   const HEIGHT = 420;
+  const ROW = 17;
   const plotted = HEIGHT - 90;
   const costs = points.map((point) => point.cost);
   const margin = 0.08 * (Math.max(...costs) - Math.min(...costs)) || 1;
   const range = [Math.min(...costs) - margin, Math.max(...costs) + margin];
-  const rowHeight = (17 * (range[1] - range[0])) / plotted;
+  const rowHeight = (ROW * (range[1] - range[0])) / plotted;
   const xs = points.map((point) => x(point.evictions));
   const middle = (Math.min(...xs) + Math.max(...xs)) / 2;
   let lastRow = -Infinity;
   const annotations = points.map((point) => {
     lastRow = Math.max(point.cost, lastRow) + rowHeight;
+    while (costs.some((cost) => Math.abs(cost - lastRow) < 0.8 * rowHeight)) lastRow += rowHeight / 4;
     const isLeft = x(point.evictions) <= middle;
     return {
       x: x(point.evictions),
@@ -62,11 +64,12 @@
       font: { ...font, size: 11 },
     };
   });
-  range[1] = Math.max(range[1], lastRow + rowHeight);
+  const extraRows = Math.max(0, (lastRow - range[1]) / rowHeight + 1);
+  range[1] += extraRows * rowHeight;
   const layout = {
     font,
     annotations,
-    height: HEIGHT,
+    height: HEIGHT + extraRows * ROW,
     legend: { orientation: "h", y: 1.12 },
     margin: { t: 8, r: 20, b: 40, l: 50 },
     xaxis: { ...grid, title: { text: "Evictions" }, tickvals: ticks.map(x), ticktext: ticks.map(String) },
