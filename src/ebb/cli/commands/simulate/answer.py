@@ -127,7 +127,8 @@ class Answer:
             sample = f", on a sample of {start.sampled_nodes} nodes" if start.sampled_nodes else ""
             yield (
                 f"This is a first answer, in steps of {span_text(start.setup.step)}{sample}. "
-                "--seeds 1 plays all of it in full, which takes longer and counts more evictions."
+                "Its evictions can be off by a factor of two or three. --seeds 1 plays all of it "
+                "in full, which takes longer."
             )
         yield start.pricing.note
 
