@@ -4,10 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from ebb.model.money import PriceSource
+from ebb.report.causes import Cause
 from ebb.report.record import DailyRecord, Prices
 from ebb.report.summary import summarise
 from harness import builders as b
-from harness.cases.days import DAY, LISTED, at, dry, on, record_of
+from harness.cases.days import DAY, LISTED, at, disruption, dry, on, record_of, written
 
 METRICS = Prices(PriceSource.METRICS, "USD")
 OTHER_LIST = replace(LISTED, digest="another list")
@@ -69,6 +70,20 @@ def test_what_is_saved(runs, want):
         assert (found.saved, found.why_not.code) == (None, want)
     else:
         assert (found.saved, found.why_not) == (pytest.approx(want, abs=1e-9), None)
+
+
+def test_each_side_has_its_bill_its_requests_and_its_disruptions():
+    """The bill rose, although a unit got cheaper. The period touches eight days."""
+    record = DailyRecord()
+    for day in range(15):
+        each, is_dry_run = dry(day, day + 1) if day < 7 else on(day, day + 1, cost=12, cpus=150)
+        count = 30 if is_dry_run else 3
+        events = [disruption((day, n), at(day + 0.5), Cause.KARPENTER) for n in range(count)]
+        record = written(record, [each], events, is_dry_run)
+    found = summarise(record, at(15) - 1, 7 * DAY).comparison
+    was, now = ((s.bill.amount, s.units, s.pods_a_day) for s in (found.before, found.after))
+    assert (was, now) == (pytest.approx((7300, 100, 30)), pytest.approx((8760, 150, 3)))
+    assert found.saved == pytest.approx(0.2)
 
 
 @pytest.mark.parametrize(

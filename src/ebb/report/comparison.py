@@ -1,7 +1,7 @@
 """Cost for each unit requested, before and after ebb was turned on, and what was saved."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ebb.model.money import Money
@@ -25,6 +25,12 @@ class Side(NamedTuple):
     seconds: float
     unit_cost: Money | None
     """None if nothing was requested."""
+    bill: Money
+    """The mean cost of all nodes, as for a month."""
+    units: float
+    pods_a_day: float
+    """Those that were disrupted."""
+    seconds_short_a_day: float
 
 
 class Comparison(NamedTuple):
@@ -97,7 +103,7 @@ def _like_for_like(before: list[Day], after: list[Day]) -> Comparison:
             "and shorter times differ by themselves"
         )
         return Comparison(_side(before), _side(after), Reason(Code.TOO_SHORT, message))
-    was, now = _side_by_weekday(before, shared), _side_by_weekday(after, shared)
+    was, now = _side(before, shared), _side(after, shared)
     if not (was.unit_cost and was.unit_cost.amount and now.unit_cost):
         message = "no pod requested cpu or memory on a node with a price and no accelerator"
         return Comparison(was, now, Reason(Code.NO_DEMAND, message))
@@ -112,18 +118,26 @@ def _like_for_like(before: list[Day], after: list[Day]) -> Comparison:
     return Comparison(was, now._replace(unit_cost=at_old_prices), None, saved, weekdays, drift)
 
 
-def _side(days: Sequence[Day]) -> Side:
-    return Side(days[0].first, days[-1].last, sum(day.seconds for day in days), unit_cost(days))
+def _side(days: Sequence[Day], weekdays: Sequence[int] = ()) -> Side:
+    """Each of `weekdays` weighs the same. Else two Sundays would look dearer than two Mondays."""
+    days = [day for day in days if _weekday(day) in weekdays or not weekdays]
+    seconds, by_weekday = sum(day.seconds for day in days), _seconds_by_weekday(days)
+    shares = [by_weekday[_weekday(day)] * len(weekdays) or seconds for day in days]
 
+    def hourly(amount: Callable[[Day], float]) -> float:
+        return 3600 * sum(amount(day) / share for day, share in zip(days, shares, strict=True))
 
-def _side_by_weekday(days: Sequence[Day], weekdays: Sequence[int]) -> Side:
-    """Else a side with two Sundays would look dearer than one with two Mondays."""
-    days = [day for day in days if _weekday(day) in weekdays]
-    seconds = _seconds_by_weekday(days)
-    cost = sum(day.plain_cost / seconds[_weekday(day)] for day in days)
-    requested = sum(_unit_hours(day) / seconds[_weekday(day)] for day in days)
-    mean = days[0].prices.pricing.monthly(cost / requested) if requested else None
-    return _side(days)._replace(unit_cost=mean)
+    pricing, requested = days[0].prices.pricing, hourly(_unit_hours)
+    return Side(
+        days[0].first,
+        days[-1].last,
+        seconds,
+        pricing.monthly(hourly(lambda day: day.plain_cost) / requested) if requested else None,
+        pricing.monthly(hourly(lambda day: day.cost)),
+        requested,
+        24 * hourly(lambda day: day.total.pods),
+        24 * hourly(lambda day: day.total.seconds),
+    )
 
 
 def weekday_of(day_number: int) -> int:

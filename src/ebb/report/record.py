@@ -52,6 +52,13 @@ class Impact(Struct, array_like=True):
         self.seconds = round(self.seconds + other.seconds, 3)
 
 
+def sum_of(impacts: Iterable[Impact]) -> Impact:
+    total = Impact()
+    for impact in impacts:
+        total.add(impact)
+    return total
+
+
 class Day(Struct, rename="camel", omit_defaults=True):
     """One day, or the part of it in which ebb ran in one way and with the same prices."""
 
@@ -80,6 +87,10 @@ class Day(Struct, rename="camel", omit_defaults=True):
     @property
     def number(self) -> int:
         return int(self.first // DAY_SECONDS)
+
+    @property
+    def total(self) -> Impact:
+        return sum_of(each for by_cause in self.disruptions.values() for each in by_cause.values())
 
     def impact(self, workload: str, cause: str) -> Impact:
         return self.disruptions.setdefault(workload, {}).setdefault(cause, Impact())

@@ -1,7 +1,7 @@
 """The figures of one period. The table, the JSON, the page and the metrics all show these."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from ebb.model.reasons import Code, Reason, counted
 from ebb.model.times import format_span, format_time
 from ebb.model.workload_kinds import traits_of
 from ebb.report.comparison import Comparison, compare
-from ebb.report.record import DAY_SECONDS, UNNAMED, DailyRecord, Day, Impact, Latest
+from ebb.report.record import DAY_SECONDS, UNNAMED, DailyRecord, Day, Impact, Latest, sum_of
 
 WEEK_SECONDS = 7 * DAY_SECONDS
 CURRENT_SECONDS = 150
@@ -69,17 +69,6 @@ class Summary:
                 yield number, None
             yield day.number, day
             previous = day.number
-
-
-def sum_of(impacts: Iterable[Impact]) -> Impact:
-    total = Impact()
-    for impact in impacts:
-        total.add(impact)
-    return total
-
-
-def impact_of(day: Day) -> Impact:
-    return sum_of(each for by_cause in day.disruptions.values() for each in by_cause.values())
 
 
 def summarise(record: DailyRecord, now: float, seconds: float) -> Summary:

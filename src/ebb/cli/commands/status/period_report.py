@@ -11,7 +11,7 @@ from ebb.model.times import format_time
 from ebb.report.causes import NodeChange
 from ebb.report.comparison import Side, unit_cost
 from ebb.report.record import DAY_SECONDS, Day, Impact
-from ebb.report.summary import Summary, impact_of
+from ebb.report.summary import Summary
 from ebb.report.units import GIB_PER_UNIT, units
 
 _WIDTH, _MOST_WORKLOADS = 100, 15
@@ -27,7 +27,7 @@ def _for_people(summary: Summary) -> Iterator[str]:
         return
     yield _paragraph(wording.bill(summary), *wording.price_notes(summary))
     yield ""
-    yield _paragraph(wording.verdict(summary))
+    yield _paragraph(wording.verdict(summary), *wording.before_and_after(summary))
     yield from aligned([[f"  {name}", cost, when] for name, cost, when in wording.sides(summary)])
     yield _paragraph(*wording.comparison_notes(summary))
     yield ""
@@ -108,6 +108,10 @@ def _side(side: Side | None) -> dict[str, Any] | None:
         "to": format_time(side.last),
         "observedSeconds": round(side.seconds, 3),
         "monthlyUnitCost": side.unit_cost.data() if side.unit_cost else None,
+        "monthlyCost": side.bill.data(),
+        "units": round(side.units, 3),
+        "podsPerDay": round(side.pods_a_day, 3),
+        "secondsShortPerDay": round(side.seconds_short_a_day, 3),
     }
 
 
@@ -127,7 +131,7 @@ def _day(day: Day) -> dict[str, Any]:
         "unitHours": round(units(day.cpu_hours, day.gib_hours), 6),
         "monthlyUnitCost": each.data() if each else None,
         "nodes": _nodes(day.nodes),
-        **_impact(impact_of(day)),
+        **_impact(day.total),
     }
 
 

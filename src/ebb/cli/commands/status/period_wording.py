@@ -11,8 +11,8 @@ from ebb.model.times import format_span, format_time
 from ebb.report import units
 from ebb.report.causes import Cause, NodeChange
 from ebb.report.comparison import WEEKDAYS, unit_cost, weekday_of
-from ebb.report.record import DAY_SECONDS, UNNAMED, Day
-from ebb.report.summary import Summary, WorkloadImpact, impact_of, sum_of
+from ebb.report.record import DAY_SECONDS, UNNAMED, Day, sum_of
+from ebb.report.summary import Summary, WorkloadImpact
 
 _CAUSES: dict[str, str] = {
     Cause.LOOP: "ebb's loops",
@@ -113,6 +113,22 @@ def verdict(summary: Summary) -> str:
     return f"A unit costs {abs(comparison.saved):.1%} {way} than before ebb was turned on."
 
 
+def before_and_after(summary: Summary) -> Iterator[str]:
+    """Only for sides that can be compared."""
+    was, now = summary.comparison.before, summary.comparison.after
+    if not (was and now) or summary.comparison.why_not:
+        return
+    yield (
+        f"The nodes cost {was.bill} before and {now.bill.number} after, while pods requested "
+        f"{was.units:,.0f} units and {now.units:,.0f}."
+    )
+    yield (
+        f"Each day, {was.pods_a_day:,.1f} pods were disrupted before and {now.pods_a_day:,.1f} "
+        f"after, and workloads were short for {_seconds(was.seconds_short_a_day)} seconds and "
+        f"{_seconds(now.seconds_short_a_day)}."
+    )
+
+
 def comparison_notes(summary: Summary) -> Iterator[str]:
     weekdays = summary.comparison.weekdays
     if len(weekdays) == len(WEEKDAYS):
@@ -123,7 +139,7 @@ def comparison_notes(summary: Summary) -> Iterator[str]:
     if change := summary.comparison.price_change:
         yield (
             f"The same types of node cost {abs(change):.1%} {'more' if change > 0 else 'less'} "
-            "than in the dry run. The cost after is at the old prices, and each day's at its own."
+            "than in the dry run. A unit's cost after is at the old prices, and the bills are not."
         )
     yield UNIT_NOTE
 
@@ -156,7 +172,7 @@ def day_table(summary: Summary) -> Table:
             rows.append([date(number), "", "0s", *["-"] * 5])
             continue
         suffix = f" {day.prices.currency}" if is_mixed else ""
-        each, impact = unit_cost([day]), impact_of(day)
+        each, impact = unit_cost([day]), day.total
         rows.append(
             [
                 date(number),

@@ -98,7 +98,7 @@ def _for_people(status: Diagnosis, now: float) -> Iterator[str]:
         "Drained": [f"{listed(status.drained)}: empty, and waiting for the node autoscaler"]
         if status.drained
         else [],
-        "Ebbing": list(_ebbing(status.ebbing, now)),
+        "Ebbing": list(_ebbing(status.ebbing, now, setup.has("--dry-run"))),
     }
     for label, lines in sections.items():
         for index, line in enumerate(lines):
@@ -193,8 +193,10 @@ def _move(move: MoveInFlight) -> str:
     return f"{move.pod}: {', '.join(filter(None, facts))}"
 
 
-def _ebbing(nodes: list[EbbingNode], now: float) -> Iterator[str]:
-    if not nodes:
+def _ebbing(nodes: list[EbbingNode], now: float, is_dry_run: bool) -> Iterator[str]:
+    if is_dry_run and not nodes:
+        yield "no node. A dry run only logs those that it would choose"
+    elif not nodes:
         yield "no node. `ebb plan` says why each stays"
     for node in nodes[:_MOST_ROWS]:
         age = f", for {_age(node.since, now)}" if node.since else ""
