@@ -46,7 +46,8 @@ def after_commands(manifests, commands):
             _merge(target, {"metadata": {"annotations": changes}})
         elif rest[:2] == ["--type", "json"]:
             for operation in json.loads(rest[-1]):
-                _replace(target, operation["path"].split("/")[1:], operation["value"])
+                assert operation["op"] == "add"
+                _add(target, operation["path"].split("/")[1:], operation["value"])
         else:
             _merge(target, body := json.loads(rest[-1]))
             if template := body["spec"].get("template"):
@@ -63,12 +64,12 @@ def _roll_out(manifests, deployment, change):
             each["spec"] |= {"nodeName": node} if node else {}
 
 
-def _replace(target, path, value):
+def _add(target, path, value):
     key = int(path[0]) if isinstance(target, list) else path[0]
     if path[1:]:
-        _replace(target[key], path[1:], value)
+        _add(target[key], path[1:], value)
     else:
-        assert target[key] != value
+        assert target.get(key) != value
         target[key] = value
 
 

@@ -59,7 +59,7 @@ def test_blockers_that_free_nothing_alone_are_one_step(ebb):
 def test_a_blocker_is_worth_nothing_where_there_is_no_room(ebb):
     parts = [b.nodes("n1 n2 n3"), pinned("web", "n1 n2 n3", cpu="3")]
     assert ebb(parts, "plan", "-ojson")["steps"] == []
-    assert "ebb found no saving in lifting these" in ebb(parts, "plan")
+    assert "No fix that ebb can try frees them" in ebb(parts, "plan")
 
 
 def test_a_node_that_goes_in_place_of_a_cheaper_one_saves_the_difference(ebb):

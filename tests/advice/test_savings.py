@@ -167,3 +167,73 @@ def test_a_dry_drain_warns_as_a_plan_does_of_an_input_with_no_pdbs(ebb, pdbs, wa
     parts = [b.nodes("n1 n2"), b.workload("web", "n1 n2"), pdbs]
     for command in (["plan"], ["drain", "n1", "--dry-run"]):
         assert ("the input has no disruption budgets" in ebb(parts, *command)) is warns
+
+
+def frozen_pool(*windows):
+    budgets = [{"nodes": "0", "schedule": when, "duration": length} for when, length in windows]
+    nodes = [b.karpenter_node(name) for name in ("n1", "n2", "n3")]
+    return [b.node_pool(budgets=budgets), nodes, b.workload("web", "n1 n2 n3")]
+
+
+@pytest.mark.parametrize(
+    ("windows", "until"),
+    [
+        ([("0 8 * * mon-fri", "10h")], "2027-01-04T18:00"),
+        ([("0 8 * * *", "10h"), ("0 17 * * *", "4h")], "2027-01-04T21:00"),
+        ([("0 0 * * mon-fri", "24h")], "2027-01-09T00:00"),
+    ],
+)
+def test_a_freeze_that_ends_by_itself_delays_the_saving_and_is_no_blocker(ebb, windows, until):
+    monday, saturday = (
+        ebb(frozen_pool(*windows), "plan", f"--now={now}", "-ojson")
+        for now in ("2027-01-04T10:00:00Z", "2027-01-09T03:00:00Z")
+    )
+    assert (len(monday["remove"]), len(monday["later"]), monday["steps"]) == (0, 2, [])
+    assert (len(saturday["remove"]), len(saturday["replace"])) == (2, 1)
+    assert monday["totalSaving"] == saturday["totalSaving"]
+    [said] = (each["message"] for each in monday["warnings"] if each["code"] == "pool-frozen")
+    assert until in said
+
+
+@pytest.mark.parametrize(
+    "windows",
+    [[("@daily", "24h")], [("0 8 * * *", "12h"), ("0 20 * * *", "12h")], [("* * * * *", "1h")]],
+)
+def test_schedules_that_leave_no_gap_are_a_blocker(ebb, windows):
+    result = ebb(frozen_pool(*windows), "plan", "-ojson")
+    [step] = result["steps"]
+    assert (result["totalSaving"]["amount"], step["blockers"][0]["cause"]) == (0, "pool-frozen")
+
+
+def test_a_plan_counts_no_move_of_what_has_opted_out_of_ebb(ebb, prices):
+    namespace = b.namespace("default", {"kube-ebb.io/enabled": "false"})
+    parts = [b.node_pool(), sized("n1", "large"), sized("n2", "large"), b.workload("web", "n1 n2")]
+    assert ebb(parts, "plan", *prices, "-ojson")["totalSaving"]["amount"] > 0
+    result = ebb([namespace, parts], "plan", *prices, "-ojson")
+    assert (result["totalSaving"]["amount"], result["steps"]) == (0, [])
+    assert [(each["cause"], each["cure"]) for each in result["blockers"]] == [("opted-out", None)]
+
+
+def test_a_pdb_that_also_selects_a_job_is_a_step_with_its_saving(ebb):
+    job, pod = b.job("n0", "migrate")
+    pod["metadata"]["labels"] = {"app": "web"}
+    parts = [SHARING_A_PDB[:3], b.budget("web", "web", maxUnavailable=1), job, pod]
+    result = ebb(parts, "plan", "-ojson")
+    [step] = result["steps"]
+    assert [each["cause"] for each in step["blockers"]] == ["budget-sync-failed"]
+    assert (result["totalSaving"]["amount"], step["frees"]) == (0, ["n1", "n2", "n3"])
+
+
+def test_a_move_that_fails_requests_is_warned_of_in_a_later_round_too(ebb):
+    parts = frozen_pool(("0 8 * * *", "10h"))[:2]
+    parts += [b.workload("web", "n1 n2 n3"), b.service("web")]
+    result = ebb(parts, "plan", "--now=2027-01-04T10:00:00Z", "-ojson")
+    assert result["remove"] == []
+    assert "fails-requests" in [each["code"] for each in result["warnings"]]
+
+
+@pytest.mark.parametrize(("busy", "is_doubted"), [(6, True), (10, False)])
+def test_many_empty_nodes_may_mean_that_namespaces_are_missing(ebb, busy, is_doubted):
+    nodes = [f"n{index}" for index in range(12)]
+    parts = [b.nodes(" ".join(nodes)), b.workload("web", nodes[:busy])]
+    assert ("nodes run no workload's pod" in str(ebb(parts, "plan", "-ojson"))) == is_doubted

@@ -113,3 +113,33 @@ def test_the_advice_changes_only_the_pool_that_repacks_and_keeps_its_delay():
 def test_todays_setting_is_read_from_the_cluster(parts, tuning):
     [found] = view([b.nodes("n1"), parts]).autoscalers.tunings(Setup().tuning).values()
     assert found[:3] == tuning
+
+
+def test_a_pool_with_a_budget_of_no_nodes_gets_no_advice():
+    _, *others = pool("pci", 3, "WhenEmptyOrUnderutilized", "5m")
+    frozen = b.node_pool(
+        "pci", consolidationPolicy="WhenEmptyOrUnderutilized", budgets=[{"nodes": "0"}]
+    )
+    result = answer_for([frozen, others, MIXED[0]], *BRIEF)[1]
+    [pci] = (each for each in result["pools"] if each["pool"] == "pci")
+    assert pci["today"] == pci["chosen"]
+    assert (pci["today"]["setting"], nodes_by_pool(result, "today")["pci"]) == (
+        "a budget of 0 nodes",
+        3,
+    )
+
+
+def test_a_pdb_that_a_finished_job_has_broken_keeps_its_nodes_in_the_model():
+    job, done = b.job("n-general-0", "migrate")
+    done["metadata"]["labels"] = {"app": "general"}
+    done["status"]["phase"] = "Succeeded"
+    pdb = b.budget("general", "general", maxUnavailable=1)
+    pdb["status"] = {
+        "disruptionsAllowed": 0,
+        "currentHealthy": 4,
+        "desiredHealthy": 3,
+        "conditions": [{"type": "DisruptionAllowed", "status": "False", "reason": "SyncFailed"}],
+    }
+    result = answer_for([MIXED[0], pdb, job, done], *BRIEF)[1]
+    assert nodes_by_pool(result, "today") == nodes_by_pool(result, "chosen") == {"general": 4}
+    assert "budget-sync-failed" in [each["code"] for each in result["warnings"]]

@@ -42,6 +42,8 @@ _DISRUPTED_TAINT = "karpenter.sh/disrupted"
 _DRIFTED = "Drifted"
 _BALANCED_FROM = 0.5
 _MEMORY_CAPACITY = 1.1
+# A schedule that allows no node for longer than this is as good as no schedule.
+_LONGEST_FREEZE_SECONDS, _MOST_WINDOWS = 32 * 86400, 200
 BUILT_IN_ADVICE = (
     "EKS Auto Mode's built-in NodePools cannot be changed, so move the workloads to a NodePool of "
     "your own"
@@ -101,12 +103,16 @@ def why_never_removed(cluster: Cluster, node: Node) -> Reason | None:
         said = (
             "has consolidateAfter: Never, so Karpenter keeps even its empty nodes. Give it a time"
         )
-    elif any(not budget.schedule and _allows_none(budget, EMPTY) for budget in pool.budgets):
+    elif _keeps_empty_nodes(pool):
         said = "has a budget of 0 nodes, so Karpenter would never remove it. Raise that budget"
     else:
         return None
     message = f"its NodePool {name} {_for_owner(pool, said)}{owner_note(cluster, pool.ref)}"
     return Reason(Code.POOL_NEVER_SHRINKS, message, (str(pool.ref),))
+
+
+def _keeps_empty_nodes(pool: NodePool) -> bool:
+    return any(not budget.schedule and _allows_none(budget, EMPTY) for budget in pool.budgets)
 
 
 def _for_owner(pool: NodePool, said: str) -> str:
@@ -157,6 +163,20 @@ def freeze(pool: NodePool, reason: str, now: float) -> Reason | None:
     return None
 
 
+def frozen_until(pool: NodePool, now: float) -> float | None:
+    """When the schedules that now stop consolidation end. None if none does, or they never end."""
+    freezes, moment = [*filter(allows_no_node, pool.budgets)], now // 60 * 60
+    for _ in range(_MOST_WINDOWS):
+        ends = [_active_until(budget, moment) for budget in freezes]
+        end = max(filter(None, ends), default=moment)
+        if None in ends or end > now + _LONGEST_FREEZE_SECONDS:
+            return None
+        if end <= moment:
+            return moment if moment > now else None
+        moment = end
+    return None
+
+
 def budget_cap(cluster: Cluster, pool: NodePool, now: float) -> Cap:
     """How many of the pool's nodes may be drained at once."""
     name = pool.ref.name
@@ -193,17 +213,24 @@ def _count(budget: PoolBudget, out_of: int) -> int:
     return math.ceil(number * out_of / 100) if budget.nodes.endswith("%") else number
 
 
-@lru_cache(maxsize=256)
 def _is_active(budget: PoolBudget, minute: float) -> bool | None:
-    """None if the schedule cannot be read. Schedules are in UTC."""
+    end = _active_until(budget, minute)
+    return None if end is None else end > minute
+
+
+@lru_cache(maxsize=256)
+def _active_until(budget: PoolBudget, minute: float) -> float | None:
+    """`minute` itself if it is not active. None if the schedule, in UTC, cannot be read."""
     if not budget.schedule:
-        return True
+        return math.inf
     try:
         hit = Schedule(budget.schedule).next_after(minute - budget.seconds)
     except (OverflowError, ValueError):
         return None
     # For a day that never comes Karpenter gets the zero time, which is in the past.
-    return hit is None or hit <= minute
+    if hit is None:
+        return math.inf
+    return hit + budget.seconds if hit <= minute else minute
 
 
 def mode_of(pool: NodePool | None) -> Consolidation:
@@ -215,7 +242,7 @@ def tuning_of(pool: NodePool | None, assumed: Tuning) -> Tuning:
     if pool is None:
         return assumed.in_mode(mode_of(pool))
     delay = math.inf if pool.is_static or pool.consolidate_after is None else pool.consolidate_after
-    return Tuning(mode_of(pool), assumed.threshold, delay, pool.policy)
+    return Tuning(mode_of(pool), assumed.threshold, delay, pool.policy, _keeps_empty_nodes(pool))
 
 
 def policy_of(tuning: Tuning) -> str:

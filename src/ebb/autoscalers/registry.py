@@ -234,6 +234,8 @@ class NodeAutoscalers:
 def in_own_words(tuning: Tuning, autoscaler: NodeAutoscaler) -> str:
     """The setting, as that autoscaler's users know it."""
     is_karpenters = autoscaler is NodeAutoscaler.KARPENTER
+    if tuning.is_frozen:
+        return "a budget of 0 nodes"
     if tuning.mode is Consolidation.WHEN_UNDERUSED:
         said = cluster_autoscaler.threshold_of(tuning)
     elif is_karpenters or tuning.mode is Consolidation.WHEN_POSSIBLE:

@@ -58,16 +58,18 @@ class Tuning(NamedTuple):
     """Infinite if it keeps even empty nodes."""
     policy: str = ""
     """A NodePool's `consolidationPolicy`, since two of them have the same mode."""
+    is_frozen: bool = False
+    """A NodePool's budget allows no node to go, at any time."""
 
     @property
     def removes_nodes(self) -> bool:
-        return self.delay_seconds < math.inf
+        return self.delay_seconds < math.inf and not self.is_frozen
 
     @property
     def delay(self) -> str:
         """In minutes where it can be, since AKS takes nothing else."""
         seconds = self.delay_seconds
-        if not self.removes_nodes:
+        if seconds == math.inf:
             return "Never"
         return f"{seconds // 60:.0f}m" if seconds and not seconds % 60 else f"{seconds:.0f}s"
 

@@ -227,7 +227,7 @@ class Reason(NamedTuple):
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(names: list[str], most: int = 5) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator
 from ebb.autoscalers import cluster_autoscaler, karpenter
 from ebb.model.cluster import Cluster
 from ebb.model.markers import SYSTEM_NAMESPACE
+from ebb.model.node_removal import is_empty
 from ebb.model.objects import Pod
 from ebb.model.policies import Pdb
 from ebb.model.reasons import Code, Reason, listed
 
-_FEW_NODES, _FEW_ABSENT = 10, 0.1
+_FEW_NODES, _FEW_ABSENT, _FEW_EMPTY = 10, 0.1, 0.25
 
 
 def permission_warnings(forbidden: Collection[str]) -> Iterator[Reason]:
@@ -72,6 +73,14 @@ def missing_input_warnings(cluster: Cluster) -> Iterator[Reason]:
             f"the input {found}. If it was exported without -A, the nodes look emptier than they "
             "are, and this answer may be wrong. `ebb snapshot` saves it all",
         )
+    elif len(cluster.nodes) > _FEW_NODES:
+        empty = sum(is_empty(cluster, node) for node in cluster.nodes.values())
+        if empty > _FEW_EMPTY * len(cluster.nodes):
+            message = (
+                f"{empty} of {len(cluster.nodes)} nodes run no workload's pod. If the input lacks "
+                "some namespaces, this answer is wrong. `ebb snapshot` saves them all"
+            )
+            yield Reason(Code.MISSING_INPUT, message)
 
 
 def missing_for_moves(cluster: Cluster, moving_pods: Collection[Pod]) -> Iterator[Reason]:

@@ -51,7 +51,8 @@ class Scope:
             return Reason(Code.OTHER_NAMESPACE, f"{pod.key} is in another namespace. Use -A")
         has_opted_in = pod_opt_in(cluster, pod)
         if has_opted_in is False:
-            return Reason(Code.OPTED_OUT, f'{pod.key} has opted out with {ENABLED}: "false"')
+            said = f'has opted out with {ENABLED}: "false". Remove that where it is set'
+            return Reason(Code.OPTED_OUT, f"{pod.key} {said}")
         if not self._includes(pod.namespace, has_opted_in):
             said = f"has not opted in with {ENABLED}"
             if pod.namespace in self.left_out:

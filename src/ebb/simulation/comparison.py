@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ebb.model.money import Money, Pricing
-from ebb.model.reasons import Code, Reason, listed
+from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.simulation.policies.registry import POLICIES, STOCK
 from ebb.simulation.run import Figures, RunResult
 from ebb.simulation.setup import HOUR, Setup
@@ -129,13 +129,13 @@ def changes(stock: Figures, ebb: Figures, is_stuck: bool) -> Iterator[tuple[bool
     ):
         if abs(after - before) >= _MIN_POINTS:
             yield after < before, f"{what} {after:.0%} of the time, not {before:.0%}"
-    for before, after, what in (
-        (stock.pending_pod_minutes, ebb.pending_pod_minutes, "pod-minutes Pending"),
-        (stock.evictions, ebb.evictions, "evictions"),
+    for before, after, what, state in (
+        (stock.pending_pod_minutes, ebb.pending_pod_minutes, "pod-minute", " Pending"),
+        (stock.evictions, ebb.evictions, "eviction", ""),
     ):
         if abs(after - before) >= max(1, 0 if is_stuck else MIN_SHARE * before):
-            yield after < before, f"{after:,.0f} {what}, not {before:,.0f}"
+            yield after < before, f"{counted(round(after), what)}{state}, not {before:,.0f}"
     before, after = round(stock.warm_up_evictions), round(ebb.warm_up_evictions)
     if before or after:
         compared = "as today" if before == after else f"not {before:,}"
-        yield after < before, f"{after:,} evictions in the warm-up, {compared}"
+        yield after < before, f"{counted(after, 'eviction')} in the warm-up, {compared}"

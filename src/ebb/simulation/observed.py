@@ -29,6 +29,7 @@ from ebb.model.orders import orders
 from ebb.model.policies import Hpa, Pdb, VerticalAutoscaler
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.refs import Ref
+from ebb.moves.eviction.pdbs import Pdbs
 from ebb.moves.leftover_taints import without_taints
 from ebb.scheduling.profile import DEFAULT_SCHEDULERS
 from ebb.simulation.cluster import SimulatedCluster
@@ -78,6 +79,12 @@ class Observed:
         return {ref: (self.cluster.workloads[ref].replicas, mean) for ref, mean in means.items()}
 
     def warnings(self) -> Iterator[Reason]:
+        if failed := [pdb.ref for pdb in self.cluster.every(Pdb) if pdb.status]:
+            message = (
+                f"these PDBs are SyncFailed, and so allow no eviction in the model either: "
+                f"{listed([ref.name for ref in failed])}. `ebb check` says why"
+            )
+            yield Reason(Code.BUDGET_SYNC_FAILED, message, tuple(map(str, failed)))
         replica_ranges, hpas = self.replica_ranges(), self.cluster.every(Hpa)
         if self.history:
             return
@@ -102,7 +109,7 @@ class Observed:
 
 def as_if_stock(observed: Cluster, now: float) -> Cluster:
     """Without what ebb wrote, and with whatever is on its way out gone."""
-    cluster = observed.frozen()
+    cluster, pdbs = observed.frozen(), Pdbs(observed)
     for own in (EBBING_REF, *orders(cluster)):
         cluster.remove(own)
     for pod in list(cluster.pods.values()):
@@ -112,9 +119,10 @@ def as_if_stock(observed: Cluster, now: float) -> Cluster:
             cluster.remove(pod.ref)
         elif pod.nominated_node or has_trace_of_ebb(pod) or SHELTERED_UNTIL in pod.annotations:
             cluster.put(replace(pod, nominated_node="", annotations=_without_marks(pod)))
-    # A budget's status follows its pods from here on.
+    # A budget's status follows its pods from here on, unless its controller cannot count them.
     for pdb in cluster.every(Pdb):
-        cluster.put(replace(pdb, status=None))
+        status = pdbs.status(pdb.ref)
+        cluster.put(replace(pdb, status=status if status.has_failed else None))
     # Pods keep their size in a simulation.
     for resizer in cluster.every(VerticalAutoscaler):
         cluster.remove(resizer.ref)

@@ -6,7 +6,7 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from ebb.advice.blockers import rule_fixes
+from ebb.advice.blockers import pool_fixes, rule_fixes
 from ebb.advice.blockers.grouping import Blocker
 from ebb.advice.blockers.lasting import made_to_last
 from ebb.advice.blockers.patches import (
@@ -21,11 +21,9 @@ from ebb.advice.blockers.patches import (
     patch,
 )
 from ebb.advice.savings import IN_TURN, take_turns
-from ebb.autoscalers.karpenter import allows_no_node
 from ebb.model.cluster import Cluster
 from ebb.model.markers import MOVE
 from ebb.model.moves import MoveKind
-from ebb.model.node_state import NodePool, PoolBudget
 from ebb.model.objects import Pod
 from ebb.model.opt_outs import OPT_OUTS, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT, On
 from ebb.model.ownership import operator_of
@@ -37,7 +35,6 @@ from ebb.moves.eviction.quotas import Quotas
 
 # The disruption controller takes maxUnavailable only for pods of these kinds, or with a scale.
 _HAS_REPLICAS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
-_DEFAULT_POOL_BUDGET = "10%"
 
 PLACEMENT_RULES: dict[str, Callable[[Ref, list[Pod]], Fix | None]] = {
     Code.TOPOLOGY_SPREAD: rule_fixes.soften_spread,
@@ -72,7 +69,7 @@ class Fixes:
         if subject.kind == "Node" and not blocker.pods:
             return self._node_opted_out(subject)
         if subject.kind == "NodePool":
-            return self._pool(subject, cause)
+            return pool_fixes.let_nodes_go(self._cluster, subject, cause)
         pods = self._all_pods(subject, blocker)
         if cause in PLACEMENT_RULES:
             return PLACEMENT_RULES[cause](subject, pods)
@@ -96,13 +93,16 @@ class Fixes:
         )
         return annotate("Remove the annotation", [ref], changes)
 
-    def _opted_out(self, workload: Ref, pods: list[Pod]) -> Fix:
+    def _opted_out(self, workload: Ref, pods: list[Pod]) -> Fix | None:
+        """Whoever has opted out of ebb itself needs no advice from it."""
         changes: dict[str, str | None] = {}
         marked: dict[str, Pod] = {}
         for opt_out, pod in product(OPT_OUTS, pods):
             if opt_out.on is not On.NODE and opt_out.applies(pod.annotations):
                 changes[opt_out.key] = None
                 marked[pod.key] = pod
+        if not changes:
+            return None
         advice = "If its pods may be evicted, drop the opt-out"
         # An annotation that only some of the pods have did not come from the template.
         if len(marked) < len(pods):
@@ -202,48 +202,20 @@ class Fixes:
         fields = {"spec": spec}
         return Fix(advice, [Change(pdb.ref, fields)], [patch(pdb.ref, fields)], apply)
 
-    def _pool(self, ref: Ref, cause: str) -> Fix | None:
-        pool = self._cluster.find(NodePool, ref.name)
-        if pool is None or pool.is_static or pool.is_built_in:
-            return None
-        changes: dict[str, str] = {}
-        if pool.consolidate_after is None:
-            changes["consolidateAfter"] = "5m"
-        budgets = list(pool.budgets)
-        for index, budget in enumerate(budgets):
-            if allows_no_node(budget) and (cause == Code.POOL_FROZEN or not budget.schedule):
-                changes[f"budgets/{index}/nodes"] = _DEFAULT_POOL_BUDGET
-                budgets[index] = budget._replace(nodes=_DEFAULT_POOL_BUDGET)
-        after = 300.0 if pool.consolidate_after is None else pool.consolidate_after
+    def _pdb_failed(self, _: Ref, pods: list[Pod]) -> Fix:
+        pdb = self._pdbs.consulted(pods[0])[0]
+        status = self._pdbs.once_synced(pdb)
 
         def apply(cluster: Cluster) -> None:
-            cluster.put(replace(pool, budgets=tuple(budgets), consolidate_after=after))
+            if cluster.get(pdb.ref):
+                in_turn = status._replace(allowed=IN_TURN if status.allowed else 0)
+                cluster.put(replace(pdb, status=in_turn))
 
-        if not changes:
-            return None
-        disruption: dict[str, object] = {}
-        if pool.consolidate_after is None:
-            disruption["consolidateAfter"] = changes["consolidateAfter"]
-        if tuple(budgets) != pool.budgets:
-            # A merge replaces a custom resource's list, so the other budgets are written too.
-            disruption["budgets"] = [_written(budget) for budget in budgets]
-        body = [
-            {"op": "replace", "path": f"/spec/disruption/{path}", "value": value}
-            for path, value in changes.items()
-        ]
-        change = Change(ref, {"spec": {"disruption": disruption}})
-        return Fix("Let Karpenter remove its nodes", [change], [patch(ref, body, "json")], apply)
-
-
-def _written(budget: PoolBudget) -> dict[str, object]:
-    written: dict[str, object] = {"nodes": budget.nodes}
-    if budget.schedule:
-        minutes = round(budget.seconds / 60)
-        duration = f"{minutes}m" if minutes % 60 else f"{minutes // 60}h"
-        written |= {"schedule": budget.schedule, "duration": duration}
-    if budget.reasons:
-        written["reasons"] = list(budget.reasons)
-    return written
+        advice = (
+            f"Have the budget {pdb.ref.name} select only pods whose owner has replicas, and no "
+            "Job's or DaemonSet's. Or give it a number as minAvailable"
+        )
+        return left_to_a_person(advice, pdb.ref, apply)
 
 
 def _remove(refs: list[Ref], cluster: Cluster) -> None:
@@ -266,6 +238,7 @@ _FOR_PODS: dict[str, Callable[[Fixes, Ref, list[Pod]], Fix | None]] = {
     Code.QUOTA_EXCEEDED: Fixes._quota,
     Code.SEVERAL_BUDGETS: Fixes._several_pdbs,
     Code.BUDGET_SPENT: Fixes._pdb_spent,
+    Code.BUDGET_SYNC_FAILED: Fixes._pdb_failed,
 }
 FIXABLE = (
     *_FOR_PODS,

@@ -37,7 +37,7 @@ class FurtherDrains:
         if objection := self._limits.objection(position, in_turn=True):
             return [objection]
         reasons = (
-            [*checks.node_blockers(node), *checks.blockers_on(node)]
+            [*checks.node_blockers(node), *checks.opted_out_of_ebb(node), *checks.blockers_on(node)]
             or candidates.admit(position)
             or candidates.simulator.extend(position, NodeState.DRAINED)
         )

@@ -52,14 +52,18 @@ class Advice(NamedTuple):
     """The cluster once the plan and this advice are carried out, if that was worked out."""
 
 
+def no_advice(view: ClusterView) -> Advice:
+    warnings = [*view.catalog.warnings(view.cluster), *Ledger(view).warnings()]
+    return Advice(Provisioning([], [], []), [], view.catalog, warnings)
+
+
 def advise(
     view: ClusterView, plan: Plan, options: PlanOptions, progress: Progress = no_progress
 ) -> Advice:
-    cluster, catalog = view.cluster, view.catalog
-    warnings = [*catalog.warnings(cluster), *Ledger(view).warnings()]
+    cluster, catalog, nothing = view.cluster, view.catalog, no_advice(view)
     waiting = [pod for pod in view.waiting_pods() if pod.key not in plan.waiting]
     if not waiting and not may_pay(view):
-        return Advice(Provisioning([], [], []), [], catalog, warnings)
+        return nothing
 
     progress("Looking at other nodes", 0, 0)
     after, supply = _after(cluster, view.now, plan), NodeSupply(catalog, DaemonPods(cluster))
@@ -72,6 +76,7 @@ def advise(
     _move(after, places)
     swaps = _replacements(_with_same_catalog(view, after), plan, options, progress)
     limited = sorted(pool.ref.name for pool in cluster.every(NodePool) if pool.limits)
+    warnings = nothing.warnings
     if limited and provisioning.nodes:
         message = f"the new nodes are not checked against spec.limits of NodePool {listed(limited)}"
         warnings.append(Reason(Code.MISSING_INPUT, message))

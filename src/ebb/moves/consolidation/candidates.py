@@ -118,7 +118,9 @@ class Candidates:
             reasons.append(Reason(Code.OVER_THRESHOLD, message))
         if options.will_drain:
             reasons += checks.drain_blockers(node)
-        elif options.nodes:
+        elif not despite_pods:
+            reasons += checks.opted_out_of_ebb(node)
+        if options.nodes and not options.will_drain:
             # Whoever names a fixed node in a plan means to remove it by other means.
             reasons = [reason for reason in reasons if reason.code != Code.FIXED_NODE]
         if not despite_pods:

@@ -211,6 +211,10 @@ class EvictionChecks:
                     self._in_scope.add(alike)
         return sorted(blockers)
 
+    def opted_out_of_ebb(self, node: Node) -> list[Reason]:
+        """Of the `drain_blockers`, those that hold for every run, and so for a plan too."""
+        return [why for why in self.drain_blockers(node) if why.code == Code.OPTED_OUT]
+
     def move_blocker(self, pod: Pod) -> Reason | None:
         """Why the pod may not be moved off a node that stays."""
         cluster, about = self._cluster, (str(pod.ref),)

@@ -1,6 +1,7 @@
 """PodDisruptionBudgets, as the Eviction API applies them."""
 
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from ebb.model.cluster import Cluster
 from ebb.model.moves import maker_of, surge_of
@@ -92,9 +93,15 @@ class Pdbs:
         healthy = min(own.healthy, stated.healthy)
         return PdbStatus(max(0, healthy - own.desired), healthy, own.desired, is_corrected=True)
 
+    def once_synced(self, pdb: Pdb) -> PdbStatus:
+        """If it selected only the pods whose owner has replicas."""
+        return self._status_of(pdb, [*filterfalse(_has_no_scale, self._pods_under(pdb))])
+
     def _worked_out(self, pdb: Pdb) -> PdbStatus:
         """As the disruption controller would, if no pod were detached."""
-        pods = self._pods_under(pdb)
+        return self._status_of(pdb, self._pods_under(pdb))
+
+    def _status_of(self, pdb: Pdb, pods: list[Pod]) -> PdbStatus:
         healthy, expected = sum(pod.ready for pod in pods), self._expected(pods)
         if pdb.max_unavailable is not None:
             desired = max(0, expected - count_of(pdb.max_unavailable, expected))

@@ -56,7 +56,7 @@ class PlanReport(NamedTuple):
 
     @property
     def warnings(self) -> list[Reason]:
-        return self.plan.warnings + self.savings.advice.warnings
+        return self.savings.warnings
 
     @property
     def totals(self) -> Totals:
@@ -97,7 +97,10 @@ class PlanReport(NamedTuple):
         amounts = (self.pricing.monthly(step.gain.saving).as_printed for step in steps)
         more = Money(sum(amounts), self.pricing)
         lifted = counted(sum(len(step.keys) for step in steps), "blocker")
-        text = f"Fixing {lifted} would add {more}."
+        freed = {node for step in steps for node in step.gain.frees}
+        replaced = {node for step in steps for node in step.gain.replaces} - freed
+        swaps = f", and replace {counted(len(replaced), 'node')}" if replaced else ""
+        text = f"Fixing {lifted} would add {more}{swaps}."
         return f"{text} Each step counts on those above it." if len(steps) > 1 else text
 
     @property
@@ -139,7 +142,7 @@ class PlanReport(NamedTuple):
         if not any(self.fix(blocker.key) for blocker in self._left()):
             return f"{text}:"
         if self.ranking.is_complete:
-            return f"{text}. ebb found no saving in lifting these:"
+            return f"{text}. No fix that ebb can try frees them:"
         return f"{text}. Not every fix was tried, so ask with --waive:"
 
     def remainders(self) -> list[Remainder]:

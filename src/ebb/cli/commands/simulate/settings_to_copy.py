@@ -4,6 +4,7 @@ import yaml
 
 from ebb.autoscalers import karpenter
 from ebb.cli.commands.simulate.answer import Answer
+from ebb.model.money import PriceSource
 from ebb.model.reasons import listed
 from ebb.simulation.comparison import MIN_SHARE
 from ebb.simulation.policies.registry import CONSOLIDATE, SHELTER, TAINT
@@ -42,7 +43,10 @@ def settings_to_copy(answer: Answer) -> dict[str, str]:
         return {}
     chosen, start, texts = answer.chosen.trial, answer.start, {}
     if values := helm_values(chosen):
-        texts["ebb's Helm values:"] = _as_yaml(values)
+        hints = [] if start.is_scenario else ["# Watch for a week first, with --set dryRun=true."]
+        if start.pricing.source is PriceSource.FILE:
+            hints.append("# Give the chart your prices too, with --set-file nodeTypes=FILE.")
+        texts["ebb's Helm values:"] = "\n".join([*hints, _as_yaml(values)])
     changed = changed_pools(answer.today.trial.setup, chosen.setup)
     for name, tuning in changed.items():
         if name:

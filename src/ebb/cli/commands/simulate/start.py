@@ -12,9 +12,10 @@ from ebb.cli.read_cluster import ClusterInput
 from ebb.errors import InputError
 from ebb.inputs.files.scenario import load_scenario
 from ebb.model.money import PriceSource, Pricing
+from ebb.model.node_usage import must_move
 from ebb.model.reasons import Code, Reason, counted, listed
 from ebb.model.settings import NodeAutoscaler
-from ebb.moves.missing_input import missing_input_warnings
+from ebb.moves.missing_input import missing_for_moves, missing_input_warnings
 from ebb.moves.view import ClusterView
 from ebb.simulation.first_answer import coarse, is_quick_in_full, small_enough
 from ebb.simulation.history import matched
@@ -89,6 +90,8 @@ def from_cluster(
     )
     unpriced = catalog.warnings(cluster_input.cluster)
     warnings = [*missing_input_warnings(cluster_input.cluster), *records.warnings, *unpriced]
+    movable = [*filter(must_move, cluster.pods.values())]
+    warnings += missing_for_moves(cluster_input.cluster, movable)
     as_read = setup.view(cluster_input.cluster, cluster_input.now).autoscalers
     warnings += no_removal_warnings(cluster_input.cluster, as_read)
     pools = (karpenter.pool_of(cluster, node) for node in nodes.values())
