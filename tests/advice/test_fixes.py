@@ -139,7 +139,10 @@ def test_a_node_pool_keeps_its_other_budgets(ebb):
     nightly = {"nodes": "2", "schedule": "@daily", "duration": "90m", "reasons": ["Drifted"]}
     parts = [b.node_pool(budgets=[nightly, {"nodes": "0"}]), b.karpenter_node("n2")]
     change = yaml.safe_load(first_fix(ebb, parts)["yaml"])
-    assert change["spec"]["disruption"]["budgets"] == [nightly, {"nodes": "10%"}]
+    budgets = [nightly, {"nodes": "10%"}]
+    assert change["spec"] == {
+        "disruption": {"consolidationPolicy": "WhenEmpty", "budgets": budgets}
+    }
 
 
 def test_a_pools_fix_keeps_its_schedule_and_starts_no_repacking(ebb):
