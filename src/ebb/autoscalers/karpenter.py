@@ -103,7 +103,7 @@ def why_never_removed(cluster: Cluster, node: Node) -> Reason | None:
         said = (
             "has consolidateAfter: Never, so Karpenter keeps even its empty nodes. Give it a time"
         )
-    elif _keeps_empty_nodes(pool):
+    elif _never_allows(pool, EMPTY):
         said = "has a budget of 0 nodes, so Karpenter would never remove it. Raise that budget"
     else:
         return None
@@ -111,8 +111,8 @@ def why_never_removed(cluster: Cluster, node: Node) -> Reason | None:
     return Reason(Code.POOL_NEVER_SHRINKS, message, (str(pool.ref),))
 
 
-def _keeps_empty_nodes(pool: NodePool) -> bool:
-    return any(not budget.schedule and _allows_none(budget, EMPTY) for budget in pool.budgets)
+def _never_allows(pool: NodePool, reason: str) -> bool:
+    return any(not budget.schedule and _allows_none(budget, reason) for budget in pool.budgets)
 
 
 def _for_owner(pool: NodePool, said: str) -> str:
@@ -131,7 +131,7 @@ def why_replaced_soon(cluster: Cluster, node: Node, now: float) -> str | None:
         return None
     pool = pool_of(cluster, node)
     # Drift that is switched off can leave every node drifted for good.
-    if pool and any(not each.schedule and _allows_none(each, _DRIFTED) for each in pool.budgets):
+    if pool and _never_allows(pool, _DRIFTED):
         return None
     return "has drifted"
 
@@ -242,7 +242,7 @@ def tuning_of(pool: NodePool | None, assumed: Tuning) -> Tuning:
     if pool is None:
         return assumed.in_mode(mode_of(pool))
     delay = math.inf if pool.is_static or pool.consolidate_after is None else pool.consolidate_after
-    return Tuning(mode_of(pool), assumed.threshold, delay, pool.policy, _keeps_empty_nodes(pool))
+    return Tuning(mode_of(pool), assumed.threshold, delay, pool.policy, _never_allows(pool, EMPTY))
 
 
 def policy_of(tuning: Tuning) -> str:

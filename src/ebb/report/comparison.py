@@ -1,7 +1,7 @@
 """Cost for each unit requested, before and after ebb was turned on, and what was saved."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ebb.model.money import Money
@@ -47,12 +47,9 @@ class Comparison(NamedTuple):
     """How much dearer the same nodes have become. It is taken out of the cost after."""
 
 
-def unit_cost(days: Sequence[Day]) -> Money | None:
-    """The days must have the same prices."""
-    unit_hours = sum(map(_unit_hours, days))
-    if not unit_hours:
-        return None
-    return days[0].prices.pricing.monthly(sum(day.plain_cost for day in days) / unit_hours)
+def unit_cost(day: Day) -> Money | None:
+    unit_hours = _unit_hours(day)
+    return day.prices.pricing.monthly(day.plain_cost / unit_hours) if unit_hours else None
 
 
 def baselines(days: Iterable[Day]) -> list[list[Day]]:
@@ -120,23 +117,27 @@ def _like_for_like(before: list[Day], after: list[Day]) -> Comparison:
 
 def _side(days: Sequence[Day], weekdays: Sequence[int] = ()) -> Side:
     """Each of `weekdays` weighs the same. Else two Sundays would look dearer than two Mondays."""
-    days = [day for day in days if _weekday(day) in weekdays or not weekdays]
-    seconds, by_weekday = sum(day.seconds for day in days), _seconds_by_weekday(days)
-    shares = [by_weekday[_weekday(day)] * len(weekdays) or seconds for day in days]
+    if weekdays:
+        days = [day for day in days if _weekday(day) in weekdays]
+        by_weekday = _seconds_by_weekday(days)
+        spans = [by_weekday[_weekday(day)] * len(weekdays) for day in days]
+    else:
+        spans = [sum(day.seconds for day in days)] * len(days)
 
-    def hourly(amount: Callable[[Day], float]) -> float:
-        return 3600 * sum(amount(day) / share for day, share in zip(days, shares, strict=True))
+    def hourly(amounts: Iterable[float]) -> float:
+        return 3600 * sum(amount / span for amount, span in zip(amounts, spans, strict=True))
 
-    pricing, requested = days[0].prices.pricing, hourly(_unit_hours)
+    pricing, impacts = days[0].prices.pricing, [day.total for day in days]
+    plain_cost, requested = hourly(day.plain_cost for day in days), hourly(map(_unit_hours, days))
     return Side(
         days[0].first,
         days[-1].last,
-        seconds,
-        pricing.monthly(hourly(lambda day: day.plain_cost) / requested) if requested else None,
-        pricing.monthly(hourly(lambda day: day.cost)),
-        requested,
-        24 * hourly(lambda day: day.total.pods),
-        24 * hourly(lambda day: day.total.seconds),
+        sum(day.seconds for day in days),
+        unit_cost=pricing.monthly(plain_cost / requested) if requested else None,
+        bill=pricing.monthly(hourly(day.cost for day in days)),
+        units=requested,
+        pods_a_day=24 * hourly(each.pods for each in impacts),
+        seconds_short_a_day=24 * hourly(each.seconds for each in impacts),
     )
 
 

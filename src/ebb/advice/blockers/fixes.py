@@ -194,28 +194,24 @@ class Fixes:
             advice = "Let its budget release the pods that are not Ready"
         else:
             return None
-
-        def apply(cluster: Cluster) -> None:
-            if cluster.get(pdb.ref):
-                cluster.put(replace(pdb, status=status))
-
-        fields = {"spec": spec}
+        fields, apply = {"spec": spec}, partial(_update, replace(pdb, status=status))
         return Fix(advice, [Change(pdb.ref, fields)], [patch(pdb.ref, fields)], apply)
 
     def _pdb_failed(self, _: Ref, pods: list[Pod]) -> Fix:
         pdb = self._pdbs.consulted(pods[0])[0]
         status = self._pdbs.once_synced(pdb)
-
-        def apply(cluster: Cluster) -> None:
-            if cluster.get(pdb.ref):
-                in_turn = status._replace(allowed=IN_TURN if status.allowed else 0)
-                cluster.put(replace(pdb, status=in_turn))
-
+        status = status._replace(allowed=IN_TURN if status.allowed else 0)
         advice = (
             f"Have the budget {pdb.ref.name} select only pods whose owner has replicas, and no "
             "Job's or DaemonSet's. Or give it a number as minAvailable"
         )
-        return left_to_a_person(advice, pdb.ref, apply)
+        return left_to_a_person(advice, pdb.ref, partial(_update, replace(pdb, status=status)))
+
+
+def _update(pdb: Pdb, cluster: Cluster) -> None:
+    """Another fix may have deleted it."""
+    if cluster.get(pdb.ref):
+        cluster.put(pdb)
 
 
 def _remove(refs: list[Ref], cluster: Cluster) -> None:

@@ -53,17 +53,20 @@ class Advice(NamedTuple):
 
 
 def no_advice(view: ClusterView) -> Advice:
-    warnings = [*view.catalog.warnings(view.cluster), *Ledger(view).warnings()]
-    return Advice(Provisioning([], [], []), [], view.catalog, warnings)
+    return Advice(Provisioning([], [], []), [], view.catalog, _warnings(view))
+
+
+def _warnings(view: ClusterView) -> list[Reason]:
+    return [*view.catalog.warnings(view.cluster), *Ledger(view).warnings()]
 
 
 def advise(
     view: ClusterView, plan: Plan, options: PlanOptions, progress: Progress = no_progress
 ) -> Advice:
-    cluster, catalog, nothing = view.cluster, view.catalog, no_advice(view)
+    cluster, catalog = view.cluster, view.catalog
     waiting = [pod for pod in view.waiting_pods() if pod.key not in plan.waiting]
     if not waiting and not may_pay(view):
-        return nothing
+        return no_advice(view)
 
     progress("Looking at other nodes", 0, 0)
     after, supply = _after(cluster, view.now, plan), NodeSupply(catalog, DaemonPods(cluster))
@@ -76,7 +79,7 @@ def advise(
     _move(after, places)
     swaps = _replacements(_with_same_catalog(view, after), plan, options, progress)
     limited = sorted(pool.ref.name for pool in cluster.every(NodePool) if pool.limits)
-    warnings = nothing.warnings
+    warnings = _warnings(view)
     if limited and provisioning.nodes:
         message = f"the new nodes are not checked against spec.limits of NodePool {listed(limited)}"
         warnings.append(Reason(Code.MISSING_INPUT, message))

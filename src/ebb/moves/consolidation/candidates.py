@@ -118,14 +118,14 @@ class Candidates:
             reasons.append(Reason(Code.OVER_THRESHOLD, message))
         if options.will_drain:
             reasons += checks.drain_blockers(node)
-        elif not despite_pods:
-            reasons += checks.opted_out_of_ebb(node)
-        if options.nodes and not options.will_drain:
+        elif options.nodes:
             # Whoever names a fixed node in a plan means to remove it by other means.
             reasons = [reason for reason in reasons if reason.code != Code.FIXED_NODE]
-        if not despite_pods:
-            reasons += checks.blockers_on(node)
-        return reasons
+        if despite_pods:
+            return reasons
+        if not options.will_drain:
+            reasons += checks.opted_out_of_ebb(node)
+        return [*reasons, *checks.blockers_on(node)]
 
 
 def _least_removable_first(

@@ -116,7 +116,7 @@ def _side(side: Side | None) -> dict[str, Any] | None:
 
 
 def _day(day: Day) -> dict[str, Any]:
-    each = unit_cost([day])
+    each = unit_cost(day)
     return {
         "date": format_time(day.number * DAY_SECONDS)[:10],
         "dryRun": day.is_dry_run,

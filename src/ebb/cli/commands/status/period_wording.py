@@ -172,7 +172,7 @@ def day_table(summary: Summary) -> Table:
             rows.append([date(number), "", "0s", *["-"] * 5])
             continue
         suffix = f" {day.prices.currency}" if is_mixed else ""
-        each, impact = unit_cost([day]), day.total
+        each, impact = unit_cost(day), day.total
         rows.append(
             [
                 date(number),
